@@ -1,0 +1,8 @@
+import { setTimeout } from "node:timers/promises";
+import type { Clock } from "../ports/clock.ts";
+
+export const systemClock: Clock = {
+  nowMs: () => Date.now(),
+  sleep: (durationMs) => setTimeout(durationMs),
+  random: () => Math.random(),
+};

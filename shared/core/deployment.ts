@@ -1,0 +1,72 @@
+/** The cloud resources of one cluster, described once for the functions, the controller and the local cloud. */
+
+export const TOPICS = ["create", "delete", "register", "interrupt", "commands", "dead-letters"] as const;
+export type Topic = (typeof TOPICS)[number];
+
+export interface FunctionSpec {
+  /** The export of `functions/index.ts`. */
+  name: string;
+  /** The topic whose push subscription calls it, or the scheduler. */
+  trigger: Topic | "scheduler";
+}
+
+export const FUNCTIONS: readonly FunctionSpec[] = [
+  { name: "create", trigger: "create" },
+  { name: "delete", trigger: "delete" },
+  { name: "register", trigger: "register" },
+];
+
+/** The longest that Pub/Sub allows; for push it is also the HTTP timeout. */
+export const PUSH_ACK_DEADLINE_SECONDS = 600;
+/** The agent acts on a command within seconds; after a crash, this is how soon it gets the command again. */
+export const COMMANDS_ACK_DEADLINE_SECONDS = 60;
+export const RETRY_BACKOFF_SECONDS = { minimum: 1, maximum: 60 } as const;
+/** About a quarter of an hour of retries. After that a sync pass, not the message, carries the request. */
+export const MAX_DELIVERY_ATTEMPTS = 20;
+/** The finest period that Cloud Scheduler offers. */
+export const SYNC_PERIOD_SECONDS = 60;
+
+/** A topic and its one subscription share this name. It holds the cluster's, so that clusters can share a project. */
+export function topicName(cluster: string, topic: Topic): string {
+  return `slurmburst-${cluster}-${topic}`;
+}
+
+/** The Firestore database of a cluster. */
+export function databaseName(cluster: string): string {
+  return `slurmburst-${cluster}`;
+}
+
+/** Objects under the cluster's `bucket_path`. */
+export const OBJECTS = {
+  config: "config.yaml",
+  /** Written by the agent. */
+  report: "controller/report.json",
+  epoch: "controller/epoch.json",
+  /** Written by the functions, for a controller that has no Compute permission. */
+  facts: "published/facts.json",
+} as const;
+
+/** Labels on every VM. The first two are slurm-gcp's, and together say that a VM is this cluster's. */
+export const LABELS = {
+  cluster: "slurm_cluster_name",
+  role: "slurm_instance_role",
+  nodeset: "slurm_nodeset",
+  job: "slurm_job_id",
+  generation: "slurmburst_generation",
+  launch: "slurmburst_launch",
+} as const;
+
+/**
+ * The first eight hex digits of every launch id of a cluster. An operation has no labels, so its request id is the
+ * only way to tell a cluster's running creates from others' once the records are lost.
+ */
+export function launchIdPrefix(cluster: string): string {
+  return fingerprint(cluster);
+}
+
+/** Eight hex digits that change when the text does (FNV-1a). Not for secrets. */
+export function fingerprint(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return (hash >>> 0).toString(16).padStart(8, "0");
+}

@@ -1,0 +1,56 @@
+/** Why a provider refused, named by what the caller should do about it. */
+export type FailureKind =
+  /** Try another zone or shape. Also a machine type that the zone does not offer. */
+  | "capacity"
+  /** Ask for less, or wait until something is returned. */
+  | "quota"
+  /** The same request will do later. It says nothing about capacity. */
+  | "throttled"
+  /** It had no effect, and may work if sent again. */
+  | "transient"
+  /** The request, template or configuration is wrong. */
+  | "invalid"
+  /** A permission or an organisation policy forbids it. */
+  | "denied"
+  /** The resource or operation is not there. */
+  | "gone"
+  /** A name is taken. */
+  | "conflict"
+  /** It may have taken effect. Repeat it unchanged, and never fall back. */
+  | "unknown";
+
+export interface QuotaBreach {
+  metric: string;
+  limit: number;
+  /** How much of the metric one machine of the refused launch takes, where that can be told. */
+  perMachine?: number;
+}
+
+export interface Failure {
+  kind: FailureKind;
+  /** The provider's own code, such as `ZONE_RESOURCE_POOL_EXHAUSTED`. */
+  code: string;
+  /** The provider's own words. */
+  message: string;
+  quota?: QuotaBreach;
+}
+
+export class ProviderError extends Error {
+  readonly failure: Failure;
+
+  constructor(failure: Failure, options?: ErrorOptions) {
+    super(describeFailure(failure), options);
+    this.failure = failure;
+  }
+}
+
+export function describeFailure(failure: Failure): string {
+  return `${failure.code}: ${failure.message}`;
+}
+
+/** Wrong usage or input. The message names the cause and the cure; the command line exits with 2. */
+export class InputError extends Error {}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,72 @@
+import type { Stamp } from "./stamp.ts";
+
+/** What is bought, apart from where. */
+export interface Purchase {
+  machineType: string;
+  spot: boolean;
+}
+
+/** `stopping` covers a stop, a preemption and a delete in progress: the provider does not say which. */
+export type MachineState = "starting" | "running" | "repairing" | "stopping" | "stopped";
+
+/** Where a name can be looked up. One name can exist in two zones. */
+export interface Place {
+  name: string;
+  zone: string;
+}
+
+/** One incarnation of a machine. Names are reused; ids are not. */
+export interface MachineRef extends Place {
+  id: string;
+}
+
+/** A machine that carries this cluster's labels, as the provider showed it. */
+export interface Machine extends MachineRef, Purchase {
+  state: MachineState;
+  createdAtMs: number;
+  address?: string;
+  /** Absent on a machine that slurmburst did not make. */
+  generation?: Stamp;
+  /** The id of the launch that made it. */
+  launch?: string;
+}
+
+/** The hardware of a machine type, with a template's changes to it. */
+export interface MachineShape {
+  machineType: string;
+  vcpus: number;
+  memoryMb: number;
+  threadsPerCore?: number;
+  visibleCoreCount?: number;
+  gpu?: { type: string; count: number };
+}
+
+/** What the provider knows about a nodeset and the configuration does not say. */
+export interface NodesetFacts {
+  shape: MachineShape;
+  spot: boolean;
+  /** Every zone of the nodeset's region, before the zone policy is applied. */
+  regionZones: string[];
+  /** The adapter's own notes on how to make these machines. Only the adapter reads it. */
+  recipe: string;
+}
+
+export type ZoneSpread = "ANY_SINGLE_ZONE" | "ANY" | "BALANCED";
+
+/** One create call. It determines the request wholly, so that a repeat has the same id and body. */
+export interface Launch {
+  /** A UUID, sent as the request id and set as a label. */
+  id: string;
+  nodeset: string;
+  names: string[];
+  /** With fewer than this the provider makes none. */
+  minCount: number;
+  /** One zone makes a zonal call; several make a regional call over exactly these. */
+  zones: string[];
+  spread: ZoneSpread;
+  purchase: Purchase;
+  generation: Stamp;
+  /** Set when every name belongs to this one job. */
+  jobId?: number;
+  recipe: string;
+}

@@ -1,0 +1,56 @@
+import type { Nodeset } from "../core/config/types.ts";
+import type { Failure } from "../core/failure.ts";
+import type { Launch, Machine, MachineRef, NodesetFacts, Place } from "../core/machine.ts";
+
+/** The provider's name for a running create. Only the adapter reads it. */
+export type OperationHandle = string;
+
+export interface RunningLaunch {
+  id: string;
+  handle: OperationHandle;
+}
+
+export type Progress =
+  | { done: false }
+  /** Names that are not in `made` were not made. `failure` says why, where the provider does. */
+  | { done: true; made: Machine[]; failure?: Failure };
+
+/** A listing may be stale, and may leave out a fresh machine. */
+export interface Listing {
+  machines: Machine[];
+  unreachableZones: string[];
+}
+
+/** The answer to a direct read, which unlike a listing can prove absence. */
+export type Reading =
+  | { kind: "present"; machine: Machine }
+  | { kind: "absent" }
+  /** The name is taken by something without this cluster's labels. */
+  | { kind: "foreign" }
+  | { kind: "unreadable"; failure: Failure };
+
+export type Removal = { kind: "accepted" } | { kind: "absent" } | { kind: "refused"; failure: Failure };
+
+/** The machines of one cluster at one provider. A call that fails as a whole throws `ProviderError`. */
+export interface Capacity {
+  describe(nodeset: Nodeset): Promise<NodesetFacts>;
+  /** Starts a create. Repeating a launch gives the same operation. */
+  create(launch: Launch): Promise<OperationHandle>;
+  /** The operation that an earlier `create` of this launch started, if it started one. */
+  locate(launch: Launch): Promise<OperationHandle | undefined>;
+  /** This cluster's creates that have not ended, in these regions. */
+  runningLaunches(regions: string[]): Promise<RunningLaunch[]>;
+  /**
+   * Waits for the operation for up to about two minutes, and may return at once. With `launch`, `made` is complete
+   * even when listings lag; without it (the records were lost) it is what the listing shows.
+   */
+  follow(running: RunningLaunch, launch?: Launch): Promise<Progress>;
+  /** Every machine with this cluster's labels, in any zone and state. */
+  list(): Promise<Listing>;
+  /** One answer for each place, in order. */
+  read(places: Place[]): Promise<Reading[]>;
+  /** Starts deleting each machine by its id. One answer for each, in order. */
+  remove(machines: MachineRef[]): Promise<Removal[]>;
+  /** The end of what the machine wrote to its console. */
+  readConsole(machine: MachineRef): Promise<string>;
+}

@@ -1,0 +1,27 @@
+export interface StoredDocument {
+  /** `collection/id`. */
+  path: string;
+  /** JSON text. */
+  body: string;
+  /** Changes with every write that changes the document, and is never used twice. */
+  version: string;
+}
+
+export interface DocumentWrite {
+  path: string;
+  /** `null` deletes the document. */
+  body: string | null;
+  /** The version that the document must have; `null`: it must be absent; left out: anything. */
+  ifVersion?: string | null;
+  /** After this the store may drop the document. It may also keep it for a day longer. */
+  expiresAtMs?: number;
+}
+
+export interface StateStore {
+  /** One consistent view of these documents, in the order asked. */
+  read(paths: string[]): Promise<(StoredDocument | undefined)[]>;
+  /** All or nothing. Returns false when a precondition failed. When it throws, the commit may have happened. */
+  commit(writes: DocumentWrite[]): Promise<boolean>;
+  /** Every document of a collection. */
+  list(collection: string): Promise<StoredDocument[]>;
+}
