@@ -17,6 +17,15 @@ export interface InlineDisk {
   disk_type: string;
 }
 
+export interface Mount {
+  /** The controller where the file names none, except for `gcsfuse`, which has no server. */
+  server_ip?: string;
+  remote_mount: string;
+  local_mount: string;
+  fs_type: string;
+  mount_options?: string;
+}
+
 export interface Nodeset {
   nodeset_name: string;
   node_count_static: number;
@@ -40,6 +49,7 @@ export interface Nodeset {
   additional_disks: InlineDisk[];
   labels: Record<string, string>;
   service_account?: { email: string; scopes: string[] };
+  network_storage: Mount[];
   fallbacks: Fallback[];
   hourly_cost?: number;
 }
@@ -60,6 +70,36 @@ export interface Partition {
 export interface CloudParameters {
   resume_timeout: number;
   suspend_timeout: number;
+  resume_rate: number;
+  suspend_rate: number;
+  slurmd_timeout: number;
+  unkillable_step_timeout: number;
+  tree_width: number;
+  private_data: string[];
+  scheduler_parameters: string[];
+  topology_plugin: string;
+  topology_param?: string;
+  prolog_flags?: string;
+  switch_type?: string;
+  /** Leaves out the settings whose values are comma-separated lists, for a site that writes its own. */
+  no_comma_params: boolean;
+}
+
+export interface Tuning {
+  /** How often the agent reports Slurm's state. */
+  report_seconds: number;
+  /** How long a zone and machine type that ran out is avoided. */
+  shortage_seconds: number;
+  /** How long a failed node rests before it is returned to service. */
+  cooldown_seconds: number;
+  /** How often one job is requeued for failed nodes. */
+  max_job_retries: number;
+  /** How many boots may fail in a row before a nodeset is stopped. */
+  boot_failures: number;
+  /** How long without a report before the controller counts as silent. */
+  silent_controller_seconds: number;
+  /** How long it may be silent before its VMs are deleted. Unset: never. */
+  delete_when_silent_seconds?: number;
 }
 
 /** A checked configuration with its defaults filled in. Nodesets and partitions are keyed by their names. */
@@ -69,13 +109,29 @@ export interface Config {
   bucket_path?: string;
   mode: "active" | "shadow";
   max_hourly_cost?: number;
+  region?: string;
+  hybrid: boolean;
+  slurm_control_host: string;
+  slurm_control_addr?: string;
+  slurm_control_host_port: string;
+  install_dir?: string;
+  slurm_scripts_dir?: string;
   slurm_bin_dir?: string;
   slurm_log_dir: string;
   universe_domain: string;
   endpoint_versions: { compute?: string; storage?: string; tpu?: string; secret_manager?: string };
   google_app_cred_path?: string;
   enable_debug_logging: boolean;
+  extra_logging_flags: { trace_api?: boolean; subproc?: boolean; hostlists?: boolean };
+  munge_mount: Mount;
+  network_storage: Mount[];
+  login_network_storage: Mount[];
+  disable_default_mounts: boolean;
+  compute_startup_scripts_timeout: number;
+  prolog_scripts: string[];
+  epilog_scripts: string[];
   cloud_parameters: CloudParameters;
+  tuning: Tuning;
   nodeset: Record<string, Nodeset>;
   nodeset_dyn: Record<string, DynamicNodeset>;
   partitions: Record<string, Partition>;

@@ -1,0 +1,40 @@
+import { Command, CommanderError } from "commander";
+import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { register as hostlist } from "./commands/hostlist.ts";
+
+const EXIT_FAILURE = 1;
+const EXIT_BAD_INPUT = 2;
+
+const COMMANDS: ((program: Command) => void)[] = [
+  // In the order of the help text.
+  hostlist,
+];
+
+function buildProgram(): Command {
+  // Subcommands inherit these settings only if they are made afterwards.
+  const program = new Command("slurmburst")
+    .description("Slurm nodes on demand, on Google Cloud")
+    .option("--config <location>", "a file, a folder or gs://... (default: $SLURMBURST_CONFIG, $SLURM_CONFIG_YAML)")
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+  for (const register of COMMANDS) register(program);
+  return program;
+}
+
+function reportFailure(error: unknown): number {
+  // Commander has printed its own message or help by now.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_BAD_INPUT;
+  process.stderr.write(`slurmburst: ${messageOf(error)}\n`);
+  return error instanceof InputError ? EXIT_BAD_INPUT : EXIT_FAILURE;
+}
+
+// A reader such as `head` may close the pipe once it has enough.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  process.exit(error.code === "EPIPE" ? 0 : reportFailure(error));
+});
+
+try {
+  await buildProgram().parseAsync();
+} catch (error) {
+  process.exitCode = reportFailure(error);
+}

@@ -1,0 +1,145 @@
+import { InputError } from "./failure.ts";
+
+/** Far more than any cluster has, and few enough to hold in memory. */
+const MAX_NAMES = 1_000_000;
+/** Slurm's own limit for one `low-high`. */
+const MAX_NAMES_PER_RANGE = 65_536;
+/** Slurm holds an index in 64 bits, and misreads the largest value and all above it. */
+const MAX_INDEX = 2n ** 64n - 2n;
+/** Enough of an expression to recognise it in a message. */
+const QUOTED_CHARS = 80;
+
+interface Range {
+  low: bigint;
+  count: number;
+  /** Digits to pad to, taken from the low bound. */
+  width: number;
+}
+
+/** `r[1-2]n[3]x` is the texts `r`, `n` and `x` around two groups. */
+interface Pattern {
+  texts: string[];
+  groups: Range[][];
+}
+
+/** The names of a hostlist in Slurm's order, duplicates included. */
+export function expandHostlist(expression: string): string[] {
+  const patterns = (expression.match(/(?:\[[^[\]]*\]|[^\s,])+/g) ?? []).map(parsePattern);
+  const total = patterns.reduce((sum, pattern) => sum + countNames(pattern), 0);
+  if (total > MAX_NAMES) throw invalid(expression, "it holds more than 1,000,000 names. Use smaller ranges");
+  return patterns.flatMap(expandPattern);
+}
+
+function parsePattern(term: string): Pattern {
+  const pieces = term.split(/\[([^[\]]*)\]/);
+  const texts = pieces.filter((_, index) => index % 2 === 0);
+  if (texts.some((text) => /[[\]]/.test(text))) {
+    throw invalid(term, "its brackets do not pair up. Write ranges as in node[1-3,7]");
+  }
+  const groups = pieces.filter((_, index) => index % 2 === 1);
+  return { texts, groups: groups.map((group) => group.split(",").map((range) => parseRange(range, term))) };
+}
+
+function parseRange(text: string, term: string): Range {
+  const [, lowDigits, highDigits] = /^(\d+)(?:-(\d+))?$/.exec(text) ?? [];
+  if (lowDigits === undefined) throw invalid(term, "brackets hold only numbers and ranges. Write them as in [1-3,7]");
+  const low = BigInt(lowDigits);
+  const high = BigInt(highDigits ?? lowDigits);
+  if (high < low) throw invalid(term, "a range runs backwards. Put the lower number first");
+  if (high > MAX_INDEX) throw invalid(term, "a number is too large for Slurm. Use a smaller one");
+  const count = Number(high - low) + 1;
+  if (count > MAX_NAMES_PER_RANGE) throw invalid(term, "Slurm allows 65,536 names in one range. Split the range");
+  return { low, count, width: lowDigits.length };
+}
+
+function countNames({ groups }: Pattern): number {
+  return groups.reduce((product, group) => product * group.reduce((sum, range) => sum + range.count, 0), 1);
+}
+
+/** Slurm varies the last group fastest, and then the others from left to right. */
+function expandPattern({ texts, groups }: Pattern): string[] {
+  let names = texts.slice(0, 1);
+  for (const [index, group] of groups.entries()) {
+    const stems = names;
+    const endings = group.flatMap(numbersOf).map((digits) => digits + (texts[index + 1] ?? ""));
+    names =
+      index === groups.length - 1
+        ? stems.flatMap((stem) => endings.map((ending) => stem + ending))
+        : endings.flatMap((ending) => stems.map((stem) => stem + ending));
+  }
+  return names;
+}
+
+function numbersOf({ low, count, width }: Range): string[] {
+  return Array.from({ length: count }, (_, offset) => String(low + BigInt(offset)).padStart(width, "0"));
+}
+
+function invalid(expression: string, problem: string): InputError {
+  const shown = expression.length > QUOTED_CHARS ? `${expression.slice(0, QUOTED_CHARS)}...` : expression;
+  return new InputError(`Invalid hostlist ${JSON.stringify(shown)}: ${problem}.`);
+}
+
+/** One expression for these names, sorted as `scontrol show hostlistsorted` does. Duplicates are kept. */
+export function compressHostlist(names: Iterable<string>): string {
+  const endingsByPrefix = new Map<string, string[]>();
+  for (const name of names) {
+    let cut = name.length;
+    while (isDigit(name[cut - 1])) cut--;
+    const prefix = name.slice(0, cut);
+    const endings = endingsByPrefix.get(prefix) ?? [];
+    endings.push(name.slice(cut));
+    endingsByPrefix.set(prefix, endings);
+  }
+  return [...endingsByPrefix]
+    .sort(([left], [right]) => compareNaturally(left, right))
+    .flatMap(([prefix, endings]) => compressPrefix(prefix, endings))
+    .join(",");
+}
+
+function compressPrefix(prefix: string, endings: string[]): string[] {
+  const bare = endings.filter((ending) => ending === "").map(() => prefix);
+  const numbers = endings.filter((ending) => ending !== "").sort(compareDigits);
+  if (numbers.length <= 1) return [...bare, ...numbers.map((digits) => prefix + digits)];
+  const runs: { first: string; last: string }[] = [];
+  for (const digits of numbers) {
+    const run = runs.at(-1);
+    if (run && String(BigInt(run.last) + 1n).padStart(run.first.length, "0") === digits) run.last = digits;
+    else runs.push({ first: digits, last: digits });
+  }
+  const ranges = runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`));
+  return [...bare, `${prefix}[${ranges.join(",")}]`];
+}
+
+/** Slurm's order of prefixes: by character, but `a2b` before `a10b`. A leading zero makes digits plain text. */
+function compareNaturally(left: string, right: string): number {
+  for (let index = 0; index < left.length && index < right.length; index++) {
+    const order =
+      isDigit(left[index]) && isDigit(right[index])
+        ? compareDigitRuns(digitsAt(left, index), digitsAt(right, index))
+        : left.charCodeAt(index) - right.charCodeAt(index);
+    if (order !== 0) return order;
+  }
+  return left.length - right.length;
+}
+
+function compareDigitRuns(left: string, right: string): number {
+  return left.startsWith("0") || right.startsWith("0") ? compareText(left, right) : compareDigits(left, right);
+}
+
+function compareDigits(left: string, right: string): number {
+  return left.length - right.length || compareText(left, right);
+}
+
+function compareText(left: string, right: string): number {
+  return Number(left > right) - Number(left < right);
+}
+
+function digitsAt(text: string, start: number): string {
+  let end = start;
+  while (isDigit(text[end])) end++;
+  return text.slice(start, end);
+}
+
+function isDigit(character: string | undefined): boolean {
+  return character !== undefined && character >= "0" && character <= "9";
+}

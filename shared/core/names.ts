@@ -1,0 +1,57 @@
+import type { Config, Nodeset } from "./config/types.ts";
+
+type Cluster = Pick<Config, "slurm_cluster_name">;
+export type NodesetSize = Pick<Nodeset, "nodeset_name" | "node_count_static" | "node_count_dynamic_max">;
+
+export interface ConfiguredNode<Set extends NodesetSize = Nodeset> {
+  /** Without a domain suffix. */
+  name: string;
+  nodeset: Set;
+  index: number;
+  isStatic: boolean;
+}
+
+export function nodeName(config: Cluster, nodeset: Pick<Nodeset, "nodeset_name">, index: number): string {
+  return `${config.slurm_cluster_name}-${nodeset.nodeset_name}-${index}`;
+}
+
+export function nodeCount(nodeset: NodesetSize): number {
+  return nodeset.node_count_static + nodeset.node_count_dynamic_max;
+}
+
+/** Static nodes first, then dynamic ones. */
+export function nodeNames(config: Cluster, nodeset: NodesetSize): string[] {
+  return Array.from({ length: nodeCount(nodeset) }, (_, index) => nodeName(config, nodeset, index));
+}
+
+export function findNode<Set extends NodesetSize>(
+  config: Cluster & { nodeset: Record<string, Set> },
+  name: string,
+): ConfiguredNode<Set> | undefined {
+  const parts = splitName(config, name);
+  if (parts === undefined || !Object.hasOwn(config.nodeset, parts.middle)) return undefined;
+  const nodeset = config.nodeset[parts.middle];
+  if (nodeset === undefined || parts.index >= nodeCount(nodeset)) return undefined;
+  return { name: parts.name, nodeset, index: parts.index, isStatic: parts.index < nodeset.node_count_static };
+}
+
+/**
+ * Whether a VM of this name could be one of ours, even from a nodeset that is no longer configured. Dynamic nodes
+ * choose their own names, so all that begins with a dynamic nodeset's prefix is theirs.
+ */
+export function isOurName(config: Cluster & { nodeset_dyn: Record<string, unknown> }, name: string): boolean {
+  const parts = splitName(config, name);
+  if (parts === undefined) return false;
+  return !Object.keys(config.nodeset_dyn).some((dynamic) => `${parts.middle}-`.startsWith(`${dynamic}-`));
+}
+
+/** The cluster's name is known and the index is last, so hyphens in either name are not ambiguous. */
+function splitName(config: Cluster, fullName: string): { name: string; middle: string; index: number } | undefined {
+  const dot = fullName.indexOf(".");
+  const name = dot === -1 ? fullName : fullName.slice(0, dot);
+  const prefix = `${config.slurm_cluster_name}-`;
+  const lastHyphen = name.lastIndexOf("-");
+  const digits = name.slice(lastHyphen + 1);
+  if (!name.startsWith(prefix) || lastHyphen <= prefix.length || !/^(?:0|[1-9]\d*)$/.test(digits)) return undefined;
+  return { name, middle: name.slice(prefix.length, lastHyphen), index: Number(digits) };
+}
