@@ -1,0 +1,47 @@
+import { dirname, join, resolve } from "node:path";
+import type { Environment } from "../../shared/adapters/connection.ts";
+import { ensureFolder } from "../../shared/adapters/spool/durable-files.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { installController } from "../controller/install.ts";
+import { type ControllerSettings, controllerDir, readSettings } from "../controller/settings.ts";
+import { lockSpool } from "./lock.ts";
+import { lookUpUser, readSlurmConf } from "./slurm-conf.ts";
+
+const SPOOL_NAME = "slurmburst-spool";
+
+/** Takes the spool for this agent, then brings the hooks and their settings into line with the configuration. */
+export async function claimController(config: Config, env: Environment, spool?: string): Promise<ControllerSettings> {
+  const dir = controllerDir(env);
+  const found = readSettings(dir);
+  const cluster = config.slurm_cluster_name;
+  if (found && found.names.slurm_cluster_name !== cluster) {
+    throw new InputError(
+      `The hooks in ${dir} serve cluster ${found.names.slurm_cluster_name}, not ${cluster}. Check SLURM_CONF and the configuration, or remove slurmburst.json there.`,
+    );
+  }
+  const slurmConfPath = env.SLURM_CONF || join(dir, "slurm.conf");
+  const slurmConf = await readSlurmConf(slurmConfPath);
+  const spoolDir = resolve(spool ?? found?.spoolDir ?? defaultSpoolDir(slurmConf, slurmConfPath));
+  const slurmUser = slurmConf.get("slurmuser");
+  const owner = found?.owner ?? (slurmUser === undefined ? undefined : await lookUpUser(slurmUser));
+
+  const explain = (error: unknown): never => {
+    throw new Error(
+      `Cannot set up the hooks: ${messageOf(error)}. Run the agent as a user who may write to ${dir} and ${spoolDir}.`,
+      { cause: error },
+    );
+  };
+  await ensureFolder(spoolDir, owner).catch(explain);
+  await lockSpool(spoolDir);
+  await installController({ dir, spoolDir, config, env, owner }).catch(explain);
+  return readSettings(dir) ?? explain("their settings vanished");
+}
+
+function defaultSpoolDir(slurmConf: Map<string, string>, path: string): string {
+  const stateDir = slurmConf.get("statesavelocation");
+  if (stateDir === undefined) {
+    throw new InputError(`Found no StateSaveLocation in ${path} to put the spool beside. Set it, or give --spool DIR.`);
+  }
+  return join(dirname(stateDir), SPOOL_NAME);
+}

@@ -1,0 +1,39 @@
+import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { promisify } from "node:util";
+import { type Owner, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
+import { InputError } from "../../shared/core/failure.ts";
+
+/** Deeper than any site nests its files; it ends a file that includes itself. */
+const MAX_INCLUDE_DEPTH = 8;
+
+/** The settings of slurm.conf by lower-case key. Read from the file, so that slurmctld need not be up. */
+export async function readSlurmConf(path: string): Promise<Map<string, string>> {
+  const settings = new Map<string, string>();
+  const read = async (file: string, depth: number): Promise<void> => {
+    // An included file may be one that `slurmburst conf` has yet to write.
+    const text = (await unlessMissing(readFile(file, "utf8"))) ?? "";
+    for (const line of text.replaceAll(/(?<!\\)#.*/g, "").split("\n")) {
+      const included = /^\s*include\s+(\S+)/i.exec(line)?.[1]?.replaceAll("%c", settings.get("clustername") ?? "");
+      if (included && depth < MAX_INCLUDE_DEPTH) await read(resolve(dirname(path), included), depth + 1);
+      for (const [, key = "", quoted, bare = ""] of line.matchAll(/(\w+)\s*=\s*(?:"([^"]*)"|(\S+))/g)) {
+        settings.set(key.toLowerCase(), quoted ?? bare);
+      }
+    }
+  };
+  await read(path, 0);
+  return settings;
+}
+
+export async function lookUpUser(name: string): Promise<Owner> {
+  const id = async (flag: string): Promise<number> =>
+    Number((await promisify(execFile)("id", [flag, "--", name])).stdout);
+  try {
+    return { uid: await id("-u"), gid: await id("-g") };
+  } catch (error) {
+    throw new InputError(`SlurmUser ${name} is no user on this host. Create it, or correct slurm.conf.`, {
+      cause: error,
+    });
+  }
+}

@@ -1,0 +1,95 @@
+import { mkdir, readFile, stat } from "node:fs/promises";
+import { extname, join, resolve } from "node:path";
+import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
+import {
+  ensureFolder,
+  type FileAccess,
+  isRoot,
+  type Owner,
+  ownerOf,
+  replaceFile,
+  unlessMissing,
+} from "../../shared/adapters/spool/durable-files.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import { type ControllerSettings, SETTINGS_FORMAT, SETTINGS_NAME } from "./settings.ts";
+
+export interface Installation {
+  /** The folder of slurm.conf. */
+  dir: string;
+  spoolDir: string;
+  config: Config;
+  env: Environment;
+  /** SlurmUser. Left out: this process's user or, for root, the owner of the spool's place. */
+  owner?: Owner;
+}
+
+export interface HookPrograms {
+  resumeProgram: string;
+  suspendProgram: string;
+}
+
+/** The settings may hold a token. */
+const SETTINGS_MODE = 0o640;
+const PROGRAM_MODE = 0o755;
+/** `.ts` in a checkout, `.js` once compiled. */
+const HOOK_MAIN = join(import.meta.dirname, "..", "hooks", `main${extname(import.meta.filename)}`);
+
+/** Writes the hook programs and their settings. Files that are already right are not touched. */
+export async function installController(installation: Installation): Promise<HookPrograms> {
+  const dir = resolve(installation.dir);
+  const settings = await settingsFor(installation);
+  const { owner, spoolDir } = settings;
+  // Not Node's default, which lies in /tmp, where any user could plant code for SlurmUser to run.
+  const cacheDir = join(spoolDir, "compile-cache");
+
+  await mkdir(dir, { recursive: true });
+  await ensureFolder(spoolDir, owner);
+  await ensureFolder(cacheDir, owner);
+  await update(join(dir, SETTINGS_NAME), `${JSON.stringify(settings, null, 2)}\n`, { mode: SETTINGS_MODE, owner });
+
+  const install = async (kind: "resume" | "suspend"): Promise<string> => {
+    const path = join(dir, `slurmburst-${kind}`);
+    const lines = [
+      "#!/bin/sh",
+      "# Written by slurmburst. Slurm gives its hooks no PATH, so every path is absolute.",
+      `export SLURMBURST_CONTROLLER=${quote(dir)} NODE_COMPILE_CACHE=${quote(cacheDir)}`,
+      `exec ${quote(process.execPath)} ${quote(HOOK_MAIN)} ${kind} "$@"`,
+    ];
+    await update(path, `${lines.join("\n")}\n`, { mode: PROGRAM_MODE });
+    return path;
+  };
+  return { resumeProgram: await install("resume"), suspendProgram: await install("suspend") };
+}
+
+async function settingsFor({ spoolDir, config, env, owner }: Installation): Promise<ControllerSettings> {
+  const connection = connectionFrom(env, config);
+  // A hook inherits neither this environment nor this working folder.
+  const credentialsPath = connection.credentialsPath ?? env.GOOGLE_APPLICATION_CREDENTIALS;
+  const nodesets = Object.entries(config.nodeset).map(
+    ([key, { nodeset_name, node_count_static, node_count_dynamic_max }]) =>
+      [key, { nodeset_name, node_count_static, node_count_dynamic_max }] as const,
+  );
+  return {
+    format: SETTINGS_FORMAT,
+    names: { slurm_cluster_name: config.slurm_cluster_name, nodeset: Object.fromEntries(nodesets) },
+    spoolDir: resolve(spoolDir),
+    logDir: resolve(config.slurm_log_dir),
+    owner: owner ?? (await defaultOwner(resolve(spoolDir))),
+    isDebugOn: config.enable_debug_logging,
+    connection: { ...connection, credentialsPath: credentialsPath ? resolve(credentialsPath) : undefined },
+  };
+}
+
+async function defaultOwner(spoolDir: string): Promise<Owner> {
+  return isRoot() ? ownerOf(spoolDir) : { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
+}
+
+async function update(path: string, text: string, access: FileAccess): Promise<void> {
+  const found = await unlessMissing(stat(path));
+  const isRight = found && (found.mode & 0o777) === access.mode && (await readFile(path, "utf8")) === text;
+  if (!isRight) await replaceFile(path, text, access);
+}
+
+function quote(word: string): string {
+  return `'${word.replaceAll("'", `'\\''`)}'`;
+}

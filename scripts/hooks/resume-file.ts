@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { expandHostlist } from "../../shared/core/hostlist.ts";
+import type { HookCall } from "../../shared/workflows/hook.ts";
+
+const jobId = z.int().positive();
+
+const resumeFileSchema = z.object({
+  jobs: z.array(
+    z.union([
+      // Slurm 23.02 and later.
+      z.object({ job_id: jobId, nodes_resume: z.string() }),
+      z.object({ job_id: jobId, nodes: z.string() }),
+    ]),
+  ),
+});
+
+/** Which job each resumed node is for. Throws if the text is neither form of SLURM_RESUME_FILE. */
+export function parseResumeFile(text: string): HookCall["jobs"] {
+  const parsed = resumeFileSchema.safeParse(JSON.parse(text));
+  if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
+  return parsed.data.jobs.map((job) => ({
+    id: job.job_id,
+    nodes: expandHostlist("nodes_resume" in job ? job.nodes_resume : job.nodes),
+  }));
+}
