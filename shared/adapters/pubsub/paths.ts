@@ -1,0 +1,9 @@
+import { type Topic, topicName } from "../../core/deployment.ts";
+
+export function topicPath(project: string, cluster: string, topic: Topic): string {
+  return `projects/${project}/topics/${topicName(cluster, topic)}`;
+}
+
+export function subscriptionPath(project: string, cluster: string, topic: Topic): string {
+  return `projects/${project}/subscriptions/${topicName(cluster, topic)}`;
+}
