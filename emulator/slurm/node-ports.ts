@@ -1,0 +1,42 @@
+import { expandHostlist } from "../../shared/core/hostlist.ts";
+
+/** More `slurmd`s than one machine runs well. Further nodes of a line reuse these ports, so any size fits. */
+const MAX_PORTS_PER_LINE = 500;
+
+export interface NodePorts {
+  /** The port of each node so far. New nodes are added to it, and known ones keep theirs. */
+  byNode: Map<string, number>;
+  take(): Promise<number>;
+  /** Written as NodeAddr, so that Slurm has no node name to look up. */
+  address: string;
+}
+
+/** Gives each node of the `NodeName=` lines a port and an address. Other lines stay as they are. */
+export async function addNodePorts(conf: string, ports: NodePorts): Promise<string> {
+  const lines: string[] = [];
+  for (const line of conf.split("\n")) {
+    const [, hostlist, settings = ""] = /^\s*NodeName=(\S+)([^#]*)/i.exec(line) ?? [];
+    if (hostlist === undefined || hostlist.toUpperCase() === "DEFAULT") {
+      lines.push(line);
+      continue;
+    }
+    const names = expandHostlist(hostlist);
+    const linePorts: number[] = [];
+    for (const [index, name] of names.entries()) {
+      const port = ports.byNode.get(name) ?? linePorts[index - MAX_PORTS_PER_LINE] ?? (await ports.take());
+      linePorts.push(port);
+      ports.byNode.set(name, port);
+    }
+    for (let start = 0; start < names.length; start += MAX_PORTS_PER_LINE) {
+      const end = start + MAX_PORTS_PER_LINE;
+      lines.push(nodeLine(names.slice(start, end), linePorts.slice(start, end), ports.address) + settings.trimEnd());
+    }
+  }
+  return lines.join("\n");
+}
+
+/** Slurm pairs the three lists by position, and wants an address for each name even when all are the same. */
+function nodeLine(names: string[], ports: number[], address: string): string {
+  const addresses = address.replace(/\d+$/, (last) => `[${names.map(() => last).join(",")}]`);
+  return `NodeName=${names.join(",")} NodeAddr=${addresses} Port=[${ports.join(",")}]`;
+}
