@@ -1,0 +1,92 @@
+import { LABELS } from "../../core/deployment.ts";
+import type { Launch, Purchase } from "../../core/machine.ts";
+import type { ComputeCall } from "./api.ts";
+import { GPU_SERIES, isSpot, ownerLabels, schedulingFor } from "./properties.ts";
+import { parseRecipe } from "./recipe.ts";
+import type { Disk, InstanceProperties } from "./replies.ts";
+import { scopeOf } from "./scope.ts";
+
+/** The request of a launch. It depends on nothing else, so a repeat has the same id and body. */
+export function bulkInsertCall(cluster: string, launch: Launch): ComputeCall {
+  const { template, properties } = parseRecipe(launch.recipe);
+  const scope = scopeOf(launch);
+  const labels = launchLabels(cluster, launch);
+  const isZonal = "zone" in scope;
+  const body = {
+    count: String(launch.names.length),
+    minCount: String(launch.minCount),
+    perInstanceProperties: Object.fromEntries(launch.names.map((name) => [name, {}])),
+    ...(template !== undefined && { sourceInstanceTemplate: template }),
+    instanceProperties: {
+      ...(template === undefined ? inlineFor(properties, launch.purchase) : patchFor(properties, launch.purchase)),
+      labels: { ...properties.labels, ...labels },
+      // Arrays are replaced whole, so to label one disk all must be sent.
+      ...(properties.disks?.length ? { disks: properties.disks.map((disk) => labelled(disk, labels)) } : {}),
+    },
+    // `zones` is a true allow-list. `locations` would leave every zone that it does not name allowed.
+    ...(!isZonal && {
+      locationPolicy: { targetShape: launch.spread, zones: launch.zones.map((zone) => ({ zone: `zones/${zone}` })) },
+    }),
+  };
+  const method = isZonal ? "instances.bulkInsert" : "regionInstances.bulkInsert";
+  return { method, params: { ...scope, requestId: launch.id }, body };
+}
+
+function launchLabels(cluster: string, launch: Launch): Record<string, string> {
+  return {
+    ...ownerLabels(cluster),
+    [LABELS.nodeset]: launch.nodeset,
+    [LABELS.generation]: String(launch.generation),
+    [LABELS.launch]: launch.id,
+    ...(launch.jobId !== undefined && { [LABELS.job]: String(launch.jobId) }),
+  };
+}
+
+function inlineFor(properties: InstanceProperties, purchase: Purchase): Record<string, unknown> {
+  const { guestAccelerators, ...others } = properties;
+  const hasGpus = keepsAttachedGpus(properties, purchase);
+  return {
+    ...others,
+    ...(hasGpus && { guestAccelerators }),
+    machineType: purchase.machineType,
+    scheduling: schedulingFor(purchase, {}, hasGpus),
+  };
+}
+
+/** A JSON merge patch over the template, in which `null` removes a setting that the purchase cannot have. */
+function patchFor(template: InstanceProperties, purchase: Purchase): Record<string, unknown> {
+  const { scheduling = {}, networkInterfaces, guestAccelerators = [], minCpuPlatform = "Automatic" } = template;
+  const hasGpus = keepsAttachedGpus(template, purchase);
+  // An on-demand VM may have a termination action only together with a time limit.
+  const hasTimeLimit = scheduling.maxRunDuration !== undefined || scheduling.terminationTime !== undefined;
+  const dropsAction =
+    isSpot(scheduling) && !purchase.spot && !hasTimeLimit && "instanceTerminationAction" in scheduling;
+  const dropsPlatform = minCpuPlatform !== "Automatic" && seriesOf(purchase) !== seriesOf(template);
+  return {
+    machineType: purchase.machineType,
+    scheduling: {
+      ...schedulingFor(purchase, scheduling, hasGpus),
+      ...(dropsAction && { instanceTerminationAction: null }),
+    },
+    ...(networkInterfaces && { networkInterfaces }),
+    ...(guestAccelerators.length > 0 && !hasGpus && { guestAccelerators: null }),
+    ...(dropsPlatform && { minCpuPlatform: null }),
+  };
+}
+
+/** GPUs that were added to a plain type go along to another. Those that belong to a type do not. */
+function keepsAttachedGpus(base: InstanceProperties, { machineType }: Purchase): boolean {
+  if (!base.guestAccelerators?.length) return false;
+  return machineType === base.machineType || !(GPU_SERIES.test(machineType) || GPU_SERIES.test(base.machineType));
+}
+
+function seriesOf({ machineType }: { machineType: string }): string {
+  return machineType.replace(/-.*/, "").replace("custom", "n1");
+}
+
+/** A local SSD takes no labels, and a disk that exists already is not ours to label. */
+function labelled(disk: Disk, labels: Record<string, string>): Disk {
+  const params = disk.initializeParams;
+  if (params === undefined || disk.type === "SCRATCH" || params.diskType === "local-ssd") return disk;
+  return { ...disk, initializeParams: { ...params, labels: { ...params.labels, ...labels } } };
+}

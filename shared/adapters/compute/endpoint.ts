@@ -1,0 +1,31 @@
+import type { AuthClient } from "google-auth-library";
+import type { ComputeMethod } from "./api.ts";
+
+/** Where Compute is, and who calls it. */
+export interface Endpoint {
+  root: URL;
+  version: "v1" | "beta";
+  universeDomain: string;
+  projectId: string;
+  authClient: AuthClient;
+}
+
+/** Compute answers within seconds, also to a create. The clients' own 600 s would outlast the message being handled. */
+const CALL_TIMEOUT_MS = 30_000;
+/** Compute holds a wait for up to two minutes. */
+const WAIT_TIMEOUT_MS = 150_000;
+/** A batch is answered only when the last of up to a thousand calls is. */
+export const BATCH_TIMEOUT_MS = 120_000;
+
+export function timeoutMsOf(method: ComputeMethod): number {
+  return method.endsWith(".wait") ? WAIT_TIMEOUT_MS : CALL_TIMEOUT_MS;
+}
+
+/** A body that is not JSON, such as a proxy's error page, stays text. */
+export function bodyOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}

@@ -1,0 +1,154 @@
+import { LABELS } from "../../core/deployment.ts";
+import { ProviderError } from "../../core/failure.ts";
+import type { Machine, MachineRef, MachineState, Place } from "../../core/machine.ts";
+import type { Listing, Reading, Removal } from "../../ports/capacity.ts";
+import type { ComputeCall } from "./api.ts";
+import { type Outcome, unwrap } from "./caller.ts";
+import type { Context } from "./context.ts";
+import { operationFailure, unanswered } from "./errors.ts";
+import { filterOf, type Term } from "./filter.ts";
+import { COMPUTE_ROLE, isSpot, ownerLabels } from "./properties.ts";
+import {
+  aggregatedPageSchema,
+  consoleSchema,
+  INSTANCE_FIELDS,
+  INSTANCE_ID,
+  type Instance,
+  instancePageSchema,
+  instanceSchema,
+  nameIn,
+  type Operation,
+  operationSchema,
+} from "./replies.ts";
+
+/** Enough for the last steps of a boot, of the megabyte that Compute keeps. */
+const CONSOLE_TAIL_BYTES = 16_384;
+
+const STATES = new Map<string, MachineState>([
+  ["PENDING", "starting"],
+  ["PROVISIONING", "starting"],
+  ["STAGING", "starting"],
+  ["RUNNING", "running"],
+  ["REPAIRING", "repairing"],
+  ["PENDING_STOP", "stopping"],
+  ["STOPPING", "stopping"],
+  ["SUSPENDING", "stopping"],
+  ["DEPROVISIONING", "stopping"],
+  ["TERMINATED", "stopped"],
+  ["STOPPED", "stopped"],
+  ["SUSPENDED", "stopped"],
+]);
+
+const INCOMPLETE_WARNINGS = new Set<string | undefined>(["UNREACHABLE", "PARTIAL_SUCCESS"]);
+
+/** This cluster's machines in every zone; with `launchId`, only those that the launch made. */
+export async function listEverywhere({ caller, cluster }: Context, launchId?: string): Promise<Listing> {
+  const params = {
+    filter: ownerFilter(cluster, launchId),
+    returnPartialSuccess: "true",
+    fields: `items/*/instances(${INSTANCE_FIELDS}),items/*/warning/code,unreachables,warning/code,nextPageToken`,
+  };
+  const instances: Instance[] = [];
+  const unreachable = new Set<string>();
+  let isIncomplete = false;
+  for await (const page of caller.pages({ method: "instances.aggregatedList", params }, aggregatedPageSchema)) {
+    for (const [scope, item] of Object.entries(page.items ?? {})) {
+      instances.push(...(item.instances ?? []));
+      if (INCOMPLETE_WARNINGS.has(item.warning?.code)) unreachable.add(nameIn(scope));
+    }
+    for (const scope of page.unreachables ?? []) unreachable.add(nameIn(scope));
+    isIncomplete ||= INCOMPLETE_WARNINGS.has(page.warning?.code);
+  }
+  if (isIncomplete && unreachable.size === 0) {
+    throw new ProviderError(unanswered("read", "PARTIAL_SUCCESS", "The listing lacks zones, and does not say which"));
+  }
+  return { machines: machinesAmong(instances, cluster, launchId), unreachableZones: [...unreachable].sort() };
+}
+
+export async function listInZone({ caller, cluster }: Context, zone: string, launchId: string): Promise<Machine[]> {
+  const params = { zone, filter: ownerFilter(cluster, launchId), fields: `items(${INSTANCE_FIELDS}),nextPageToken` };
+  const instances: Instance[] = [];
+  for await (const page of caller.pages({ method: "instances.list", params }, instancePageSchema)) {
+    instances.push(...(page.items ?? []));
+  }
+  return machinesAmong(instances, cluster, launchId);
+}
+
+export async function readPlaces({ caller, cluster }: Context, places: Place[]): Promise<Reading[]> {
+  const calls = places.map(
+    ({ name, zone }): ComputeCall => ({
+      method: "instances.get",
+      params: { zone, instance: name, fields: INSTANCE_FIELDS },
+    }),
+  );
+  return (await caller.readAll(calls, instanceSchema)).map((outcome): Reading => {
+    if (outcome.failure?.kind === "gone") return { kind: "absent" };
+    if (outcome.failure !== undefined) return { kind: "unreadable", failure: outcome.failure };
+    if (!isOurs(outcome.value, cluster)) return { kind: "foreign" };
+    return { kind: "present", machine: machineOf(outcome.value) };
+  });
+}
+
+export async function removeMachines({ caller }: Context, machines: MachineRef[]): Promise<Removal[]> {
+  // Compute takes a name in the same place as an id, and a name may by now be a newer machine's.
+  const calls = machines
+    .filter(({ id }) => INSTANCE_ID.test(id))
+    .map(({ id, zone }): ComputeCall => ({ method: "instances.delete", params: { zone, instance: id } }));
+  const outcomes = (await caller.sendAll(calls, operationSchema, "write")).values();
+  return machines.map(({ id, name }) => {
+    const outcome = INSTANCE_ID.test(id) ? outcomes.next().value : undefined;
+    if (outcome !== undefined) return removalOf(outcome);
+    const message = `${JSON.stringify(id)} is not an instance id, so ${name} was not deleted`;
+    return { kind: "refused", failure: { kind: "invalid", code: "NOT_AN_ID", message } };
+  });
+}
+
+export async function readConsoleTail({ caller }: Context, { zone, id }: MachineRef): Promise<string> {
+  const params = { zone, instance: id, start: String(-CONSOLE_TAIL_BYTES) };
+  return unwrap(await caller.read({ method: "instances.getSerialPortOutput", params }, consoleSchema)).contents;
+}
+
+function removalOf(outcome: Outcome<Operation>): Removal {
+  const failure = outcome.failure === undefined ? operationFailure([outcome.value]) : outcome.failure;
+  if (failure === undefined) return { kind: "accepted" };
+  return failure.kind === "gone" ? { kind: "absent" } : { kind: "refused", failure };
+}
+
+function ownerFilter(cluster: string, launchId?: string): string {
+  const labels = { ...ownerLabels(cluster), ...(launchId !== undefined && { [LABELS.launch]: launchId }) };
+  return filterOf(Object.entries(labels).map(([key, value]): Term => [`labels.${key}`, "=", value]));
+}
+
+/** Deletes follow from a listing, so the filter is not trusted. Pages can also repeat a machine as the fleet changes. */
+function machinesAmong(instances: Instance[], cluster: string, launchId?: string): Machine[] {
+  const machines = new Map<string, Machine>();
+  for (const instance of instances) {
+    const isWanted = launchId === undefined || instance.labels?.[LABELS.launch] === launchId;
+    if (isWanted && isOurs(instance, cluster)) machines.set(instance.id, machineOf(instance));
+  }
+  return [...machines.values()];
+}
+
+function isOurs({ labels }: Instance, cluster: string): boolean {
+  return labels?.[LABELS.cluster] === cluster && labels[LABELS.role] === COMPUTE_ROLE;
+}
+
+function machineOf(instance: Instance): Machine {
+  const machine: Machine = {
+    id: instance.id,
+    name: instance.name,
+    zone: nameIn(instance.zone),
+    machineType: nameIn(instance.machineType),
+    spot: isSpot(instance.scheduling),
+    // A status that Compute adds later becomes the one state that is only waited on.
+    state: STATES.get(instance.status) ?? "repairing",
+    createdAtMs: Date.parse(instance.creationTimestamp),
+  };
+  const address = instance.networkInterfaces?.[0]?.networkIP;
+  const generation = instance.labels?.[LABELS.generation] ?? "";
+  const launch = instance.labels?.[LABELS.launch];
+  if (address) machine.address = address;
+  if (/^\d+$/.test(generation) && Number.isSafeInteger(Number(generation))) machine.generation = Number(generation);
+  if (launch) machine.launch = launch;
+  return machine;
+}
