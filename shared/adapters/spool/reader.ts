@@ -19,7 +19,7 @@ export function spoolReader(dir: string): () => Promise<SpoolContents> {
       const listing = await listSpool(dir);
       const oldest = listing.entries[0] ?? 1;
       const found = await readDownwards(dir, newest, oldest, await stillValid(dir, entries));
-      if (found.size === 0 && listing.newest > 0) continue;
+      if (found.size === 0 && (newest > 0 || listing.newest > 0)) continue;
       entries = found;
       const sent = new Set(listing.sent);
       return [...found].reverse().map(([counter, { body }]) => ({ counter, body, isSent: sent.has(counter) }));
