@@ -1,0 +1,53 @@
+import { batchGetRequest, commitRequest, parseRequest, queryRequest, wireDocument, wireTimestamp } from "./messages.ts";
+import type { FirestoreModel } from "./model.ts";
+import { FirestoreError } from "./rules.ts";
+
+/** A decoded request in, the messages of its reply out. */
+export type Call = (request: unknown) => object[];
+
+const DATABASE_NAME = /^projects\/[^/]+\/databases\/(\(default\)|[a-z][a-z\d-]{2,61}[a-z\d])$/;
+
+/** The methods of `google.firestore.v1.Firestore` that slurmburst uses. */
+export function firestoreCalls(model: FirestoreModel, databaseId?: string): Record<string, Call> {
+  function checkDatabase(database: string): void {
+    const id = DATABASE_NAME.exec(database)?.[1];
+    if (id === undefined) throw new FirestoreError("INVALID_ARGUMENT", `"${database}" is not a database name.`);
+    if (id !== (databaseId ?? id)) throw new FirestoreError("NOT_FOUND", `The database ${id} does not exist.`);
+  }
+
+  return {
+    BatchGetDocuments(request) {
+      const { database, documents } = parseRequest(batchGetRequest, request);
+      checkDatabase(database);
+      // The service promises no order, so a caller that relies on one should fail here.
+      const names = [...new Set(documents)].reverse();
+      const readTime = wireTimestamp(model.nowUs());
+      return model
+        .get(names.map((name) => pathIn(database, name)))
+        .map((one, index) => (one ? { found: wireDocument(database, one), readTime } : { missing: names[index], readTime }));
+    },
+    RunQuery(request) {
+      const { parent, structuredQuery } = parseRequest(queryRequest, request);
+      if (!parent.endsWith("/documents")) throw new FirestoreError("UNIMPLEMENTED", "subcollections: not implemented");
+      const database = parent.slice(0, -"/documents".length);
+      checkDatabase(database);
+      const readTime = wireTimestamp(model.nowUs());
+      const found = model.list(structuredQuery.from[0].collectionId);
+      return found.length === 0 ? [{ readTime }] : found.map((one) => ({ document: wireDocument(database, one), readTime }));
+    },
+    Commit(request) {
+      const { database, writes } = parseRequest(commitRequest, request);
+      checkDatabase(database);
+      const result = model.commit(writes.map(({ name, ...write }) => ({ path: pathIn(database, name), ...write })));
+      if (result.kind === "refused") throw new FirestoreError(result.code, `The precondition on ${result.path} failed.`);
+      const writeResults = result.documents.map((one) => (one ? { updateTime: wireTimestamp(one.updateTimeUs) } : {}));
+      return [{ writeResults, commitTime: wireTimestamp(result.commitTimeUs) }];
+    },
+  };
+}
+
+function pathIn(database: string, name: string): string {
+  const root = `${database}/documents/`;
+  if (!name.startsWith(root)) throw new FirestoreError("INVALID_ARGUMENT", `"${name}" is not in ${database}.`);
+  return name.slice(root.length);
+}

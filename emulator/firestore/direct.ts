@@ -1,0 +1,34 @@
+import { FIELDS, packBody, unpackBody } from "../../shared/adapters/firestore/body.ts";
+import type { DocumentWrite, StateStore, StoredDocument } from "../../shared/ports/state-store.ts";
+import type { FirestoreModel, ModelDocument, ModelWrite } from "./model.ts";
+import { type FieldValue, MAX_DOCUMENT_BYTES } from "./rules.ts";
+
+/** A commit of less text meets no size limit, even at three bytes a character, so it is spared the packing. */
+const MAX_UNPACKED_CHARACTERS = MAX_DOCUMENT_BYTES / 4;
+
+/** The port straight over the model, with no client and no wire. */
+export function directStateStore(model: FirestoreModel): StateStore {
+  return {
+    read: async (paths) => model.get(paths).map((document) => document && storedDocument(document)),
+    commit: async (writes) => {
+      if (writes.length === 0) return true;
+      const mustPack = writes.reduce((sum, { body }) => sum + (body?.length ?? 0), 0) > MAX_UNPACKED_CHARACTERS;
+      return model.commit(writes.map((write) => modelWrite(write, mustPack))).kind === "committed";
+    },
+    list: async (collection) => model.list(collection).map(storedDocument),
+  };
+}
+
+function storedDocument({ path, fields, updateTimeUs }: ModelDocument): StoredDocument {
+  return { path, body: unpackBody(path, fields[FIELDS.text] ?? fields[FIELDS.gzip]), version: String(updateTimeUs) };
+}
+
+function modelWrite({ path, body, ifVersion, expiresAtMs }: DocumentWrite, mustPack: boolean): ModelWrite {
+  const precondition = ifVersion === undefined ? undefined : ifVersion !== null && Number(ifVersion);
+  if (body === null) return { path, fields: null, precondition };
+  const packed = mustPack ? packBody(body) : body;
+  const fields: Record<string, FieldValue> = {};
+  fields[typeof packed === "string" ? FIELDS.text : FIELDS.gzip] = packed;
+  if (expiresAtMs !== undefined) fields[FIELDS.expiry] = { timeUs: Math.floor(expiresAtMs) * 1000 };
+  return { path, fields, precondition };
+}

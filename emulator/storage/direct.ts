@@ -1,0 +1,34 @@
+import { parseBucketPath, refuseOversized } from "../../shared/adapters/storage/bucket-path.ts";
+import type { BlobInfo, Blobs } from "../../shared/ports/blobs.ts";
+import type { StorageModel } from "./model.ts";
+
+/** The port straight over the model, with no client and no wire. The bucket must exist. */
+export function directBlobs(model: StorageModel, bucketPath: string): Blobs {
+  const { bucket, prefix } = parseBucketPath(bucketPath);
+  return {
+    read: async (name, known) => {
+      const object = model.read(bucket, prefix + name);
+      if (object === undefined) return undefined;
+      const version = String(object.generation);
+      if (known?.name === name && known.version === version) return known;
+      refuseOversized(object.sizeBytes);
+      return { name, version, sizeBytes: object.sizeBytes, writtenAtMs: object.createdAtMs, text: object.data.toString() };
+    },
+    write: async (name, data, ifVersion) => {
+      const ifGeneration = ifVersion === undefined ? undefined : Number(ifVersion ?? 0);
+      return model.write(bucket, prefix + name, { data, ifGeneration }) !== undefined;
+    },
+    list: async (start) => {
+      const found: BlobInfo[] = [];
+      let after: string | undefined;
+      do {
+        const page = model.list(bucket, prefix + start, after);
+        for (const { name, generation, sizeBytes, createdAtMs } of page.objects) {
+          found.push({ name: name.slice(prefix.length), version: String(generation), sizeBytes, writtenAtMs: createdAtMs });
+        }
+        after = page.next;
+      } while (after !== undefined);
+      return found;
+    },
+  };
+}

@@ -1,0 +1,53 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { messageOf } from "../../shared/core/failure.ts";
+import type { WireServer } from "../timeline.ts";
+import { answerCall, jsonReply, type StorageReply } from "./calls.ts";
+import { StorageError, type StorageModel } from "./model.ts";
+
+/** Longer than a client keeps an idle connection, so that the server never closes one under a request. */
+const KEEP_ALIVE_MS = 120_000;
+
+export async function serveStorage(model: StorageModel, options: { port?: number } = {}): Promise<WireServer> {
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    answer(model, request).then(
+      (reply) => send(response, 200, reply),
+      (error: unknown) => refuse(response, error),
+    );
+  });
+  await once(server.listen(options.port ?? 0, "127.0.0.1"), "listening");
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve());
+        server.closeAllConnections();
+      }),
+  };
+}
+
+async function answer(model: StorageModel, request: IncomingMessage): Promise<StorageReply> {
+  const body = await buffer(request);
+  const token = /^Bearer (.+)$/.exec(request.headers.authorization ?? "")?.[1];
+  if (token === undefined) throw new StorageError(401, "required", "The request has no bearer token.");
+  model.callers.add(token);
+  if (model.deniedCallers.has(token)) throw new StorageError(403, "forbidden", "The caller does not have permission.");
+  return answerCall(model, {
+    method: request.method ?? "",
+    url: new URL(request.url ?? "", "http://127.0.0.1"),
+    contentType: request.headers["content-type"] ?? "",
+    body,
+  });
+}
+
+function refuse(response: ServerResponse, error: unknown): void {
+  const { status, reason, message } =
+    error instanceof StorageError ? error : new StorageError(500, "internalError", messageOf(error));
+  send(response, status, jsonReply({ error: { code: status, message, errors: [{ domain: "global", reason, message }] } }));
+}
+
+function send(response: ServerResponse, status: number, { headers, body }: StorageReply): void {
+  response.writeHead(status, { ...headers, "content-length": Buffer.byteLength(body) }).end(body);
+}

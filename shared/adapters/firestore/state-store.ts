@@ -1,0 +1,106 @@
+import firestore from "@google-cloud/firestore";
+import { credentials as channelCredentials, status } from "@grpc/grpc-js";
+import { databaseName } from "../../core/deployment.ts";
+import { messageOf } from "../../core/failure.ts";
+import type { DocumentWrite, StateStore, StoredDocument } from "../../ports/state-store.ts";
+import type { Connection } from "../connection.ts";
+import { type Credentials, credentialsFor } from "../credentials.ts";
+import { callStore, STORE_DEADLINE_MS, statusOf } from "../store-call.ts";
+import { documentFromWire, type WireDocument, writeToWire } from "./documents.ts";
+
+/** gRPC's own pause between connection attempts grows to two minutes, and would outlast an outage by as much. */
+const RECONNECT_PAUSE_MS = 500;
+
+const PRECONDITION_CODES = new Set<unknown>([status.FAILED_PRECONDITION, status.ALREADY_EXISTS, status.NOT_FOUND]);
+const PASSING_CODES = new Set<unknown>([status.UNAVAILABLE, status.INTERNAL, status.RESOURCE_EXHAUSTED]);
+
+type Client = InstanceType<typeof firestore.v1.FirestoreClient>;
+/** A reply of `batchGetDocuments` or `runQuery`. */
+type Replies = AsyncIterable<{ found?: WireDocument | null; document?: WireDocument | null }>;
+
+/**
+ * This uses the package's RPC client, because its document API has no deadlines and always retries a commit. A
+ * repeat of a commit whose reply was lost fails its own precondition, and would report a write as not made.
+ */
+export async function connectStateStore(
+  connection: Connection,
+  cluster: string,
+  deadlineMs = STORE_DEADLINE_MS,
+): Promise<StateStore & { close(): Promise<void> }> {
+  const credentials = await credentialsFor(connection, "firestore");
+  const { client, identity } = await openClient(connection, credentials);
+  const database = `projects/${credentials.projectId}/databases/${databaseName(cluster)}`;
+  const root = `${database}/documents`;
+  const options = (timeout: number) => ({
+    timeout,
+    retry: null,
+    retryRequestOptions: { retries: 0, noResponseRetries: 0 },
+    otherArgs: { headers: { "google-cloud-resource-prefix": database, ...identity } },
+  });
+  const failure = (verb: string, cause: unknown): Error =>
+    new Error(`Cannot ${verb} the Firestore database ${databaseName(cluster)}: ${messageOf(cause)}`, { cause });
+
+  async function fetchDocuments(open: (timeoutMs: number) => Replies): Promise<StoredDocument[]> {
+    try {
+      const isPassing = (error: unknown): boolean => PASSING_CODES.has(statusOf(error));
+      const replies = await callStore((timeoutMs) => Array.fromAsync(open(timeoutMs)), isPassing, deadlineMs);
+      return replies.flatMap((reply) => reply.found ?? reply.document ?? []).map((one) => documentFromWire(root, one));
+    } catch (error) {
+      throw failure("read", error);
+    }
+  }
+
+  return {
+    async read(paths) {
+      if (paths.length === 0) return [];
+      const documents = [...new Set(paths)].map((path) => `${root}/${path}`);
+      const found = await fetchDocuments((ms) => client.batchGetDocuments({ database, documents }, options(ms)));
+      const byPath = new Map(found.map((document) => [document.path, document]));
+      return paths.map((path) => byPath.get(path));
+    },
+    async commit(writes) {
+      if (writes.length === 0) return true;
+      const request = { database, writes: writes.map((write) => writeToWire(root, write)) };
+      try {
+        await callStore((ms) => client.commit(request, options(ms)), () => false, deadlineMs);
+        return true;
+      } catch (error) {
+        if (isFailedPrecondition(error, writes)) return false;
+        throw failure("write to", error);
+      }
+    },
+    list(collectionId) {
+      const request = { parent: root, structuredQuery: { from: [{ collectionId }] } };
+      return fetchDocuments((ms) => client.runQuery(request, options(ms)));
+    },
+    close: () => client.close(),
+  };
+}
+
+async function openClient(
+  connection: Connection,
+  { projectId, authClient }: Credentials,
+): Promise<{ client: Client; identity: Record<string, string> }> {
+  const endpoint = connection.endpoints.firestore === undefined ? undefined : new URL(connection.endpoints.firestore);
+  const isPlain = endpoint?.protocol === "http:";
+  const client = new firestore.v1.FirestoreClient({
+    projectId,
+    authClient,
+    universeDomain: connection.universeDomain,
+    ...(endpoint && { apiEndpoint: endpoint.hostname, port: Number(endpoint.port || (isPlain ? 80 : 443)) }),
+    ...(isPlain && { sslCreds: channelCredentials.createInsecure() }),
+    "grpc.initial_reconnect_backoff_ms": RECONNECT_PAUSE_MS,
+    "grpc.max_reconnect_backoff_ms": RECONNECT_PAUSE_MS,
+  });
+  // Left to the first call, a failure here would be an unhandled rejection inside the client.
+  await client.initialize();
+  // gRPC attaches credentials only over TLS. A token given outright is sent by hand; discovered ones never are.
+  const token = isPlain ? connection.accessToken : undefined;
+  return { client, identity: token === undefined ? {} : { authorization: `Bearer ${token}` } };
+}
+
+function isFailedPrecondition(error: unknown, writes: DocumentWrite[]): boolean {
+  // A missing database is NOT_FOUND too, and only the words tell it from a missing document.
+  if (/\bdatabase \S+ does not exist/i.test(messageOf(error))) return false;
+  return PRECONDITION_CODES.has(statusOf(error)) && writes.some((write) => write.ifVersion !== undefined);
+}
