@@ -20,7 +20,7 @@ import { awaitNodesScript, type ClusterLayout, inlineIncludes, renderConf } from
 import { Daemon, waitFor } from "./daemon.ts";
 import { addNodePorts } from "./node-ports.ts";
 import { PortClaims } from "./ports.ts";
-import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry, stepDaemonsOf } from "./processes.ts";
+import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry } from "./processes.ts";
 import { findSlurmPrograms, type SlurmPrograms } from "./programs.ts";
 
 /** Slurm compares a boot with its resume request in whole seconds, and ignores one that rounds to before it. */
@@ -134,7 +134,7 @@ export class PrivateCluster {
   async stopSlurmd(name: string): Promise<void> {
     const pids = this.#nodes.get(name)?.slurmd?.pids ?? [];
     this.#nodes.delete(name);
-    await killAndWait(this.#family(pids, (path) => path === join(this.dir, "log", `slurmd-${name}.log`)));
+    await killAndWait(familyOf(pids, listProcesses(), (path) => path === join(this.dir, "log", `slurmd-${name}.log`)));
   }
 
   /** The daemons that are running now. */
@@ -158,17 +158,13 @@ export class PrivateCluster {
   }
 
   readonly #killEverything = (): ProcessEntry[] => {
-    const family = this.#family(this.pids(), (path) => path.startsWith(join(this.dir, "log", "slurmd-")));
+    const logPrefix = join(this.dir, "log", "slurmd-");
+    const family = familyOf(this.pids(), listProcesses(), (path) => path.startsWith(logPrefix));
     this.#nodes.clear();
     killAtOnce(family);
     rmSync(this.#layout.runDir, { recursive: true, force: true, maxRetries: 3 });
     return family;
   };
-
-  #family(pids: number[], isOurLog: (path: string) => boolean): ProcessEntry[] {
-    const processes = listProcesses();
-    return familyOf([...pids, ...stepDaemonsOf(isOurLog, processes)], processes);
-  }
 
   async #prepare(): Promise<void> {
     const inRunDir = (name: string): string => join(this.#layout.runDir, name);

@@ -33,14 +33,41 @@ export function isAlive({ pid, startTicks }: ProcessEntry): boolean {
   return readProcess(pid)?.startTicks === startTicks;
 }
 
-/** `roots`, their descendants, and the orphans in any session that one of these leads. */
-export function familyOf(roots: number[], processes: ProcessEntry[]): ProcessEntry[] {
-  const family = new Set(roots);
+/** Only what `familyOf` has traced back to a daemon of ours may be signalled. */
+const traced = new WeakSet<ProcessEntry>();
+
+/** To kill(2), 0 and negative numbers mean whole groups, and the family of 1 or of an ancestor includes this process. */
+function refuseUnsafe(pids: number[]): void {
+  const lineage = new Set([process.pid]);
+  for (let pid = process.ppid; pid > 1 && !lineage.has(pid); pid = readProcess(pid)?.parent ?? 0) lineage.add(pid);
+  for (const pid of pids) {
+    if (!Number.isInteger(pid) || pid <= 1) throw new RangeError(`Refused the pid ${pid}: not an integer above 1.`);
+    if (lineage.has(pid)) throw new RangeError(`Refused the pid ${pid}: it is this process or one of its ancestors.`);
+  }
+}
+
+/**
+ * `roots`, which must be children of this process, and the step daemons that hold one of our logs; with their
+ * descendants, and the orphans in any session that one of these leads.
+ */
+export function familyOf(
+  roots: number[],
+  processes: ProcessEntry[],
+  isOurLog?: (path: string) => boolean,
+): ProcessEntry[] {
+  refuseUnsafe(roots);
+  const living = processes.filter(({ pid }) => roots.includes(pid));
+  const stranger = living.find(({ parent }) => parent !== process.pid);
+  if (stranger) throw new RangeError(`Refused the pid ${stranger.pid}: this process did not start it.`);
+  const family = new Set([...living.map(({ pid }) => pid), ...(isOurLog ? stepDaemonsOf(isOurLog, processes) : [])]);
   for (let size = -1; size !== family.size; ) {
     size = family.size;
     for (const { pid, parent, session } of processes) if (family.has(parent) || family.has(session)) family.add(pid);
   }
-  return processes.filter(({ pid }) => family.has(pid));
+  refuseUnsafe([...family]);
+  const members = processes.filter(({ pid }) => family.has(pid));
+  for (const member of members) traced.add(Object.freeze(member));
+  return members;
 }
 
 /** A slurmstepd leaves its parent, but keeps its node's log open, and that path belongs to one node of one cluster. */
@@ -57,8 +84,10 @@ export function stepDaemonsOf(isOurLog: (path: string) => boolean, processes: Pr
 
 /** All are frozen first: a slurmstepd that saw its task die would report it, which a vanished VM never does. */
 export function killAtOnce(processes: ProcessEntry[]): void {
-  const alive = processes.filter(isAlive);
+  refuseUnsafe(processes.map(({ pid }) => pid));
+  const stranger = processes.find((entry) => !traced.has(entry));
+  if (stranger) throw new RangeError(`Refused the pid ${stranger.pid}: it is not known to be the cluster's own.`);
   for (const signal of ["SIGSTOP", "SIGKILL"]) {
-    for (const { pid } of alive) unlessGone(() => process.kill(pid, signal));
+    for (const entry of processes) if (isAlive(entry)) unlessGone(() => process.kill(entry.pid, signal));
   }
 }
