@@ -1,0 +1,37 @@
+import { type Findings, nearMiss, quote } from "./findings.ts";
+import type { Named } from "./naming.ts";
+import type { WrittenConfig } from "./schema.ts";
+import { resolveSettings, settingOf } from "./slurm-settings.ts";
+import type { Partition } from "./types.ts";
+
+type Section = "nodeset" | "nodeset_dyn";
+
+export function resolvePartitions(
+  written: Named<WrittenConfig["partitions"][string]>[],
+  nodesets: Record<Section, Named<unknown>[]>,
+  findings: Findings,
+): Record<string, Partition> {
+  let defaultName: string | undefined;
+  const entries = written.map(({ name, path, entry }): [string, Partition] => {
+    const members = (section: Section): string[] => {
+      const listed = entry[`partition_${section}`];
+      const known = nodesets[section].map((nodeset) => nodeset.name);
+      for (const member of listed.filter((it) => !known.includes(it))) {
+        // It is there, and was reported as faulty; or the whole section was.
+        if (findings.isFaulty(known.length === 0 ? [section] : [section, member])) continue;
+        const meant = nearMiss(member, known);
+        const cure = meant ? `Did you mean ${meant}?` : `Define it under ${section}, or remove it here.`;
+        findings.problem([...path, `partition_${section}`], `there is no ${section} ${quote(member)}. ${cure}`);
+      }
+      return [...new Set(listed)];
+    };
+    const partition_conf = resolveSettings(entry.partition_conf, [...path, "partition_conf"], findings);
+    if (settingOf(partition_conf, "Default") === "YES") {
+      if (defaultName === undefined) defaultName = name;
+      else findings.problem([...path, "partition_conf", "Default"], `${defaultName} is the default too. Keep one.`);
+    }
+    const lists = { partition_nodeset: members("nodeset"), partition_nodeset_dyn: members("nodeset_dyn") };
+    return [name, { ...entry, ...lists, partition_name: name, partition_conf }];
+  });
+  return Object.fromEntries(entries);
+}

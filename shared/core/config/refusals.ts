@@ -1,0 +1,70 @@
+/** Keys outside the schema that would change what is bought, or where. They load only when they are off or empty. */
+import { isMapping } from "./documents.ts";
+
+export type Section = "top" | "nodeset" | "partitions";
+
+const unsupported = (what: string): string => `slurmburst does not support ${what}. Remove this setting.`;
+const IN_TEMPLATE =
+  "this cannot be set on a nodeset. Put it in an instance template, and name that in instance_template.";
+const USE_ZONE_POLICY = "zones are not chosen with this key. List them in the nodeset's zone_policy_allow.";
+
+/** To support one of these, delete its row and add the key to the schema. */
+export const REFUSALS: [section: Section, keys: string[], causeAndCure: string][] = [
+  ["top", ["nodeset_tpu"], unsupported("TPU nodesets")],
+  ["partitions", ["partition_nodeset_tpu"], unsupported("TPU nodesets")],
+  ["top", ["nodeset_condor"], unsupported("HTCondor nodesets")],
+  ["partitions", ["partition_nodeset_condor"], unsupported("HTCondor nodesets")],
+  ["top", ["fast_start"], unsupported("fast start")],
+  [
+    "nodeset",
+    ["enable_placement", "placement_max_distance", "accelerator_topology"],
+    unsupported("placement policies"),
+  ],
+  ["nodeset", ["reservation_name", "future_reservation"], unsupported("reservations")],
+  ["nodeset", ["dws_flex"], unsupported("flex-start VMs")],
+  [
+    "nodeset",
+    ["maintenance_interval", "enable_maintenance_reservation", "enable_opportunistic_maintenance"],
+    unsupported("maintenance settings"),
+  ],
+  ["nodeset", ["instance_properties", "instance_properties_json"], IN_TEMPLATE],
+  [
+    "top",
+    ["enable_slurm_gcp_plugins"],
+    "slurm-gcp's plugins do not run here. Remove this setting: a nodeset's instance_properties and placement_max_distance take their place.",
+  ],
+  ["top", ["zone", "zones"], USE_ZONE_POLICY],
+  ["nodeset", ["zone", "zones"], USE_ZONE_POLICY],
+  [
+    "nodeset",
+    ["preemptible", "enable_spot_vm", "provisioning_model"],
+    "Spot VMs are not chosen with this key. Use spot.",
+  ],
+  [
+    "nodeset",
+    ["source_image", "source_image_family", "instance_image"],
+    "the image is not chosen with this key. Use image.",
+  ],
+  [
+    "nodeset",
+    ["guest_accelerator", "gpus", "accelerators"],
+    "GPUs are not chosen with this key. Use gpu: {type, count}.",
+  ],
+  ["nodeset", ["disable_smt"], "SMT is not chosen with this key. Use threads_per_core."],
+  ["nodeset", ["network", "subnetwork_self_link"], "the network is not chosen with this key. Use subnetwork."],
+  [
+    "nodeset",
+    [
+      ...["access_config", "additional_networks", "advanced_machine_features", "bandwidth_tier", "disks", "metadata"],
+      ...["enable_confidential_vm", "enable_public_ip", "enable_shielded_vm", "min_cpu_platform", "tags"],
+    ],
+    IN_TEMPLATE,
+  ],
+];
+
+/** Terraform writes every key, so an unwanted feature appears as one of these. */
+export function isOff(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length === 0;
+  if (isMapping(value)) return "enabled" in value ? isOff(value.enabled) : Object.keys(value).length === 0;
+  return typeof value !== "string" || /^(|false|no|off|0|null|\{\})$/i.test(value.trim());
+}

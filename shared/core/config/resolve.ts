@@ -1,0 +1,59 @@
+import type { Findings, KeyPath } from "./findings.ts";
+import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
+import { resolveNodeset } from "./nodesets.ts";
+import { resolvePartitions } from "./partitions.ts";
+import type { WrittenConfig } from "./schema.ts";
+import type { Config, Mount, Nodeset } from "./types.ts";
+import { nodesetName, partitionName } from "./values.ts";
+
+/** A slurmd cannot forward messages to dynamic nodes, whose addresses it lacks, so with them nothing is forwarded. */
+const TREE_WIDTH = { usual: 128, withDynamicNodes: 65_533 } as const;
+
+/** Fills in the defaults that follow from other keys, and checks the keys against each other. */
+export function resolveConfig(written: WrittenConfig, findings: Findings): Config {
+  const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
+  const dynamic = nameEntries("nodeset_dyn", written.nodeset_dyn, "nodeset_name", nodesetName, findings);
+  const partitions = nameEntries("partitions", written.partitions, "partition_name", partitionName, findings);
+  refuseDuplicates([...nodesets, ...dynamic], findings);
+  refuseDuplicates(partitions, findings);
+
+  const host = written.slurm_control_host ?? `${written.slurm_cluster_name}-controller`;
+  const served = (mount: Mount): Mount => withServer(mount, written.slurm_control_addr ?? host);
+  const resolve = ({ name, path, entry }: (typeof nodesets)[number]): [string, Nodeset] => {
+    const nodeset = resolveNodeset({ ...entry, nodeset_name: name }, written.region, path, findings);
+    return [name, { ...nodeset, network_storage: nodeset.network_storage.map(served) }];
+  };
+  const treeWidth = dynamic.length > 0 ? TREE_WIDTH.withDynamicNodes : TREE_WIDTH.usual;
+  const config: Config = {
+    ...written,
+    slurm_control_host: host,
+    munge_mount: served(written.munge_mount),
+    network_storage: written.network_storage.map(served),
+    login_network_storage: written.login_network_storage.map(served),
+    cloud_parameters: { ...written.cloud_parameters, tree_width: written.cloud_parameters.tree_width ?? treeWidth },
+    nodeset: Object.fromEntries(nodesets.map(resolve)),
+    nodeset_dyn: Object.fromEntries(dynamic.map(({ name, entry }) => [name, { ...entry, nodeset_name: name }])),
+    partitions: resolvePartitions(partitions, { nodeset: nodesets, nodeset_dyn: dynamic }, findings),
+  };
+  checkNodeNames(config, nodesets, findings);
+  checkSilence(config, findings);
+  return config;
+}
+
+function withServer(mount: Mount, controller: string): Mount {
+  const { server_ip: server, ...rest } = mount;
+  if (server !== undefined && server !== "$controller") return mount;
+  return mount.fs_type === "gcsfuse" ? rest : { server_ip: controller, ...rest };
+}
+
+/** A controller that reports on time must never count as silent, least of all where that deletes its VMs. */
+function checkSilence({ tuning }: Config, findings: Findings): void {
+  for (const key of ["silent_controller_seconds", "delete_when_silent_seconds"] as const) {
+    const path: KeyPath = ["tuning", key];
+    if ((tuning[key] ?? Infinity) > tuning.report_seconds || findings.isFaulty(path)) continue;
+    findings.problem(
+      path,
+      `it would pass between two reports. Set it above report_seconds (${tuning.report_seconds}).`,
+    );
+  }
+}

@@ -1,0 +1,148 @@
+import { settingOf } from "../config/slurm-settings.ts";
+import type { Config, Partition } from "../config/types.ts";
+import type { MachineShape } from "../machine.ts";
+import { nodeCount } from "../names.ts";
+import { assignments, lineOf, overridden, type Settings } from "./lines.ts";
+import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
+
+export interface SlurmFileInputs {
+  config: Config;
+  /** By nodeset name. A nodeset without nodes needs none. */
+  shapes: Record<string, MachineShape>;
+  /** Such as `24.11.5`. */
+  slurmVersion: string;
+  hooks: { resumeProgram: string; suspendProgram: string };
+}
+
+/**
+ * Texts by file name. slurm.conf includes the first. Slurm reads the others as `gres.conf` and `topology.conf`
+ * beside slurm.conf, so those must include them or link to them.
+ */
+export type SlurmFiles = Record<"cloud.conf" | "cloud_gres.conf" | "cloud_topology.conf", string>;
+
+const HEADER = "# Written by slurmburst from its configuration. Changes made here are lost.";
+const SUSPEND_TIME_SECONDS = 300;
+const MIN_MB_PER_CPU = 100;
+/** Where slurm-gcp's images put the scripts that they fetch from the bucket. */
+const CUSTOM_SCRIPTS_DIR = "/slurm/custom_scripts";
+
+export function generateSlurmFiles(inputs: SlurmFileInputs): SlurmFiles {
+  const { config, shapes } = inputs;
+  const nodes = Object.values(config.nodeset)
+    .filter((nodeset) => nodeCount(nodeset) > 0)
+    .map((nodeset) => {
+      const shape = shapes[nodeset.nodeset_name];
+      if (shape === undefined) throw new Error(`The hardware of nodeset ${nodeset.nodeset_name} is unknown.`);
+      return defineNodes(config, nodeset, shape);
+    });
+  return {
+    "cloud.conf": fileOf(
+      assignments(clusterSettings(inputs, nodes)),
+      ...nodes.map(({ nodeset, hostlist, settings }) => [
+        lineOf({ NodeName: hostlist, ...settings }),
+        lineOf({ NodeSet: nodeset, Nodes: hostlist }),
+      ]),
+      Object.values(config.nodeset_dyn).map((set) =>
+        lineOf({ NodeSet: set.nodeset_name, Feature: set.nodeset_feature }),
+      ),
+      Object.values(config.partitions).map((partition) => partitionLine(partition, nodes, inputs.slurmVersion)),
+      assignments(suspendExceptions(config)),
+    ),
+    "cloud_gres.conf": fileOf(nodes.flatMap(gresLines)),
+    "cloud_topology.conf": fileOf(topologyLines(config, nodes)),
+  };
+}
+
+function fileOf(...paragraphs: string[][]): string {
+  const texts = paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n"));
+  return `${[HEADER, ...texts].join("\n\n")}\n`;
+}
+
+function isAtLeast(version: string, release: string): boolean {
+  return version.localeCompare(release, "en", { numeric: true }) >= 0;
+}
+
+function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes: NodeDefinition[]): Settings {
+  const cloud = config.cloud_parameters;
+  // Without `cloud`, 22.05 hides powered-down nodes from every listing.
+  const privateData = new Set([...cloud.private_data, ...(isAtLeast(slurmVersion, "23.02") ? [] : ["cloud"])]);
+  const lists: Settings = {
+    SlurmctldParameters: "enable_configless",
+    SchedulerParameters: cloud.scheduler_parameters.join(","),
+    PrivateData: [...privateData].join(","),
+    // A node's next VM has another address. Later releases cache none.
+    CommunicationParameters: isAtLeast(slurmVersion, "23.11") ? undefined : "NoAddrCache",
+    GresTypes: nodes.some(({ gpus }) => gpus.length > 0) ? "gpu" : undefined,
+  };
+  return {
+    ResumeProgram: hooks.resumeProgram,
+    ResumeFailProgram: hooks.suspendProgram,
+    SuspendProgram: hooks.suspendProgram,
+    ResumeRate: cloud.resume_rate,
+    ResumeTimeout: cloud.resume_timeout,
+    SuspendRate: cloud.suspend_rate,
+    SuspendTimeout: cloud.suspend_timeout,
+    SlurmdTimeout: cloud.slurmd_timeout,
+    UnkillableStepTimeout: cloud.unkillable_step_timeout,
+    // A hybrid site's own nodes depend on the value that it chose.
+    ReturnToService: config.hybrid ? undefined : 0,
+    TreeWidth: cloud.tree_width,
+    // A tree without switches stops slurmctld.
+    TopologyPlugin: nodes.length > 0 ? cloud.topology_plugin : undefined,
+    TopologyParam: cloud.topology_param,
+    SwitchType: cloud.switch_type,
+    PrologFlags: cloud.prolog_flags,
+    Prolog: config.prolog_scripts.length > 0 ? `${CUSTOM_SCRIPTS_DIR}/prolog.d/*` : undefined,
+    Epilog: config.epilog_scripts.length > 0 ? `${CUSTOM_SCRIPTS_DIR}/epilog.d/*` : undefined,
+    ...(!cloud.no_comma_params && lists),
+  };
+}
+
+function partitionLine(partition: Partition, allNodes: NodeDefinition[], slurmVersion: string): string {
+  const { enable_job_exclusive: isExclusive, partition_conf: theirs } = partition;
+  const nodes = allNodes.filter(({ nodeset }) => partition.partition_nodeset.includes(nodeset));
+  const mbPerCpu = Math.max(MIN_MB_PER_CPU, Math.min(...nodes.map((node) => node.usableMbPerCpu)));
+  const ours: Settings = {
+    PartitionName: partition.partition_name,
+    Nodes: [...nodes.map(({ nodeset }) => nodeset), ...partition.partition_nodeset_dyn].join(","),
+    State: "UP",
+    // Slurm takes only one of the two defaults.
+    DefMemPerCPU: nodes.length === 0 || settingOf(theirs, "DefMemPerNode") ? undefined : mbPerCpu,
+    SuspendTime: SUSPEND_TIME_SECONDS,
+    OverSubscribe: isExclusive ? "EXCLUSIVE" : undefined,
+    PowerDownOnIdle: isExclusive && isAtLeast(slurmVersion, "23.02") ? "YES" : undefined,
+  };
+  return lineOf(overridden(ours, theirs));
+}
+
+function suspendExceptions(config: Config): Settings {
+  return {
+    SuspendExcNodes: Object.values(config.nodeset)
+      .filter((nodeset) => nodeset.node_count_static > 0)
+      .map((nodeset) => firstNodes(config, nodeset, nodeset.node_count_static))
+      .join(","),
+    SuspendExcParts: Object.values(config.partitions)
+      .filter((partition) => partition.partition_nodeset_dyn.length > 0)
+      .map((partition) => partition.partition_name)
+      .join(","),
+  };
+}
+
+function gresLines({ hostlist, gpus }: NodeDefinition): string[] {
+  let next = 0;
+  return gpus.map(({ type, count }) => {
+    const devices = count === 1 ? String(next) : `[${next}-${next + count - 1}]`;
+    next += count;
+    return lineOf({ NodeName: hostlist, Name: "gpu", Type: type, File: `/dev/nvidia${devices}` });
+  });
+}
+
+function topologyLines(config: Config, nodes: NodeDefinition[]): string[] {
+  if (nodes.length === 0) return [];
+  const leaves = nodes.map(({ nodeset, hostlist }) => ({ SwitchName: `ns_${nodeset}`, Nodes: hostlist }));
+  const root = {
+    SwitchName: `${config.slurm_cluster_name}-root`,
+    Switches: leaves.map((leaf) => leaf.SwitchName).join(","),
+  };
+  return [root, ...leaves].map(lineOf);
+}
