@@ -1,0 +1,53 @@
+/** The check of capacity and quota with which a bulk operation begins. */
+import type { Place } from "../../shared/core/machine.ts";
+import type { Timeline } from "../timeline.ts";
+import type { BulkRequest } from "./bulk-request.ts";
+import { cpuQuotaExceeded, poolExhausted, type Setback } from "./errors.ts";
+import { isUnreachable, type Project } from "./project.ts";
+
+export interface Room {
+  zone: string;
+  room: number;
+}
+
+/** Either the VMs to attempt, which may be fewer than were asked for, or why too few would fit. */
+export type Placement = { places: Place[]; shortage?: undefined } | { shortage: Setback };
+
+export function place(project: Project, request: BulkRequest): Placement {
+  const { supply, timeline } = project;
+  const { names, minCount, region } = request;
+  const affordable = Math.floor(supply.freeCpus(region) / request.vcpus);
+  if (affordable < minCount) return { shortage: cpuQuotaExceeded(region, supply.cpuLimit(region)) };
+  const rooms = shuffled(roomsFor(project, request), timeline);
+  const zones = spread(rooms, Math.min(names.length, affordable), request.targetShape);
+  if (zones.length < minCount) return { shortage: poolExhausted(project.id, rooms[0]?.zone ?? region) };
+  // Which names are dropped is not documented, so nothing may rely on it.
+  const order = zones.length < names.length ? shuffled(names, timeline) : names;
+  return { places: order.slice(0, zones.length).map((name, index) => ({ name, zone: zones[index] ?? "" })) };
+}
+
+export function roomsFor(project: Project, request: BulkRequest): Room[] {
+  return request.zones.map(({ zone, maxCount }) => ({
+    zone,
+    room: isUnreachable(project, zone) ? 0 : Math.min(maxCount, project.supply.roomIn(zone, request, true)),
+  }));
+}
+
+/** A zone for each VM that fits. */
+export function spread(rooms: Room[], count: number, targetShape: string): string[] {
+  if (targetShape === "BALANCED") {
+    const zones: string[] = [];
+    for (let round = 0; zones.length < count && rooms.some(({ room }) => room > round); round++) {
+      zones.push(...rooms.filter(({ room }) => room > round).map(({ zone }) => zone));
+    }
+    return zones.slice(0, count);
+  }
+  const fills = rooms.map(({ zone, room }) => Array<string>(Math.min(room, count)).fill(zone));
+  if (targetShape === "ANY") return fills.flat().slice(0, count);
+  return fills.reduce((best, fill) => (fill.length > best.length ? fill : best), []);
+}
+
+function shuffled<T>(items: T[], timeline: Timeline): T[] {
+  const drawn = items.map((item) => ({ item, lot: timeline.random() }));
+  return drawn.sort((a, b) => a.lot - b.lot).map(({ item }) => item);
+}

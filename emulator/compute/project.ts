@@ -1,0 +1,48 @@
+import type { ComputeMethod } from "../../shared/adapters/compute/api.ts";
+import type { Timeline } from "../timeline.ts";
+import type { AuditLog } from "./audit-log.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Operations } from "./operations.ts";
+import type { Settings } from "./settings.ts";
+import type { Supply } from "./supply.ts";
+
+/** A field that is left out matches everything. */
+export interface CallPattern {
+  method?: ComputeMethod;
+  principal?: string;
+}
+
+/** The faults that last until they are ended. Each is an object of its own, so that overlapping ones end apart. */
+export interface Troubles {
+  refusals: Set<CallPattern & { kind: "throttle" | "outage" | "denial" }>;
+  unreachable: Set<{ zone: string }>;
+  hidden: Set<{ nameOrId: string }>;
+  lags: Set<{ lagMs: number }>;
+}
+
+/** All the state of one project's Compute Engine. */
+export interface Project extends Settings {
+  id: string;
+  timeline: Timeline;
+  catalog: Catalog;
+  fleet: Fleet;
+  operations: Operations;
+  supply: Supply;
+  auditLog: AuditLog;
+  troubles: Troubles;
+  /** The bulk operations that are running, and the VMs that they ask for. */
+  load: { bulks: number; vms: number };
+  /** Requests in the present window, by quota. */
+  usage: Map<string, { window: number; count: number }>;
+}
+
+/** Who makes a call, and to which version of the API. */
+export interface Origin {
+  principal: string;
+  version: "v1" | "beta";
+}
+
+export function isUnreachable({ troubles }: Project, zone: string): boolean {
+  return troubles.unreachable.size > 0 && troubles.unreachable.values().some((trouble) => trouble.zone === zone);
+}

@@ -1,0 +1,76 @@
+import { LINK_ROOT, timestampOf } from "./formats.ts";
+import type { Properties } from "./properties.ts";
+
+export const VM_STATUSES = [
+  "PENDING",
+  "PROVISIONING",
+  "STAGING",
+  "RUNNING",
+  "PENDING_STOP",
+  "STOPPING",
+  "TERMINATED",
+  "REPAIRING",
+  "SUSPENDING",
+  "SUSPENDED",
+  "STOPPED",
+  "DEPROVISIONING",
+] as const;
+export type VmStatus = (typeof VM_STATUSES)[number];
+
+/** One incarnation of a VM. Its status goes on changing, and is `GONE` once it no longer exists. */
+export interface Vm {
+  readonly id: string;
+  readonly name: string;
+  readonly zone: string;
+  readonly machineType: string;
+  readonly vcpus: number;
+  readonly spot: boolean;
+  readonly labels: Readonly<Record<string, string>>;
+  /** A private address, which Compute shows from `STAGING` on. */
+  readonly address: string;
+  readonly createdAtMs: number;
+  /** The template with the request's patch. */
+  readonly properties: Properties;
+  readonly status: VmStatus | "GONE";
+}
+
+/** `delete` is a call to the API and `rollback` a bulk operation's own doing. `added` and the rest are the harness's. */
+export type VmCause =
+  "create" | "delete" | "rollback" | "added" | "preempt" | "stop" | "guestTerminate" | "vanish" | "hostError";
+
+export interface VmChange {
+  vm: Vm;
+  /** Left out for a new VM. */
+  from?: VmStatus;
+  to: VmStatus | "GONE";
+  cause: VmCause;
+}
+
+export function instancePath(project: string, { zone, name }: { zone: string; name: string }): string {
+  return `projects/${project}/zones/${zone}/instances/${name}`;
+}
+
+export function instanceJson(project: string, vm: Vm, status: VmStatus): object {
+  const zone = `${LINK_ROOT}projects/${project}/zones/${vm.zone}`;
+  const { disks = [], networkInterfaces = [], scheduling } = vm.properties;
+  const hasAddress = status !== "PENDING" && status !== "PROVISIONING";
+  return {
+    ...vm.properties,
+    kind: "compute#instance",
+    id: vm.id,
+    name: vm.name,
+    zone,
+    status,
+    selfLink: `${zone}/instances/${vm.name}`,
+    machineType: `${zone}/machineTypes/${vm.machineType}`,
+    creationTimestamp: timestampOf(vm.createdAtMs),
+    scheduling: { provisioningModel: "STANDARD", ...scheduling, preemptible: vm.spot },
+    // `initializeParams` is input only.
+    disks: disks.map(({ boot = false, type, autoDelete }, index) => ({ index, boot, type, autoDelete })),
+    networkInterfaces: networkInterfaces.map((nic, index) => ({
+      ...nic,
+      name: `nic${index}`,
+      ...(hasAddress && index === 0 && { networkIP: vm.address }),
+    })),
+  };
+}
