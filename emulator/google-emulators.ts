@@ -19,6 +19,9 @@ const KEPT_OUTPUT_CHARACTERS = 2000;
 /** The Firestore emulator supports only English; the quick compiler alone shortens the start. */
 const JAVA_FLAGS = ["-Duser.language=en", "-XX:TieredStopAtLevel=1"];
 
+/** The one dummy token that Google's Firestore emulator accepts. It refuses any other as an invalid JWT. */
+export const GOOGLE_EMULATOR_TOKEN = "owner";
+
 export interface GoogleEmulators {
   java: string;
   firestoreJar: string;

@@ -24,7 +24,9 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
       const readTime = wireTimestamp(model.nowUs());
       return model
         .get(names.map((name) => pathIn(database, name)))
-        .map((one, index) => (one ? { found: wireDocument(database, one), readTime } : { missing: names[index], readTime }));
+        .map((one, index) =>
+          one ? { found: wireDocument(database, one), readTime } : { missing: names[index], readTime },
+        );
     },
     RunQuery(request) {
       const { parent, structuredQuery } = parseRequest(queryRequest, request);
@@ -33,13 +35,16 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
       checkDatabase(database);
       const readTime = wireTimestamp(model.nowUs());
       const found = model.list(structuredQuery.from[0].collectionId);
-      return found.length === 0 ? [{ readTime }] : found.map((one) => ({ document: wireDocument(database, one), readTime }));
+      return found.length === 0
+        ? [{ readTime }]
+        : found.map((one) => ({ document: wireDocument(database, one), readTime }));
     },
     Commit(request) {
       const { database, writes } = parseRequest(commitRequest, request);
       checkDatabase(database);
       const result = model.commit(writes.map(({ name, ...write }) => ({ path: pathIn(database, name), ...write })));
-      if (result.kind === "refused") throw new FirestoreError(result.code, `The precondition on ${result.path} failed.`);
+      if (result.kind === "refused")
+        throw new FirestoreError(result.code, `The precondition on ${result.path} failed.`);
       const writeResults = result.documents.map((one) => (one ? { updateTime: wireTimestamp(one.updateTimeUs) } : {}));
       return [{ writeResults, commitTime: wireTimestamp(result.commitTimeUs) }];
     },

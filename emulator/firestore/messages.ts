@@ -17,7 +17,7 @@ const value = z
     bytesValue: z.instanceof(Uint8Array).optional(),
     timestampValue: timestamp.transform((timeUs) => ({ timeUs })).optional(),
   })
-  .transform((one) => one.stringValue ?? one.bytesValue ?? one.timestampValue)
+  .transform((one): FieldValue | undefined => one.stringValue ?? one.bytesValue ?? one.timestampValue)
   .pipe(z.custom<FieldValue>((one) => one !== undefined, "must have a type"));
 
 const write = z

@@ -148,7 +148,10 @@ function checkWrites(writes: readonly ModelWrite[]): void {
     checkPath(path);
     const bytes = fields === null ? path.length : documentBytes(path, fields);
     if (bytes > MAX_DOCUMENT_BYTES) {
-      throw new FirestoreError("INVALID_ARGUMENT", `Document ${path} exceeds the limit of ${MAX_DOCUMENT_BYTES} bytes.`);
+      throw new FirestoreError(
+        "INVALID_ARGUMENT",
+        `Document ${path} exceeds the limit of ${MAX_DOCUMENT_BYTES} bytes.`,
+      );
     }
     totalBytes += bytes;
   }

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
 import { fromJSON } from "@grpc/proto-loader";
+import type { INamespace } from "protobufjs";
 import { messageOf } from "../../shared/core/failure.ts";
 import type { WireServer } from "../timeline.ts";
 import { firestoreCalls } from "./calls.ts";
@@ -18,7 +19,7 @@ export interface FirestoreServerOptions {
 /** The service as the client package's own protos describe it. */
 export function firestoreService(): grpc.ServiceDefinition {
   const protos = new URL("build/protos/v1.json", import.meta.resolve("@google-cloud/firestore/package.json"));
-  const definitions = fromJSON(JSON.parse(readFileSync(protos, "utf8")), { longs: Number });
+  const definitions = fromJSON(JSON.parse(readFileSync(protos, "utf8")) as INamespace, { longs: Number });
   return definitions["google.firestore.v1.Firestore"] as grpc.ServiceDefinition;
 }
 
@@ -35,21 +36,25 @@ export async function serveFirestore(model: FirestoreModel, options: FirestoreSe
     return implementation(call.request);
   }
 
-  const unary = (method: string): grpc.handleUnaryCall<unknown, object> => (call, reply) => {
-    try {
-      reply(null, answer(method, call)[0]);
-    } catch (error) {
-      reply(wireStatus(error));
-    }
-  };
-  const streaming = (method: string): grpc.handleServerStreamingCall<unknown, object> => (call) => {
-    try {
-      for (const message of answer(method, call)) call.write(message);
-      call.end();
-    } catch (error) {
-      call.emit("error", wireStatus(error));
-    }
-  };
+  const unary =
+    (method: string): grpc.handleUnaryCall<unknown, object> =>
+    (call, reply) => {
+      try {
+        reply(null, answer(method, call)[0]);
+      } catch (error) {
+        reply(wireStatus(error));
+      }
+    };
+  const streaming =
+    (method: string): grpc.handleServerStreamingCall<unknown, object> =>
+    (call) => {
+      try {
+        for (const message of answer(method, call)) call.write(message);
+        call.end();
+      } catch (error) {
+        call.emit("error", wireStatus(error));
+      }
+    };
 
   // The model refuses an oversized request in Firestore's words, which gRPC's own 4 MB limit would pre-empt.
   const server = new grpc.Server({ "grpc.max_receive_message_length": -1 });

@@ -11,7 +11,7 @@ import { messageOf } from "../../shared/core/failure.ts";
 import { acknowledge, type CallContext, notImplemented, publish, pull } from "./calls.ts";
 import { PubSubError } from "./message.ts";
 import type { PubSubModel } from "./model.ts";
-import { checkBinary, PROTOS } from "./protos.ts";
+import { decodeBinary, PROTOS } from "./protos.ts";
 
 type Call = (model: PubSubModel, request: never, context: CallContext) => object | Promise<object>;
 
@@ -59,8 +59,7 @@ async function answer(
   const { resolvedRequestType: requestType, resolvedResponseType: responseType } = method;
   const handle = CALLS[method.name];
   if (!handle || !requestType || !responseType) throw notImplemented(method.name);
-  checkBinary(requestType, call.request);
-  const request = requestType.toObject(requestType.decode(call.request), { defaults: true });
+  const request = decodeBinary(requestType, call.request);
   const cancellation = new AbortController();
   call.on("cancelled", () => cancellation.abort());
   const authorization = call.metadata.get("authorization")[0]?.toString();

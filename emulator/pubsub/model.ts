@@ -41,6 +41,7 @@ export class PubSubModel {
   readonly #deliveryListeners = new Set<DeliveryListener>();
   #interceptor: Interceptor | undefined;
   #isOut = false;
+  #isNextReplyLost = false;
   #delayed = 0;
 
   constructor(timeline: Timeline) {
@@ -79,11 +80,14 @@ export class PubSubModel {
     if (this.#isOut) throw outageError();
     found(this.#topics, topicPath);
     checkDrafts(drafts);
-    return drafts.map((draft) => {
+    const ids = drafts.map((draft) => {
       const message = this.#record(topicPath, draft, caller);
       for (const delayMs of this.#interceptor?.(message) ?? [0]) this.#fanOut(message, delayMs);
       return message.id;
     });
+    if (!this.#isNextReplyLost) return ids;
+    this.#isNextReplyLost = false;
+    throw new PubSubError("UNAVAILABLE", "The connection dropped.");
   }
 
   async pull(subscriptionPath: string, options: PullOptions): Promise<Lease[]> {
@@ -122,6 +126,11 @@ export class PubSubModel {
   setOutage(isOut: boolean): void {
     this.#isOut = isOut;
     for (const { outlet } of this.#subscriptions.values()) outlet.setOutage(isOut);
+  }
+
+  /** The next publish that takes effect ends in UNAVAILABLE all the same. */
+  loseNextReply(): void {
+    this.#isNextReplyLost = true;
   }
 
   /** Delivers all of `history` again, shuffled, past the interceptor. Returns how many messages that is. */

@@ -1,14 +1,25 @@
 import { createRequire } from "node:module";
 import protobuf from "protobufjs";
-import { demand } from "./message.ts";
+import { messageOf } from "../../shared/core/failure.ts";
+import { demand, PubSubError } from "./message.ts";
 
 /** The API's description, as the client package ships it. */
 export const PROTOS = protobuf.Root.fromJSON(
   createRequire(import.meta.url)("@google-cloud/pubsub/build/protos/protos.json") as protobuf.INamespace,
 );
 
+export function decodeBinary(type: protobuf.Type, bytes: Uint8Array): object {
+  try {
+    checkBinary(type, bytes);
+    return type.toObject(type.decode(bytes), { defaults: true });
+  } catch (error) {
+    if (error instanceof PubSubError) throw error;
+    throw new PubSubError("INVALID_ARGUMENT", `The request is no ${type.name}: ${messageOf(error)}`);
+  }
+}
+
 /** Refuses a binary message with a field that its type lacks, which decoding would skip in silence. */
-export function checkBinary(type: protobuf.Type, bytes: Uint8Array): void {
+function checkBinary(type: protobuf.Type, bytes: Uint8Array): void {
   const reader = protobuf.Reader.create(bytes);
   while (reader.pos < reader.len) {
     const tag = reader.uint32();

@@ -18,9 +18,16 @@ export interface StorageReply {
 const generation = z.string().regex(/^\d+$/).transform(Number).optional();
 const getQuery = z.strictObject({ alt: z.enum(["json", "media"]).optional(), generation });
 const listQuery = z.strictObject({ prefix: z.string().default(""), pageToken: z.base64url().default("") });
-const insertQuery = z.strictObject({ name: z.string(), uploadType: z.literal("multipart"), ifGenerationMatch: generation });
+const insertQuery = z.strictObject({
+  name: z.string(),
+  uploadType: z.literal("multipart"),
+  ifGenerationMatch: generation,
+});
 const insertFields = z.strictObject({
-  contentType: z.string().regex(/^[ -~]+$/).optional(),
+  contentType: z
+    .string()
+    .regex(/^[ -~]+$/)
+    .optional(),
   md5Hash: z.string().optional(),
   crc32c: z.string().optional(),
 });

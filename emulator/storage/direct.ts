@@ -12,7 +12,13 @@ export function directBlobs(model: StorageModel, bucketPath: string): Blobs {
       const version = String(object.generation);
       if (known?.name === name && known.version === version) return known;
       refuseOversized(object.sizeBytes);
-      return { name, version, sizeBytes: object.sizeBytes, writtenAtMs: object.createdAtMs, text: object.data.toString() };
+      return {
+        name,
+        version,
+        sizeBytes: object.sizeBytes,
+        writtenAtMs: object.createdAtMs,
+        text: object.data.toString(),
+      };
     },
     write: async (name, data, ifVersion) => {
       const ifGeneration = ifVersion === undefined ? undefined : Number(ifVersion ?? 0);
@@ -24,7 +30,12 @@ export function directBlobs(model: StorageModel, bucketPath: string): Blobs {
       do {
         const page = model.list(bucket, prefix + start, after);
         for (const { name, generation, sizeBytes, createdAtMs } of page.objects) {
-          found.push({ name: name.slice(prefix.length), version: String(generation), sizeBytes, writtenAtMs: createdAtMs });
+          found.push({
+            name: name.slice(prefix.length),
+            version: String(generation),
+            sizeBytes,
+            writtenAtMs: createdAtMs,
+          });
         }
         after = page.next;
       } while (after !== undefined);

@@ -45,7 +45,11 @@ async function answer(model: StorageModel, request: IncomingMessage): Promise<St
 function refuse(response: ServerResponse, error: unknown): void {
   const { status, reason, message } =
     error instanceof StorageError ? error : new StorageError(500, "internalError", messageOf(error));
-  send(response, status, jsonReply({ error: { code: status, message, errors: [{ domain: "global", reason, message }] } }));
+  send(
+    response,
+    status,
+    jsonReply({ error: { code: status, message, errors: [{ domain: "global", reason, message }] } }),
+  );
 }
 
 function send(response: ServerResponse, status: number, { headers, body }: StorageReply): void {

@@ -5,6 +5,17 @@ export const STORE_DEADLINE_MS = 15_000;
 /** Enough to get past a dropped idle connection. A real outage is the caller's to wait out. */
 const RETRY_PAUSES_MS = [100, 400];
 
+/** How a gRPC channel finds its way back to a service. */
+export const CHANNEL_RECOVERY = {
+  // gRPC's own pause between connection attempts grows to two minutes, and every call meanwhile fails at once.
+  "grpc.initial_reconnect_backoff_ms": 200,
+  "grpc.max_reconnect_backoff_ms": 500,
+  // A connection that a NAT has dropped looks open until TCP gives up, many minutes later. Only a ping finds it out,
+  // and a server may hang up on a client that pings too often.
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 10_000,
+} as const;
+
 /**
  * Runs one call to a store under one deadline, which also covers fetching credentials. `attempt` is told the time
  * left, and is repeated while `mayRepeat` accepts its error.

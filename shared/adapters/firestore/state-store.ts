@@ -5,11 +5,8 @@ import { messageOf } from "../../core/failure.ts";
 import type { DocumentWrite, StateStore, StoredDocument } from "../../ports/state-store.ts";
 import type { Connection } from "../connection.ts";
 import { type Credentials, credentialsFor } from "../credentials.ts";
-import { callStore, STORE_DEADLINE_MS, statusOf } from "../store-call.ts";
+import { CHANNEL_RECOVERY, callStore, STORE_DEADLINE_MS, statusOf } from "../store-call.ts";
 import { documentFromWire, type WireDocument, writeToWire } from "./documents.ts";
-
-/** gRPC's own pause between connection attempts grows to two minutes, and would outlast an outage by as much. */
-const RECONNECT_PAUSE_MS = 500;
 
 const PRECONDITION_CODES = new Set<unknown>([status.FAILED_PRECONDITION, status.ALREADY_EXISTS, status.NOT_FOUND]);
 const PASSING_CODES = new Set<unknown>([status.UNAVAILABLE, status.INTERNAL, status.RESOURCE_EXHAUSTED]);
@@ -43,8 +40,8 @@ export async function connectStateStore(
   async function fetchDocuments(open: (timeoutMs: number) => Replies): Promise<StoredDocument[]> {
     try {
       const isPassing = (error: unknown): boolean => PASSING_CODES.has(statusOf(error));
-      const replies = await callStore((timeoutMs) => Array.fromAsync(open(timeoutMs)), isPassing, deadlineMs);
-      return replies.flatMap((reply) => reply.found ?? reply.document ?? []).map((one) => documentFromWire(root, one));
+      const found = await callStore((timeoutMs) => documentsIn(open(timeoutMs)), isPassing, deadlineMs);
+      return found.map((one) => documentFromWire(root, one));
     } catch (error) {
       throw failure("read", error);
     }
@@ -62,7 +59,11 @@ export async function connectStateStore(
       if (writes.length === 0) return true;
       const request = { database, writes: writes.map((write) => writeToWire(root, write)) };
       try {
-        await callStore((ms) => client.commit(request, options(ms)), () => false, deadlineMs);
+        await callStore(
+          (ms) => client.commit(request, options(ms)),
+          () => false,
+          deadlineMs,
+        );
         return true;
       } catch (error) {
         if (isFailedPrecondition(error, writes)) return false;
@@ -77,6 +78,15 @@ export async function connectStateStore(
   };
 }
 
+async function documentsIn(replies: Replies): Promise<WireDocument[]> {
+  const documents: WireDocument[] = [];
+  for await (const reply of replies) {
+    const document = reply.found ?? reply.document;
+    if (document) documents.push(document);
+  }
+  return documents;
+}
+
 async function openClient(
   connection: Connection,
   { projectId, authClient }: Credentials,
@@ -89,8 +99,7 @@ async function openClient(
     universeDomain: connection.universeDomain,
     ...(endpoint && { apiEndpoint: endpoint.hostname, port: Number(endpoint.port || (isPlain ? 80 : 443)) }),
     ...(isPlain && { sslCreds: channelCredentials.createInsecure() }),
-    "grpc.initial_reconnect_backoff_ms": RECONNECT_PAUSE_MS,
-    "grpc.max_reconnect_backoff_ms": RECONNECT_PAUSE_MS,
+    ...CHANNEL_RECOVERY,
   });
   // Left to the first call, a failure here would be an unhandled rejection inside the client.
   await client.initialize();

@@ -1,9 +1,8 @@
 import { type CallOptions, type ClientOptions, grpc } from "google-gax";
 import type { Connection } from "../connection.ts";
 import { credentialsFor } from "../credentials.ts";
+import { CHANNEL_RECOVERY } from "../store-call.ts";
 
-/** gRPC would back off for up to two minutes, and every call fails at once until it next tries to connect. */
-const RECONNECT_BACKOFF_MS = { initial: 200, maximum: 1000 } as const;
 const RETRY_DELAY_MS = { initial: 100, maximum: 500 } as const;
 /** Repeating a publish or an acknowledgement is harmless, as delivery is at least once anyway. */
 const RETRIED_CODES = [
@@ -37,8 +36,7 @@ export async function channelFor(connection: Connection): Promise<Channel> {
       projectId,
       authClient,
       universeDomain: connection.universeDomain,
-      "grpc.initial_reconnect_backoff_ms": RECONNECT_BACKOFF_MS.initial,
-      "grpc.max_reconnect_backoff_ms": RECONNECT_BACKOFF_MS.maximum,
+      ...CHANNEL_RECOVERY,
       ...(endpoint && { servicePath: endpoint.hostname, port: Number(endpoint.port || (isPlaintext ? 80 : 443)) }),
       ...(isPlaintext && { sslCreds: grpc.credentials.createInsecure() }),
     },

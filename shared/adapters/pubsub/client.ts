@@ -8,7 +8,7 @@ import { subscriptionPath, topicPath } from "./paths.ts";
 
 /** Rides out a blip. Past it the caller's own retry (the spool, a redelivery) is the better one. */
 const CALL_DEADLINE_MS = 10_000;
-/** How long one pull stays open at the service, and so how long a silently dead connection goes unnoticed. */
+/** How long one pull stays open at the service before it is renewed. */
 const OPEN_PULL_MS = 30_000;
 /** Few enough for the agent to apply them all within the acknowledgement deadline. */
 const MESSAGES_PER_PULL = 100;

@@ -1,0 +1,103 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { credentials, Metadata, makeGenericClientConstructor } from "@grpc/grpc-js";
+import { directStateStore } from "../../../emulator/firestore/direct.ts";
+import { FirestoreModel } from "../../../emulator/firestore/model.ts";
+import { firestoreService, serveFirestore } from "../../../emulator/firestore/server.ts";
+import { VirtualTimeline } from "../../../emulator/virtual-timeline.ts";
+import { connectStateStore } from "../../../shared/adapters/firestore/state-store.ts";
+import { connectionTo } from "../../support/loopback-services.ts";
+
+const DAY_MS = 86_400_000;
+
+describe("the Firestore model", () => {
+  it("drops an expired document a day late", async () => {
+    const timeline = new VirtualTimeline();
+    const store = directStateStore(new FirestoreModel(timeline));
+    await store.commit([
+      { path: "a/short", body: "1", expiresAtMs: timeline.nowMs() },
+      { path: "a/kept", body: "1" },
+    ]);
+    await timeline.runFor(DAY_MS - 1);
+    assert.equal((await store.list("a")).length, 2);
+    await timeline.runFor(1);
+    assert.deepEqual(
+      (await store.list("a")).map(({ path }) => path),
+      ["a/kept"],
+    );
+  });
+
+  it("counts documents as they are billed", async () => {
+    const model = new FirestoreModel(new VirtualTimeline());
+    const store = directStateStore(model);
+    await store.commit([
+      { path: "a/1", body: "1" },
+      { path: "a/2", body: null },
+    ]);
+    await store.read(["a/1", "a/2"]);
+    await store.list("empty");
+    assert.deepEqual(model.counters, { reads: 3, writes: 1, deletes: 1 });
+  });
+
+  it("refuses a commit of over 10 MiB", () => {
+    const fields = { bodyGzip: randomBytes(1_000_000) };
+    const writes = Array.from({ length: 11 }, (_, index) => ({ path: `a/${index}`, fields }));
+    assert.throws(() => new FirestoreModel(new VirtualTimeline()).commit(writes), /request exceeds/);
+  });
+});
+
+describe("the Firestore server", () => {
+  const database = "projects/p/databases/slurmburst-c";
+  const name = `${database}/documents/a/b`;
+  let server;
+  let client;
+  const identity = () => Metadata.fromHttp2Headers({ authorization: "Bearer test" });
+  const call = (method, request, metadata = identity()) =>
+    new Promise((resolve, reject) =>
+      client[method](request, metadata, (error) => (error ? reject(error) : resolve(null))),
+    );
+  before(async () => {
+    server = await serveFirestore(new FirestoreModel(new VirtualTimeline()), { database: "slurmburst-c" });
+    const Firestore = makeGenericClientConstructor(firestoreService(), "Firestore");
+    client = new Firestore(new URL(server.url).host, credentials.createInsecure());
+  });
+  after(async () => {
+    client.close();
+    await server.close();
+  });
+
+  it('answers other calls and options with "not implemented"', async () => {
+    await assert.rejects(call("BeginTransaction", { database }), /UNIMPLEMENTED: BeginTransaction: not implemented/);
+    const writes = [{ update: { name }, updateMask: { fieldPaths: ["a"] } }];
+    await assert.rejects(call("Commit", { database, writes }), /updateMask: not implemented/);
+    const structuredQuery = { from: [{ collectionId: "a" }], limit: { value: 1 } };
+    const replies = client.RunQuery({ parent: `${database}/documents`, structuredQuery }, identity());
+    await assert.rejects(Array.fromAsync(replies), /limit: not implemented/);
+  });
+
+  it("refuses a malformed write", async () => {
+    const writes = [
+      {},
+      { delete: "projects/p/databases/other/documents/a/b" },
+      { delete: name, currentDocument: { updateTime: { seconds: 1, nanos: 1 } } },
+      { update: { name, fields: { body: {} } } },
+    ];
+    for (const write of writes) await assert.rejects(call("Commit", { database, writes: [write] }), /INVALID_ARGUMENT/);
+  });
+
+  it("refuses a call without a token", async () => {
+    await assert.rejects(call("Commit", { database }, new Metadata()), /UNAUTHENTICATED/);
+  });
+
+  it("makes the adapter throw for a missing database, not report a lost race", async () => {
+    const store = await connectStateStore(connectionTo("firestore", server.url), "other");
+    const commit = store.commit([{ path: "a/b", body: "1", ifVersion: null }]);
+    await assert.rejects(commit, /slurmburst-other does not exist/).finally(() => store.close());
+  });
+
+  it("makes the adapter name a document that something else wrote", async () => {
+    await call("Commit", { database, writes: [{ update: { name, fields: { other: { stringValue: "x" } } } }] });
+    const store = await connectStateStore({ ...connectionTo("firestore", server.url), project: "p" }, "c");
+    await assert.rejects(store.list("a"), /a\/b has no body.*Delete it/).finally(() => store.close());
+  });
+});
