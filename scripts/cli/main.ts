@@ -1,13 +1,23 @@
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { register as agent } from "./commands/agent.ts";
+import { register as conf } from "./commands/conf.ts";
+import { register as config } from "./commands/config.ts";
+import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
+import { register as local } from "./commands/local.ts";
 
 const EXIT_FAILURE = 1;
 const EXIT_BAD_INPUT = 2;
 
 const COMMANDS: ((program: Command) => void)[] = [
   // In the order of the help text.
+  agent,
+  hooks,
+  config,
+  conf,
   hostlist,
+  local,
 ];
 
 function buildProgram(): Command {

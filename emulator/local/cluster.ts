@@ -1,0 +1,69 @@
+import { writeFileSync } from "node:fs";
+import { OBJECTS } from "../../shared/core/deployment.ts";
+import { serveCompute } from "../compute/server.ts";
+import { StorageModel } from "../storage/model.ts";
+import { serveStorage } from "../storage/server.ts";
+import { realTimeline } from "../timeline.ts";
+import type { Child } from "./children.ts";
+import { followVms, localCompute, shapesOf } from "./compute.ts";
+import { serveControl } from "./control-server.ts";
+import { Controller } from "./controller.ts";
+import { eventLog } from "./event-log.ts";
+import { startFunctions, startScheduler } from "./functions.ts";
+import { Guests } from "./guests.ts";
+import { layoutOf } from "./layout.ts";
+import { BUCKET, localConfigOf } from "./local-config.ts";
+import { Parts } from "./parts.ts";
+import type { Plan } from "./plan.ts";
+import { routesOf } from "./routes.ts";
+import { startGoogleServices, startOwnServices } from "./services.ts";
+import { type Variables, writeShellEnv } from "./shell-env.ts";
+import { becomesTrue } from "./wait.ts";
+
+/** The agent takes two seconds to load and report, and many times that on a busy machine. */
+const FIRST_REPORT_LIMIT_MS = 120_000;
+
+/** Starts every part, and returns when a job could be submitted. All of it ends with this process. */
+export async function startCluster(plan: Plan): Promise<void> {
+  const layout = layoutOf(plan.dir);
+  const local = localConfigOf(plan, layout);
+  const { config } = local;
+  const parts = new Parts();
+
+  const compute = localCompute(local);
+  const storage = new StorageModel(realTimeline);
+  storage.put(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`, local.text);
+  const services = await (plan.googleEmulators
+    ? startGoogleServices(layout, local)
+    : startOwnServices(parts, layout, local));
+  const controller = await Controller.create(layout, config, plan.programs);
+  const variables: Variables = {
+    SLURM_CONF: controller.slurm.confPath,
+    SLURMBURST_CONFIG: `${local.bucketPath}/${OBJECTS.config}`,
+    SLURMBURST_PROJECT: local.project,
+    SLURMBURST_COMPUTE_ENDPOINT: await parts.addServer("compute", (port) => serveCompute(compute, { port })),
+    SLURMBURST_STORAGE_ENDPOINT: await parts.addServer("storage", (port) => serveStorage(storage, { port })),
+    SLURMBURST_PUBSUB_ENDPOINT: services.pubsubUrl,
+    SLURMBURST_FIRESTORE_ENDPOINT: services.firestoreUrl,
+  };
+
+  const log = eventLog(layout, "vms");
+  const { slurm } = controller;
+  const onStart = (): void => controller.recordDaemons();
+  followVms(compute, log, plan.slurmd ? new Guests({ slurm, bootSeconds: plan.bootSeconds, log, onStart }) : undefined);
+
+  const hooks = await controller.install(await shapesOf(local), variables);
+  const [urls] = await Promise.all([startFunctions(parts, layout, variables), controller.startSlurmctld(parts)]);
+  await services.subscribe(urls);
+  const agent = await controller.startAgent(parts, variables);
+  await awaitReport(agent, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.report}`) !== undefined);
+  await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
+
+  writeFileSync(layout.controlUrlFile, (await serveControl(routesOf(compute, parts))).url);
+  writeShellEnv(layout, variables, hooks, plan.programs.binDir);
+}
+
+async function awaitReport(agent: Child, hasReported: () => boolean): Promise<void> {
+  if (await Promise.race([becomesTrue(hasReported, FIRST_REPORT_LIMIT_MS), agent.ended])) return;
+  throw new Error(`The agent wrote no report within ${FIRST_REPORT_LIMIT_MS / 1000} s; see agent.log.`);
+}

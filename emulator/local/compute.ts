@@ -1,0 +1,58 @@
+import { computeCapacity } from "../../shared/adapters/compute/capacity.ts";
+import { regionOf } from "../../shared/adapters/compute/scope.ts";
+import { systemClock } from "../../shared/adapters/system-clock.ts";
+import type { Nodeset } from "../../shared/core/config/types.ts";
+import type { MachineShape } from "../../shared/core/machine.ts";
+import { STANDARD_SHAPES } from "../../shared/core/machine-types.ts";
+import type { Log } from "../../shared/ports/log.ts";
+import { resolveShapes } from "../../shared/workflows/shapes.ts";
+import { DEFAULT_REGIONS } from "../compute/catalog.ts";
+import { directCompute } from "../compute/direct.ts";
+import { ComputeModel } from "../compute/model.ts";
+import { QUICK_TIMINGS } from "../compute/settings.ts";
+import { realTimeline } from "../timeline.ts";
+import type { Guests } from "./guests.ts";
+import type { LocalConfig } from "./local-config.ts";
+
+const TEMPLATE_MACHINE_TYPE = "n2-standard-4";
+const USUAL_ZONE_LETTERS = "abc";
+
+/** A project that has the regions and templates that the configuration names. */
+export function localCompute({ config, project }: LocalConfig): ComputeModel {
+  const compute = new ComputeModel(realTimeline, { project, timings: QUICK_TIMINGS });
+  for (const nodeset of Object.values(config.nodeset)) {
+    const { region, instance_template: template, zone_policy_allow: zones } = nodeset;
+    if (!Object.hasOwn(DEFAULT_REGIONS, region)) {
+      const letters = zones.filter((zone) => regionOf(zone) === region).map((zone) => zone.slice(-1));
+      compute.catalog.addRegion(region, USUAL_ZONE_LETTERS + letters.join(""));
+    }
+    if (template !== undefined) compute.addTemplate(template, { machineType: machineTypeOf(nodeset, template) });
+  }
+  // Slurm connects to the addresses that Compute shows, so they must be this machine's.
+  compute.onVmChange(({ vm, from }) => {
+    if (from === undefined) Object.assign(vm, { address: vm.address.replace(/^\d+/, "127") });
+  });
+  return compute;
+}
+
+function machineTypeOf(nodeset: Nodeset, template: string): string {
+  const name = `-${template.split("/").at(-1)}-`;
+  const spelt = STANDARD_SHAPES.find(({ machineType }) => name.includes(`-${machineType}-`));
+  return nodeset.machine_type ?? spelt?.machineType ?? TEMPLATE_MACHINE_TYPE;
+}
+
+/** Asks a copy of the project, so that `local calls` holds only the product's calls. */
+export function shapesOf(local: LocalConfig): Promise<Record<string, MachineShape>> {
+  const owner = { project: local.project, cluster: local.config.slurm_cluster_name };
+  const capacity = async () => computeCapacity(directCompute(localCompute(local)), owner, systemClock);
+  return resolveShapes(local.config, { capacity });
+}
+
+/** Logs each VM's life, and keeps a guest in it while it is RUNNING. */
+export function followVms(compute: ComputeModel, log: Log, guests: Guests | undefined): void {
+  compute.onVmChange(({ vm, to, cause }) => {
+    log.info(`The VM is ${to}`, { nodes: vm.name, id: vm.id, zone: vm.zone, cause });
+    if (to === "RUNNING") guests?.boot(vm);
+    else guests?.halt(vm.id);
+  });
+}

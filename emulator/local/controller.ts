@@ -1,0 +1,86 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type HookPrograms, installController } from "../../scripts/controller/install.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import type { MachineShape } from "../../shared/core/machine.ts";
+import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { PrivateCluster } from "../slurm/private-cluster.ts";
+import type { SlurmPrograms } from "../slurm/programs.ts";
+import { type Child, startNodeChild } from "./children.ts";
+import type { Layout } from "./layout.ts";
+import type { Parts } from "./parts.ts";
+import { recordProcess } from "./pid-ledger.ts";
+import { actingAs, CLI, type Variables } from "./shell-env.ts";
+
+/** Nothing listens here, so Slurm reaches a node only at the address that the agent gives it. */
+const NO_ADDRESS = "127.0.0.9";
+/** As many as the largest machine type has. */
+const GPU_STAND_INS = 16;
+
+/** The controller's host: a private Slurm with the generated files, and the hooks. */
+export class Controller {
+  readonly slurm: PrivateCluster;
+  readonly #layout: Layout;
+  readonly #config: Config;
+  readonly #recorded = new Set<number>();
+
+  static async create(layout: Layout, config: Config, programs: SlurmPrograms): Promise<Controller> {
+    const slurm = await PrivateCluster.create({ dir: layout.slurm, name: config.slurm_cluster_name, programs });
+    return new Controller(slurm, layout, config);
+  }
+
+  private constructor(slurm: PrivateCluster, layout: Layout, config: Config) {
+    this.slurm = slurm;
+    this.#layout = layout;
+    this.#config = config;
+    this.recordDaemons();
+  }
+
+  /** So that `down` finds them even if the supervisor is killed. */
+  recordDaemons(): void {
+    const pids = this.slurm.pids();
+    for (const pid of pids) if (!this.#recorded.has(pid)) recordProcess(this.#layout.pidsFile, "slurm", pid);
+    this.#recorded.clear();
+    for (const pid of pids) this.#recorded.add(pid);
+  }
+
+  /** Writes the hooks and Slurm's files, and returns where the hooks are. */
+  async install(shapes: Record<string, MachineShape>, variables: Variables): Promise<HookPrograms> {
+    const [config, { dir, programs }] = [this.#config, this.slurm];
+    const env = actingAs("controller", variables);
+    const hooks = await installController({ dir, spoolDir: join(dir, "slurmburst-spool"), config, env });
+    const files = generateSlurmFiles({ config, shapes, slurmVersion: programs.version, hooks });
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
+    writeFileSync(join(dir, "topology.conf"), files["cloud_topology.conf"]);
+    writeFileSync(join(dir, "gres.conf"), withGpuStandIns(files["cloud_gres.conf"], dir));
+    await this.slurm.configure("include cloud.conf", { nodeAddress: NO_ADDRESS });
+    return hooks;
+  }
+
+  startSlurmctld(parts: Parts): Promise<void> {
+    return parts.add("slurmctld", async () => {
+      await this.slurm.startController();
+      this.recordDaemons();
+      return () => this.slurm.stopController();
+    });
+  }
+
+  /** Returns its first process. */
+  async startAgent(parts: Parts, variables: Variables): Promise<Child> {
+    const first = Promise.withResolvers<Child>();
+    await parts.add("agent", async () => {
+      const agent = startNodeChild(this.#layout, "agent-output", [CLI, "agent"], actingAs("controller", variables));
+      first.resolve(agent);
+      return () => agent.kill();
+    });
+    return first.promise;
+  }
+}
+
+/** A slurmd does not start without its GPUs' device files, and is content with empty ones. */
+function withGpuStandIns(gresConf: string, dir: string): string {
+  if (!gresConf.includes("/dev/nvidia")) return gresConf;
+  mkdirSync(join(dir, "dev"));
+  for (let index = 0; index < GPU_STAND_INS; index++) writeFileSync(join(dir, `dev/nvidia${index}`), "");
+  return gresConf.replaceAll(/File=(\/dev\/nvidia\S+)/g, (_, devices: string) => `File="${dir}${devices}"`);
+}

@@ -1,0 +1,59 @@
+import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { familyOf, killAtOnce, listProcesses, type ProcessEntry } from "../slurm/processes.ts";
+import { type Layout, layoutOf } from "./layout.ts";
+import { liveProcesses, type ProcessRecord, signalProcess } from "./pid-ledger.ts";
+import { becomesTrue } from "./wait.ts";
+
+/** An orderly stop takes about a second. The rest is for a loaded machine. */
+const STOP_LIMIT_MS = 20_000;
+
+/** Asks first, so that each can end its own children. */
+async function end(find: () => ProcessRecord[]): Promise<void> {
+  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+    for (const record of find()) signalProcess(record, signal);
+    if (await becomesTrue(() => find().length === 0, STOP_LIMIT_MS)) return;
+  }
+  const left = find().map(({ name, pid }) => `${name} (pid ${pid})`);
+  throw new Error(`These did not end: ${left.join(", ")}. Check that this user started the cluster.`);
+}
+
+/** Job steps leave their slurmd, so the ledger does not lead to them. */
+function stepsOf(layout: Layout): ProcessEntry[] {
+  if (!existsSync(layout.slurm)) return [];
+  const logPrefix = join(realpathSync(layout.slurm), "log/slurmd-");
+  return familyOf([], listProcesses(), (path) => path.startsWith(logPrefix));
+}
+
+/** Slurm's sockets need a short path, and so lie outside the cluster's folder. */
+function removeSockets(layout: Layout): void {
+  const conf = join(layout.slurm, "slurm.conf");
+  if (!existsSync(conf)) return;
+  const folder = /^SlurmctldPidFile=(\/tmp\/slurm-\w{6})\//m.exec(readFileSync(conf, "utf8"))?.[1];
+  if (folder !== undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+}
+
+/** Stops all that `up` started, and says whether anything ran. */
+export async function down(dir: string): Promise<boolean> {
+  const layout = layoutOf(dir);
+  if (!existsSync(layout.markerFile)) return false;
+  // An `up` that is still waiting is left to notice that its supervisor has gone.
+  const daemons = (): ProcessRecord[] => liveProcesses(layout.pidsFile).filter(({ name }) => name !== "up");
+  const wasRunning = daemons().length > 0;
+  await end(() => daemons().filter(({ name }) => name === "supervisor"));
+
+  // From here on there is work only if the supervisor was killed. Steps go first, or a slurmd would wait for them.
+  const endSteps = (): boolean => {
+    const steps = stepsOf(layout);
+    killAtOnce(steps);
+    return steps.length === 0;
+  };
+  endSteps();
+  await end(daemons);
+  if (!(await becomesTrue(endSteps, STOP_LIMIT_MS))) {
+    throw new Error(`Job steps in ${layout.dir} did not end. Check that this user started the cluster.`);
+  }
+  if (existsSync(layout.run)) removeSockets(layout);
+  for (const path of [layout.envFile, layout.run]) rmSync(path, { recursive: true, force: true });
+  return wasRunning;
+}

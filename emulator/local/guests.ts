@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../shared/core/failure.ts";
+import type { Log } from "../../shared/ports/log.ts";
+import type { PrivateCluster } from "../slurm/private-cluster.ts";
+import { startRelay } from "./relay.ts";
+
+/**
+ * A real boot takes about this long, so Slurm has a VM's address well before its slurmd registers. A local boot keeps
+ * that order: it waits for the address, but no longer than a real one would.
+ */
+const ADDRESS_WAIT_MS = 30_000;
+const ADDRESS_POLL_MS = 400;
+
+export interface GuestVm {
+  id: string;
+  name: string;
+  address: string;
+}
+
+export interface GuestOptions {
+  slurm: PrivateCluster;
+  bootSeconds: number;
+  log: Log;
+  /** Called after each slurmd has started. */
+  onStart(): void;
+}
+
+/** What runs inside the VMs: a real slurmd each, reachable at the VM's address. */
+export class Guests {
+  readonly #options: GuestOptions;
+  readonly #power = new Map<string, AbortController>();
+  /** By node name. A VM's life begins when that of the VM before it has been cleared away. */
+  readonly #lives = new Map<string, Promise<void>>();
+
+  constructor(options: GuestOptions) {
+    this.#options = options;
+  }
+
+  boot(vm: GuestVm): void {
+    if (this.#power.has(vm.id)) return;
+    const power = new AbortController();
+    this.#power.set(vm.id, power);
+    const life = (this.#lives.get(vm.name) ?? Promise.resolve())
+      .then(() => this.#live(vm, power.signal))
+      .catch((error: unknown) => {
+        if (power.signal.aborted) return;
+        this.#options.log.error("The VM has no slurmd", { nodes: vm.name, error: messageOf(error) });
+      });
+    this.#lives.set(vm.name, life);
+  }
+
+  /** Cuts the power: the slurmd and its jobs end without a word to the controller. */
+  halt(id: string): void {
+    this.#power.get(id)?.abort();
+    this.#power.delete(id);
+  }
+
+  async #live(vm: GuestVm, signal: AbortSignal): Promise<void> {
+    const { slurm, bootSeconds, log } = this.#options;
+    const halted = new Promise((resolve) => signal.addEventListener("abort", resolve));
+    await sleep(bootSeconds * 1000, undefined, { signal });
+    const port = await this.#awaitAddress(vm, signal);
+    const closeRelay = await startRelay(vm.address, slurm.address, port);
+    try {
+      await Promise.race([slurm.startSlurmd(vm.name), halted]);
+      signal.throwIfAborted();
+      this.#options.onStart();
+      log.info("The VM has booted and runs slurmd", { nodes: vm.name, address: vm.address, port });
+      await halted;
+    } finally {
+      closeRelay();
+      await slurm.stopSlurmd(vm.name);
+    }
+  }
+
+  /** Returns the node's port. */
+  async #awaitAddress(vm: GuestVm, signal: AbortSignal): Promise<number> {
+    const deadlineMs = performance.now() + ADDRESS_WAIT_MS;
+    for (;;) {
+      const node = await this.#options.slurm.run("scontrol", ["-a", "-o", "show", "node", vm.name]).catch(() => "");
+      const [, address, port] = / NodeAddr=(\S+) .*?\bPort=(\d+)/.exec(node) ?? [];
+      const isLate = performance.now() > deadlineMs;
+      if (port !== undefined && (address === vm.address || isLate)) return Number(port);
+      // While slurmctld is down the boot goes on trying, as slurmd itself would.
+      if (isLate && node !== "") throw new Error("Slurm gives the node no port.");
+      await sleep(ADDRESS_POLL_MS, undefined, { signal });
+    }
+  }
+}

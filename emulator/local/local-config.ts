@@ -1,0 +1,68 @@
+import { isMapping, joinDocuments, type Mapping } from "../../shared/core/config/documents.ts";
+import { MAIN_FILE } from "../../shared/core/config/files.ts";
+import { Findings } from "../../shared/core/config/findings.ts";
+import { parseConfig } from "../../shared/core/config/parse.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import type { Layout } from "./layout.ts";
+import type { Plan } from "./plan.ts";
+
+export const BUCKET = "slurmburst-local";
+const PROJECT = "local-project";
+/** Short enough to watch a node's whole life, long enough for the functions to keep up on a loaded machine. */
+const SHORT_SECONDS = { report: 2, cooldown: 10, suspendTime: 3, suspendTimeout: 5 } as const;
+
+export interface LocalConfig {
+  /** One file for the emulated bucket, whatever the user's layout. */
+  text: string;
+  config: Config;
+  project: string;
+  bucketPath: string;
+}
+
+function mappingOf(value: unknown): Mapping {
+  return isMapping(value) ? value : {};
+}
+
+/** Terraform writes `null` or `""` for what is unset, and Slurm's keys ignore case. */
+function withDefaults(given: unknown, defaults: Mapping): Mapping {
+  const set = Object.entries(mappingOf(given)).filter(([, value]) => value !== null && value !== "");
+  const isSet = (name: string): boolean => set.some(([key]) => key.toLowerCase() === name.toLowerCase());
+  return Object.fromEntries([...set, ...Object.entries(defaults).filter(([name]) => !isSet(name))]);
+}
+
+function shortenPartition(partition: Mapping): void {
+  partition.partition_conf = withDefaults(partition.partition_conf, { SuspendTime: SHORT_SECONDS.suspendTime });
+}
+
+function localMain(main: Mapping, overrides: Mapping): Mapping {
+  for (const partition of Object.values(mappingOf(main.partitions))) shortenPartition(mappingOf(partition));
+  return {
+    ...main,
+    ...overrides,
+    tuning: withDefaults(main.tuning, {
+      report_seconds: SHORT_SECONDS.report,
+      cooldown_seconds: SHORT_SECONDS.cooldown,
+    }),
+    cloud_parameters: withDefaults(main.cloud_parameters, { suspend_timeout: SHORT_SECONDS.suspendTimeout }),
+  };
+}
+
+/** The user's configuration, pointed at this cluster, and with short timers where it sets none. */
+export function localConfigOf({ files, programs }: Plan, layout: Layout): LocalConfig {
+  const given = parseConfig(files).config;
+  const project = given.project ?? PROJECT;
+  const bucketPath = `gs://${BUCKET}/${given.slurm_cluster_name}`;
+  const overrides = {
+    project,
+    bucket_path: bucketPath,
+    install_dir: layout.slurm,
+    slurm_log_dir: layout.log,
+    slurm_bin_dir: programs.binDir,
+    google_app_cred_path: null,
+  };
+  const findings = new Findings(MAIN_FILE);
+  const tree = files[0] && joinDocuments(files[0], files, findings);
+  if (tree === undefined) throw findings.toError();
+  const text = JSON.stringify(localMain(tree, overrides));
+  return { text, config: parseConfig([{ name: MAIN_FILE, text }]).config, project, bucketPath };
+}

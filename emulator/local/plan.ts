@@ -1,0 +1,20 @@
+import type { ConfigFile } from "../../shared/core/config/parse.ts";
+import type { SlurmPrograms } from "../slurm/programs.ts";
+
+/** What `up` asks of the supervisor. */
+export interface Plan {
+  dir: string;
+  /** The user's configuration, already checked. */
+  files: ConfigFile[];
+  programs: SlurmPrograms;
+  bootSeconds: number;
+  syncSeconds: number;
+  slurmd: boolean;
+  googleEmulators: boolean;
+}
+
+/** The supervisor's one answer. */
+export type Outcome = { kind: "ready" } | { kind: "failed"; message: string; isBadInput: boolean };
+
+/** A boot that can be seen but is not waited for, and six sync passes where production has one. */
+export const DEFAULT_SECONDS = { boot: 1, sync: 10 } as const;

@@ -1,0 +1,41 @@
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { CHECKOUT, type Layout } from "./layout.ts";
+
+export const CLI = join(CHECKOUT, "scripts/cli/main.ts");
+/** Makes any connection that would leave this machine fail. */
+export const LOOPBACK_ONLY = ["--import", join(CHECKOUT, "emulator/loopback-only.ts")];
+
+export type Variables = Record<string, string>;
+
+export function shellQuote(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** The token is a dummy. It names its holder, so that the emulator can tell who made a call. */
+export function actingAs(identity: string, variables: Variables): Variables {
+  return { ...variables, SLURMBURST_ACCESS_TOKEN: `local-${identity}` };
+}
+
+function writeLauncher(layout: Layout, name: string, argv: string[]): void {
+  const script = `#!/bin/sh\nexec ${argv.map(shellQuote).join(" ")} "$@"\n`;
+  writeFileSync(join(layout.bin, name), script, { mode: 0o755 });
+}
+
+/** Writes DIR/bin and DIR/env, which point a shell at this cluster. */
+export function writeShellEnv(
+  layout: Layout,
+  variables: Variables,
+  hooks: { resumeProgram: string; suspendProgram: string },
+  slurmBinDir: string,
+): void {
+  mkdirSync(layout.bin, { recursive: true });
+  writeLauncher(layout, "slurmburst", [process.execPath, ...LOOPBACK_ONLY, CLI]);
+  writeLauncher(layout, "slurmburst-resume", [hooks.resumeProgram]);
+  writeLauncher(layout, "slurmburst-suspend", [hooks.suspendProgram]);
+  const exported = actingAs("operator", { ...variables, SLURMBURST_LOCAL_DIR: layout.dir });
+  const lines = Object.entries(exported).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
+  lines.push(`export PATH=${shellQuote(`${layout.bin}:${slurmBinDir}`)}":$PATH"\n`);
+  writeFileSync(`${layout.envFile}.new`, lines.join(""));
+  renameSync(`${layout.envFile}.new`, layout.envFile);
+}

@@ -1,0 +1,28 @@
+/** A program: gets a plan from `up`, runs that cluster, and stops it on SIGTERM. */
+import { once } from "node:events";
+import { InputError, messageOf } from "../../shared/core/failure.ts";
+import type { Outcome, Plan } from "./plan.ts";
+
+let isAnswered = false;
+function answer(outcome: Outcome): void {
+  isAnswered = true;
+  process.send?.(outcome);
+}
+
+// Whatever starts a process also ends it in an `exit` listener, so this stops everything at any moment of the start.
+for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => process.exit(0));
+process.on("disconnect", () => {
+  // `up` was killed, and nobody would learn that this cluster runs.
+  if (!isAnswered) process.exit(1);
+});
+
+const [plan] = (await once(process, "message")) as [Plan];
+try {
+  const { startCluster } = await import("./cluster.ts");
+  await startCluster(plan);
+  answer({ kind: "ready" });
+} catch (error) {
+  console.error(error);
+  answer({ kind: "failed", message: messageOf(error), isBadInput: error instanceof InputError });
+  process.on("disconnect", () => process.exit(1));
+}

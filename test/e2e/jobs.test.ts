@@ -1,0 +1,185 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { until, useCluster } from "../support/local-cluster.ts";
+
+// Each test has a nodeset of its own, so none waits for another's nodes to power down.
+const NODESETS = {
+  batch: "machine_type: n2-standard-4, node_count_dynamic_max: 4, zone_policy_allow: [us-central1-a]",
+  inter: "machine_type: n2-standard-2, node_count_dynamic_max: 4, zone_policy_allow: [us-central1-b]",
+  wide: "machine_type: n2-standard-2, node_count_dynamic_max: 2",
+  legacy: "instance_template: projects/demo/global/instanceTemplates/old-c2-standard-8, node_count_dynamic_max: 1",
+  twice: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
+  reused: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
+  scarce: "machine_type: n2d-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
+  offline: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
+};
+const CONFIG = [
+  "slurm_cluster_name: ml-prod\nproject: demo\nregion: us-central1\nnodeset:",
+  ...Object.entries(NODESETS).map(([name, settings]) => `  ${name}: {${settings}}`),
+  "partitions:",
+  ...Object.keys(NODESETS).map((name) => `  ${name}: {partition_nodeset: [${name}]}`),
+].join("\n");
+
+const ACKNOWLEDGED: unknown[] = [200, 204];
+const PRINT_NODE = ["printenv", "SLURMD_NODENAME"];
+const fourNodes = (nodeset: string) => [0, 1, 2, 3].map((index) => `ml-prod-${nodeset}-${index}`);
+
+describe("a local cluster named ml-prod", function () {
+  const cluster = useCluster(this);
+  before(() => cluster().up(CONFIG));
+
+  /** A job that runs until the test lets it end. */
+  async function startHeldJob(partition: string) {
+    const id = await cluster().submit("until [ -e end-$SLURM_JOB_ID ]; do sleep 0.2; done", "-p", partition);
+    await cluster().untilJob(id, "RUNNING");
+    return async () => {
+      writeFileSync(join(cluster().dir, `end-${id}`), "");
+      await cluster().untilJob(id, "COMPLETED");
+      assert.equal(await cluster().job(id, "RestartCnt"), "0");
+    };
+  }
+
+  /** Delivers again what a function has had about a node, and returns when all is acknowledged. */
+  async function replay(name: string, node: string) {
+    const bodies = cluster().pushed(name, node);
+    assert.ok(bodies.length > 0, `${name} has had no message about ${node}`);
+    for (const body of bodies) assert.ok(ACKNOWLEDGED.includes(await cluster().deliver("ml-prod", name, body)));
+  }
+
+  describe("running jobs", () => {
+    it("runs sbatch -N4 on four VMs from one zonal call, then deletes each by id", async () => {
+      const id = await cluster().submit(`srun ${PRINT_NODE.join(" ")}`, "-N4", "-p", "batch");
+      await cluster().untilJob(id, "COMPLETED");
+      assert.deepEqual(cluster().output(id), fourNodes("batch"));
+      await cluster().untilNoVm();
+
+      const creates = await cluster().createCalls("ml-prod-batch-0");
+      assert.deepEqual(
+        creates.map(({ method }) => method),
+        ["compute.instances.bulkInsert"],
+      );
+      assert.deepEqual(Object.keys(creates[0]?.body?.perInstanceProperties ?? {}).sort(), fourNodes("batch"));
+      const deletes = (await cluster().calls()).filter(({ method }) => method === "compute.instances.delete");
+      assert.ok(deletes.length >= 4);
+      for (const { url } of deletes) assert.match(url, /\/instances\/\d+(\?|$)/);
+    });
+
+    it("runs srun -N4, and no VM remains afterwards", async () => {
+      const output = await cluster().run("srun", "-N4", "-p", "inter", ...PRINT_NODE);
+      assert.deepEqual(output.split("\n").sort(), fourNodes("inter"));
+      await cluster().untilNoVm();
+    });
+
+    it("makes a regional call for a nodeset that names no zone, and keeps the job in one zone", async () => {
+      const running = cluster().run("srun", "-N2", "-p", "wide", "true");
+      const vms = await until("both VMs exist", async () => {
+        const found = await cluster().vms("ml-prod-wide-");
+        return found.length === 2 && found;
+      });
+      await running;
+      assert.equal(new Set(vms.map(({ zone }) => zone)).size, 1);
+      const creates = await cluster().createCalls("ml-prod-wide-0");
+      assert.deepEqual(
+        creates.map(({ method }) => method),
+        ["compute.regionInstances.bulkInsert"],
+      );
+    });
+
+    it("gives a nodeset the size of its instance template", async () => {
+      assert.equal(await cluster().run("sinfo", "--noheader", "-p", "legacy", "--format=%c"), "8");
+      const end = await startHeldJob("legacy");
+      assert.deepEqual(
+        (await cluster().vms("ml-prod-legacy-")).map((vm) => vm.machineType),
+        ["c2-standard-8"],
+      );
+      await end();
+    });
+  });
+
+  describe("when messages repeat", () => {
+    it("makes one VM from the same message twice", async () => {
+      const end = await startHeldJob("twice");
+      const before = await cluster().vms("ml-prod-twice-");
+      assert.equal(before.length, 1);
+      await replay("create", "ml-prod-twice-0");
+      assert.deepEqual(await cluster().vms("ml-prod-twice-"), before);
+      assert.equal((await cluster().createCalls("ml-prod-twice-0")).length, 1);
+      await end();
+
+      await cluster().untilNoVm("ml-prod-twice-");
+      await replay("create", "ml-prod-twice-0");
+      assert.equal((await cluster().createCalls("ml-prod-twice-0")).length, 1, "an old resume brought the VM back");
+    });
+
+    it("spares the new VM when a suspend is replayed after the node's next resume", async () => {
+      const endFirst = await startHeldJob("reused");
+      const [first] = await cluster().vms("ml-prod-reused-");
+      await endFirst();
+      await cluster().untilNoVm("ml-prod-reused-");
+
+      const endSecond = await startHeldJob("reused");
+      const [second] = await cluster().vms("ml-prod-reused-");
+      assert.notEqual(second?.id, first?.id);
+      await replay("delete", "ml-prod-reused-0");
+      assert.deepEqual(await cluster().vms("ml-prod-reused-"), [{ ...second, status: "RUNNING" }]);
+      await endSecond();
+    });
+  });
+
+  describe("when things fail", () => {
+    afterEach(() => cluster().startPart("pubsub"));
+
+    it("puts the cloud's error on the job of a failed create, and requeues it without Slurm's two-minute hold", async () => {
+      const id = await cluster().submit("true", "-p", "scarce");
+      await until("the job carries the error", async () =>
+        (await cluster().job(id, "Comment")).includes("ZONE_RESOURCE_POOL_EXHAUSTED"),
+      );
+      await until("the job is requeued and may start", async () => {
+        if ((await cluster().job(id, "RestartCnt")) === "0") return false;
+        return new Date(await cluster().job(id, "EligibleTime")).getTime() <= Date.now();
+      });
+      assert.deepEqual(await cluster().vms("ml-prod-scarce-"), []);
+      await cluster().run("scancel", id);
+    });
+
+    it("carries out a hook's request once Pub/Sub is back", async () => {
+      await cluster().stopPart("pubsub");
+      const id = await cluster().submit("true", "-p", "offline");
+      await until("Slurm has called the hook", async () =>
+        (await cluster().run("sinfo", "--noheader", "-p", "offline", "--Format=StateComplete:200")).includes(
+          "powering_up",
+        ),
+      );
+      // `timeout` fails the call if the hook outlasts what it promises.
+      await cluster().run("timeout", "5", "slurmburst-resume", "ml-prod-offline-0");
+      assert.deepEqual(await cluster().vms("ml-prod-offline-"), []);
+
+      await cluster().startPart("pubsub");
+      await cluster().untilJob(id, "COMPLETED");
+      assert.equal((await cluster().createCalls("ml-prod-offline-0")).length, 1);
+    });
+
+    for (const [kind, body] of [
+      ["a malformed message", "{not json"],
+      ["a message of an unknown version", '{"version": 999}'],
+    ] as const) {
+      it(`logs and acknowledges ${kind} in every function`, async () => {
+        for (const name of ["create", "delete", "register"]) {
+          const logged = cluster().log("functions").length;
+          assert.ok(ACKNOWLEDGED.includes(await cluster().deliver("ml-prod", name, body)), `${name} refused it`);
+          const complaints = cluster()
+            .log("functions")
+            .slice(logged)
+            .filter(({ severity }) => severity !== "INFO");
+          assert.ok(
+            complaints.some(({ component }) => component === name),
+            `${name} logged nothing`,
+          );
+        }
+      });
+    }
+  });
+
+  it("has no VM left once every job has ended", () => cluster().untilNoVm());
+});

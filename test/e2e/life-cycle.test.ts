@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { execute, SLURMBURST, until, useCluster } from "../support/local-cluster.ts";
+
+describe("two local clusters side by side", function () {
+  const quick = useCluster(this);
+  const slow = useCluster(this);
+  before(() => Promise.all([quick().up(), slow().up(undefined, "--boot-seconds", "5")]));
+
+  it("keeps their jobs and VMs apart, though their names are the same", async () => {
+    assert.equal(await quick().run("srun", "printenv", "SLURMD_NODENAME"), "lab-cpu-0");
+    assert.equal((await quick().createCalls("lab-cpu-0")).length, 1);
+    assert.deepEqual(await slow().createCalls("lab-cpu-0"), []);
+    assert.equal(await slow().run("squeue", "--noheader", "--states=all"), "");
+  });
+
+  it("leaves nothing after a cancel during boot", async () => {
+    const id = await slow().submit("true", "-N2");
+    await until("the VMs exist", async () => (await slow().vms()).length === 2);
+    assert.equal(await slow().job(id, "State"), "CONFIGURING");
+    await slow().run("scancel", id);
+    await slow().untilNoVm();
+    await until("every node is powered down and free", async () => {
+      const states = await slow().run("sinfo", "--noheader", "--Format=StateComplete:200");
+      return states === "idle+cloud+powered_down";
+    });
+    assert.equal(existsSync(join(slow().dir, `job-${id}.out`)), false);
+  });
+
+  it("prints tables, and finds a cluster by --dir alone", async () => {
+    const { stdout } = await execute(SLURMBURST, ["local", "calls", "--dir", quick().dir]);
+    assert.match(stdout, /^TIME +METHOD +URL\n/);
+    assert.match(stdout, /compute\.instances\.bulkInsert/);
+  });
+
+  it("runs a job after each part was stopped and started again", async () => {
+    const parts = ["compute", "pubsub", "firestore", "storage", "functions", "scheduler", "agent", "slurmctld"];
+    await quick().untilNoVm();
+    for (const part of parts) await quick().stopPart(part);
+    await assert.rejects(fetch(await quick().run("printenv", "SLURMBURST_COMPUTE_ENDPOINT")));
+    assert.deepEqual(
+      quick()
+        .processes()
+        .filter((line) => /function-host|main\.ts agent|slurmctld/.test(line)),
+      [],
+    );
+    for (const part of parts) await quick().startPart(part);
+    assert.match(await quick().run("srun", "printenv", "SLURMD_NODENAME"), /^lab-cpu-\d+$/);
+  });
+
+  it("refuses `up` on a running cluster, and leaves it running", async () => {
+    const { code, stderr } = await quick().tryUp();
+    assert.equal(code, 2);
+    assert.match(stderr, /already running.*local down/);
+    assert.match(await quick().run("scontrol", "ping"), /UP/);
+  });
+
+  for (const [title, cluster, killsSupervisor] of [
+    ["leaves no process after `down` in the middle of a job", quick, false],
+    ["leaves no process after `down` when the supervisor was killed", slow, true],
+  ] as const) {
+    it(title, async () => {
+      await cluster().submit("srun sleep 600", "-N2");
+      await until(
+        "both tasks run",
+        () =>
+          cluster()
+            .processes()
+            .filter((line) => /^\d+ \S*sleep 600/.test(line)).length === 2,
+      );
+      if (killsSupervisor) {
+        const supervisor = cluster()
+          .processes()
+          .find((line) => line.includes("supervisor.ts"));
+        process.kill(Number.parseInt(supervisor ?? "", 10), "SIGKILL");
+      }
+      await cluster().down();
+      assert.deepEqual(cluster().processes(), []);
+      await cluster().down();
+    });
+  }
+
+  it("starts afresh in a folder that was used before", async () => {
+    await slow().up();
+    assert.deepEqual(await slow().vms(), []);
+    assert.equal(await slow().run("squeue", "--noheader", "--states=all"), "");
+  });
+});
+
+describe("a local cluster that cannot start", function () {
+  const cluster = useCluster(this);
+
+  it("exits with 2 on a wrong configuration, before it makes anything", async () => {
+    const { code, stderr } = await cluster().tryUp(
+      "slurm_cluster_name: lab\nnodeset: {cpu: {node_count_dynamic_mx: 1}}",
+    );
+    assert.equal(code, 2);
+    assert.match(stderr, /node_count_dynamic_max/);
+    assert.deepEqual(readdirSync(cluster().dir), ["config.yaml"]);
+  });
+
+  it("leaves a folder alone that holds someone's own files under its names", async () => {
+    const dir = join(cluster().dir, "home");
+    mkdirSync(join(dir, "bin"), { recursive: true });
+    const { code } = await execute(SLURMBURST, ["local", "up", "--dir", dir]);
+    assert.equal(code, 2);
+    assert.deepEqual(readdirSync(dir), ["bin"]);
+  });
+
+  it("says why when Slurm refuses the configuration, and leaves no process", async () => {
+    const { code, stderr } = await cluster().tryUp(`
+slurm_cluster_name: lab
+nodeset:
+  cpu: {machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]}
+partitions:
+  batch: {partition_nodeset: [cpu], partition_conf: {NoSuchSetting: 1}}
+`);
+    assert.notEqual(code, 0);
+    assert.match(stderr, /NoSuchSetting/);
+    assert.deepEqual(cluster().processes(), []);
+    assert.equal(existsSync(join(cluster().dir, "env")), false);
+  });
+});

@@ -1,0 +1,202 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { globSync, mkdtempSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { askCluster } from "../../emulator/local/control-client.ts";
+
+export const SLURMBURST = resolve(import.meta.dirname, "../../scripts/slurmburst");
+/** Generous, for a busy machine: a passing test never waits this long. */
+export const WAIT_LIMIT_MS = 90_000;
+export const TEST_LIMIT_MS = 3 * WAIT_LIMIT_MS;
+const POLL_MS = 250;
+const TAIL_LINES = 25;
+const TAIL_COLUMNS = 400;
+
+export interface Result {
+  code: number | string | null | undefined;
+  stdout: string;
+  stderr: string;
+}
+
+export interface Vm {
+  name: string;
+  id: string;
+  kind: string;
+  zone: string;
+  status: string;
+  machineType: string;
+  spot: boolean;
+}
+
+export interface Call {
+  at: number;
+  method: string;
+  url: string;
+  body?: { perInstanceProperties?: Record<string, unknown> };
+}
+
+export function execute(file: string, args: string[], cwd?: string): Promise<Result> {
+  return new Promise((done) => {
+    execFile(file, args, { cwd, maxBuffer: 2 ** 28, timeout: WAIT_LIMIT_MS }, (error, stdout, stderr) =>
+      done({ code: error === null ? 0 : (error.code ?? error.signal), stdout, stderr }),
+    );
+  });
+}
+
+/** Polls until the probe gives something truthy, and returns that. */
+export async function until<T>(what: string, probe: () => T | Promise<T>): Promise<NonNullable<Exclude<T, false>>> {
+  const deadline = Date.now() + WAIT_LIMIT_MS;
+  for (;;) {
+    const value = await probe();
+    if (value) return value as NonNullable<Exclude<T, false>>;
+    assert.ok(Date.now() < deadline, `gave up waiting until ${what}`);
+    await sleep(POLL_MS);
+  }
+}
+
+/** A local cluster in a temporary folder, driven through the command line, as a user would. */
+export class LocalCluster {
+  readonly dir = mkdtempSync(join(tmpdir(), "slurmburst-"));
+
+  tryUp(config?: string, ...options: string[]): Promise<Result> {
+    const file = join(this.dir, "config.yaml");
+    if (config !== undefined) writeFileSync(file, config);
+    const named = config === undefined ? [] : ["--config", file];
+    return execute(SLURMBURST, ["local", "up", "--dir", this.dir, ...named, ...options]);
+  }
+
+  async up(config?: string, ...options: string[]): Promise<void> {
+    const { code, stderr } = await this.tryUp(config, ...options);
+    assert.equal(code, 0, `${stderr}${this.logTails()}`);
+  }
+
+  async down(): Promise<void> {
+    const { code, stderr } = await execute(SLURMBURST, ["local", "down", "--dir", this.dir]);
+    assert.equal(code, 0, stderr);
+  }
+
+  async remove(): Promise<void> {
+    await this.down();
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  /** Runs a command after `. DIR/env`, and returns its output. It must succeed. */
+  async run(...argv: string[]): Promise<string> {
+    const { code, stdout, stderr } = await execute("sh", ["-c", '. ./env && exec "$@"', "sh", ...argv], this.dir);
+    assert.equal(code, 0, `${argv.join(" ")}: ${stderr}`);
+    return stdout.trim();
+  }
+
+  async vms(prefix = ""): Promise<Vm[]> {
+    const vms = JSON.parse(await this.run("slurmburst", "local", "vms", "--json")) as Vm[];
+    return vms.filter(({ name }) => name.startsWith(prefix));
+  }
+
+  async calls(): Promise<Call[]> {
+    return JSON.parse(await this.run("slurmburst", "local", "calls", "--json")) as Call[];
+  }
+
+  async createCalls(node: string): Promise<Call[]> {
+    return (await this.calls()).filter(({ body }) => body?.perInstanceProperties?.[node] !== undefined);
+  }
+
+  async stopPart(part: string): Promise<void> {
+    await askCluster(this.dir, "stop", { part });
+  }
+
+  async startPart(part: string): Promise<void> {
+    await askCluster(this.dir, "start", { part });
+  }
+
+  /** Publishes to a function's topic, and returns the status that the function answers with. */
+  async deliver(cluster: string, name: string, body: string): Promise<unknown> {
+    const endpoint = await this.run("printenv", "SLURMBURST_PUBSUB_ENDPOINT");
+    const project = await this.run("printenv", "SLURMBURST_PROJECT");
+    const topic = `projects/${project}/topics/slurmburst-${cluster}-${name}`;
+    const response = await fetch(`${endpoint}/v1/${topic}:publish`, {
+      method: "POST",
+      headers: { authorization: "Bearer local-test", "content-type": "application/json" },
+      body: JSON.stringify({ messages: [{ data: Buffer.from(body).toString("base64") }] }),
+    });
+    const { messageIds } = (await response.json()) as { messageIds: string[] };
+    const answer = await until(`${name} has answered`, () =>
+      this.log("pushes").find(({ messageId, status }) => messageId === messageIds[0] && status !== undefined),
+    );
+    return answer.status;
+  }
+
+  /** The messages that were pushed to a function so far, and that hold these words. */
+  pushed(name: string, words: string): string[] {
+    const bodies = this.log("pushes").flatMap((line) => (line.function === name ? [line.body] : []));
+    return bodies.filter((body) => typeof body === "string").filter((body) => body.includes(words));
+  }
+
+  submit(script: string, ...options: string[]): Promise<string> {
+    return this.run("sbatch", "--parsable", "--output=job-%j.out", ...options, `--wrap=${script}`);
+  }
+
+  /** One field of `squeue --Format`, also of a job that has ended. */
+  job(id: string, field: string): Promise<string> {
+    return this.run("squeue", "--noheader", "--states=all", `--jobs=${id}`, `--Format=${field}:2000`);
+  }
+
+  async untilJob(id: string, state: string): Promise<void> {
+    await until(`job ${id} is ${state}`, async () => (await this.job(id, "State")) === state);
+  }
+
+  async untilNoVm(prefix = ""): Promise<void> {
+    await until(`no VM ${prefix}* is left`, async () => (await this.vms(prefix)).length === 0);
+  }
+
+  output(id: string): string[] {
+    return readFileSync(join(this.dir, `job-${id}.out`), "utf8")
+      .trim()
+      .split("\n")
+      .sort();
+  }
+
+  /** The JSON lines of DIR/log/NAME.log. */
+  log(name: string): Record<string, unknown>[] {
+    const lines = readFileSync(join(this.dir, "log", `${name}.log`), "utf8")
+      .split("\n")
+      .slice(0, -1);
+    return lines.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line) as Record<string, unknown>);
+  }
+
+  /** Every process that works in the folder or names it, found without the cluster's own records. */
+  processes(): string[] {
+    return readdirSync("/proc").flatMap((pid) => {
+      try {
+        const command = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
+        const traces = command + readlinkSync(`/proc/${pid}/cwd`) + readFileSync(`/proc/${pid}/environ`, "utf8");
+        return traces.includes(this.dir) ? [`${pid} ${command}`] : [];
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  logTails(): string {
+    const names = globSync(["log/*.log", "slurm/log/slurmctld.log"], { cwd: this.dir });
+    const tail = (name: string): string[] =>
+      readFileSync(join(this.dir, name), "utf8").trimEnd().split("\n").slice(-TAIL_LINES);
+    const lines = names.flatMap((name) => [`\n==> ${name} <==`, ...tail(name)]);
+    return lines.map((line) => line.slice(0, TAIL_COLUMNS)).join("\n");
+  }
+}
+
+/** Gives a `describe` block a folder for a cluster: logs are printed when a test fails, and all is gone afterwards. */
+export function useCluster(suite: Mocha.Suite): () => LocalCluster {
+  let cluster: LocalCluster;
+  suite.timeout(TEST_LIMIT_MS);
+  before(() => {
+    cluster = new LocalCluster();
+  });
+  afterEach(function () {
+    if (this.currentTest?.state === "failed") console.error(cluster.logTails());
+  });
+  after(() => cluster.remove());
+  return () => cluster;
+}
