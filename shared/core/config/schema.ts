@@ -91,7 +91,7 @@ const apiVersion = matching(/^[a-z0-9]+$/, "an API version, such as v1 or beta")
 
 export const configSchema = z.looseObject({
   slurm_cluster_name: value.clusterName,
-  project: matching(/^[a-z0-9][a-z0-9.:-]*$/, "a project id, such as my-project").optional(),
+  project: matching(/^[a-z0-9]([a-z0-9.:-]*[a-z0-9])?$/, "a project id, such as my-project").optional(),
   bucket_path: matching(/^gs:\/\/[a-z0-9][a-z0-9._-]+[a-z0-9](\/.*)?$/, "gs://BUCKET/FOLDER").optional(),
   mode: oneOf("active", "shadow").default("active"),
   max_hourly_cost: cost.optional(),

@@ -20,9 +20,7 @@ export function sift(schema: Schema, value: unknown, path: KeyPath, findings: Fi
   if (Array.isArray(value) && value.length === 0) return undefined;
   if (!isMapping(value)) return refuse(value, "a mapping of `key: value` lines", path, findings);
   if (schema instanceof z.ZodRecord) return siftRecord(schema, value, path, findings);
-  // Terraform writes an unset object as one whose keys are all unset.
-  const isBlank = Object.keys(value).length > 0 && Object.values(value).every(isUnset);
-  if (isBlank && Object.keys(value).every((key) => Object.hasOwn(schema.shape, key))) return undefined;
+  if (isBlank(schema, value)) return undefined;
   const { fields, isComplete } = siftFields(schema, value, path, findings);
   return isComplete ? fields : undefined;
 }
@@ -57,8 +55,9 @@ function siftRecord(schema: z.ZodRecord, mapping: Mapping, path: KeyPath, findin
     const expected = expectation(schema.keyType, key);
     if (expected !== undefined) findings.problem(at, `this is not a valid key. Write ${expected}.`);
     // A name with nothing under it is an entry that lacks its settings, not one that is absent.
-    const given = schema.valueType instanceof z.ZodObject && isUnset(value) ? {} : value;
-    const kept = expected === undefined ? sift(schema.valueType, given, at, findings) : undefined;
+    const { valueType } = schema;
+    const given = valueType instanceof z.ZodObject && (isUnset(value) || isBlank(valueType, value)) ? {} : value;
+    const kept = expected === undefined ? sift(valueType, given, at, findings) : undefined;
     return kept === undefined ? [] : [[key, kept]];
   });
   return Object.fromEntries(entries);
@@ -103,4 +102,10 @@ function refuse(value: unknown, expected: string, path: KeyPath, findings: Findi
 
 function isUnset(value: unknown): boolean {
   return value === null || value === undefined || (typeof value === "string" && value.trim() === "");
+}
+
+/** Terraform writes an unset object as one whose keys are all unset. */
+function isBlank(schema: z.ZodObject, value: unknown): boolean {
+  const entries = isMapping(value) ? Object.entries(value) : [];
+  return entries.length > 0 && entries.every(([key, field]) => Object.hasOwn(schema.shape, key) && isUnset(field));
 }

@@ -4,6 +4,7 @@ import type { MachineShape } from "../machine.ts";
 import { nodeCount } from "../names.ts";
 import { assignments, lineOf, overridden, type Settings } from "./lines.ts";
 import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
+import { isAtLeast } from "./release.ts";
 
 export interface SlurmFileInputs {
   config: Config;
@@ -56,10 +57,6 @@ export function generateSlurmFiles(inputs: SlurmFileInputs): SlurmFiles {
 function fileOf(...paragraphs: string[][]): string {
   const texts = paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n"));
   return `${[HEADER, ...texts].join("\n\n")}\n`;
-}
-
-function isAtLeast(version: string, release: string): boolean {
-  return version.localeCompare(release, "en", { numeric: true }) >= 0;
 }
 
 function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes: NodeDefinition[]): Settings {

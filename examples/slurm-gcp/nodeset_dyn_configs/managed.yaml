@@ -1,0 +1,2 @@
+"nodeset_feature": "mig"
+"nodeset_name": "managed"

@@ -1,0 +1,4 @@
+"partition_name": "managed"
+"partition_nodeset": []
+"partition_nodeset_dyn":
+- "managed"

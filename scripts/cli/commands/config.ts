@@ -1,0 +1,47 @@
+import type { Command } from "commander";
+import { nodeCount } from "../../../shared/core/names.ts";
+import { loadConfig } from "../context.ts";
+
+interface Options {
+  json?: boolean;
+}
+
+export function register(program: Command): void {
+  const config = program.command("config").description("check and print the configuration");
+  config
+    .command("check")
+    .description("report every error, and the keys that are not used")
+    .option("--json", "print the result as JSON")
+    .action(check);
+  config
+    .command("show")
+    .description("print the configuration as YAML, with its defaults filled in")
+    .option("--json", "print JSON")
+    .action(async (options: Options, command: Command) => {
+      const { config: shown } = await loadConfig(command);
+      const { dump } = await import("js-yaml");
+      console.log(options.json ? JSON.stringify(shown, null, 2) : dump(shown, { noRefs: true }).trimEnd());
+    });
+  config
+    .command("schema")
+    .description("print the JSON Schema of a configuration file")
+    .option("--json", "the same: a schema is always JSON")
+    .action(async () => {
+      const { configJsonSchema } = await import("../../../shared/core/config/schema.ts");
+      console.log(JSON.stringify(configJsonSchema(), null, 2));
+    });
+}
+
+async function check(options: Options, command: Command): Promise<void> {
+  const { config, version, unused, location } = await loadConfig(command);
+  const cluster = config.slurm_cluster_name;
+  const counts = {
+    nodesets: Object.keys(config.nodeset).length + Object.keys(config.nodeset_dyn).length,
+    nodes: Object.values(config.nodeset).reduce((sum, nodeset) => sum + nodeCount(nodeset), 0),
+    partitions: Object.keys(config.partitions).length,
+  };
+  if (options.json) return console.log(JSON.stringify({ location, cluster, version, ...counts, unused }, null, 2));
+  const sizes = Object.entries(counts).map(([noun, count]) => `${count} ${count === 1 ? noun.slice(0, -1) : noun}`);
+  console.log(`${location} is valid: cluster ${cluster}, ${sizes.join(", ")} (version ${version}).`);
+  if (unused.length > 0) console.log(["These keys are not used:", ...unused].join("\n  "));
+}

@@ -1,0 +1,109 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { bucketPathOf } from "../../shared/adapters/config-source.ts";
+import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
+import { type SwapOutcome, swapSlurmFiles, writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
+import { systemClock } from "../../shared/adapters/system-clock.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { OLDEST_RELEASE } from "../../shared/core/slurm-conf/release.ts";
+import { resolveShapes, type ShapeSources } from "../../shared/workflows/shapes.ts";
+import type { HookPrograms } from "./install.ts";
+import { controllerDir } from "./settings.ts";
+
+export interface ConfOptions {
+  out: string;
+  slurmVersion?: string;
+  reconfigure?: boolean;
+}
+
+/** Printing a version takes milliseconds. */
+const VERSION_DEADLINE_MS = 10_000;
+
+const OUTCOME_NOTES: Record<SwapOutcome, string> = {
+  unchanged: "slurmctld already runs on these files.",
+  reconfigured: "slurmctld has read the files.",
+  "restart-needed":
+    "Restart slurmctld. Do not reconfigure it: this Slurm exits when it finds that its nodes have changed.",
+  "controller-down": "slurmctld is not running. It reads the files when it starts.",
+};
+
+/** Generates Slurm's files for this host and writes them. `notes` are for the person who asked. */
+export async function provideSlurmFiles(
+  config: Config,
+  location: string,
+  options: ConfOptions,
+  env: Environment,
+): Promise<{ paths: string[]; notes: string[] }> {
+  const notes: string[] = [];
+  const dir = resolve(options.out);
+  const slurmVersion = options.slurmVersion ?? (await installedVersion(config, env));
+  if (slurmVersion === undefined) {
+    notes.push(`Found no slurmctld here, so the files are for Slurm ${OLDEST_RELEASE}. Choose with --slurm-version.`);
+  } else if (!/^\d\d\.\d\d(\.\d+)?$/.test(slurmVersion)) {
+    throw new InputError(`${JSON.stringify(slurmVersion)} is not a Slurm version. Write it as in 24.11 or 24.11.5.`);
+  }
+  const hooks = hookPrograms(config, env);
+  if (!existsSync(hooks.resumeProgram)) {
+    notes.push(`${hooks.resumeProgram} does not exist. Start the agent with SLURMBURST_CONTROLLER set to its folder.`);
+  }
+  const shapes = await resolveShapes(config, shapeSources(config, location, env));
+  const files = generateSlurmFiles({ config, shapes, slurmVersion: slurmVersion ?? OLDEST_RELEASE, hooks });
+  try {
+    if (!options.reconfigure) await writeSlurmFiles(dir, files);
+    else notes.push(OUTCOME_NOTES[await swapSlurmFiles(dir, files, { binDir: config.slurm_bin_dir, env })]);
+  } catch (error) {
+    if (!(error instanceof Error && "syscall" in error)) throw error;
+    throw new InputError(`Cannot write to ${dir} (${messageOf(error)}). Give --out a folder that you can write to.`);
+  }
+  return { paths: Object.keys(files).map((name) => join(dir, name)), notes };
+}
+
+/** Asks slurmctld, because the client commands first want a slurm.conf that parses, and its includes may not exist. */
+async function installedVersion(config: Config, env: Environment): Promise<string | undefined> {
+  const binDirs = [config.slurm_bin_dir ?? [], (env.PATH ?? "").split(delimiter), "/usr/bin"].flat().filter(Boolean);
+  const program = binDirs
+    .flatMap((dir) => [join(dir, "slurmctld"), join(dir, "../sbin/slurmctld")])
+    .find((path) => existsSync(path));
+  if (program === undefined) return undefined;
+  // Without SLURM_CONF, Slurm's programs ask DNS for a controller.
+  const options = { env: { ...env, SLURM_CONF: "/dev/null" }, timeout: VERSION_DEADLINE_MS };
+  const { stdout } = await promisify(execFile)(program, ["-V"], options);
+  return /\d+\.\d+\.\d+/.exec(stdout)?.[0];
+}
+
+/** Those in `install_dir`; else those that the agent has installed; else the checkout's, which need no installing. */
+function hookPrograms(config: Config, env: Environment): HookPrograms {
+  const inFolder = (dir: string): HookPrograms => ({
+    resumeProgram: resolve(dir, "slurmburst-resume"),
+    suspendProgram: resolve(dir, "slurmburst-suspend"),
+  });
+  if (config.install_dir !== undefined) return inFolder(config.install_dir);
+  const installed = env.SLURMBURST_CONTROLLER || env.SLURM_CONF ? inFolder(controllerDir(env)) : undefined;
+  return installed && existsSync(installed.resumeProgram) ? installed : inFolder(join(import.meta.dirname, ".."));
+}
+
+/** The clients are loaded only when asked for: Compute's takes over a second. */
+function shapeSources(config: Config, location: string, env: Environment): ShapeSources {
+  const connection = connectionFrom(env, config);
+  const sources: ShapeSources = {
+    async capacity() {
+      const { connectCompute } = await import("../../shared/adapters/compute/google-api.ts");
+      const { computeCapacity } = await import("../../shared/adapters/compute/capacity.ts");
+      const { api, project } = await connectCompute(connection);
+      return computeCapacity(api, { project, cluster: config.slurm_cluster_name }, systemClock);
+    },
+  };
+  if (config.bucket_path === undefined && !location.startsWith("gs://")) return sources;
+  return {
+    ...sources,
+    async published() {
+      const { connectBlobs } = await import("../../shared/adapters/storage/blobs.ts");
+      const { readPublishedShapes } = await import("../../shared/workflows/facts.ts");
+      return readPublishedShapes(await connectBlobs(connection, bucketPathOf(location, config)), config);
+    },
+  };
+}

@@ -1,0 +1,106 @@
+import { mkdir, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError, messageOf } from "../../core/failure.ts";
+import type { SlurmFiles } from "../../core/slurm-conf/generate.ts";
+import { isAtLeast } from "../../core/slurm-conf/release.ts";
+import { replaceFile, unlessMissing } from "../spool/durable-files.ts";
+import { type RunSlurm, SlurmCommandError, type SlurmLocation, slurmRunner } from "./run.ts";
+import { slurmCommands } from "./slurm.ts";
+
+export type SwapOutcome =
+  | "unchanged"
+  | "reconfigured"
+  /** The files are in place, and a reconfigure would stop this slurmctld. */
+  | "restart-needed"
+  /** The files are in place for its next start. */
+  | "controller-down";
+
+/** Undefined: no such file. */
+type Texts = Record<string, string | undefined>;
+
+/** Every user's Slurm commands read these files. */
+const FILE_MODE = 0o644;
+/** Before this release, slurmctld exits on a reconfigure that adds, removes or renames a node. */
+const LIVE_NODE_CHANGES_FROM = "23.11";
+
+/** Replaces the files that differ, each atomically, and returns what they held. After a failure all are as before. */
+export async function writeSlurmFiles(dir: string, files: Texts): Promise<Texts> {
+  await mkdir(dir, { recursive: true });
+  const replaced: Texts = {};
+  try {
+    for (const [name, text] of Object.entries(files)) {
+      const old = await unlessMissing(readFile(join(dir, name), "utf8"));
+      if (old === text) continue;
+      await put(join(dir, name), text);
+      replaced[name] = old;
+    }
+  } catch (error) {
+    for (const [name, old] of Object.entries(replaced)) await put(join(dir, name), old);
+    throw error;
+  }
+  return replaced;
+}
+
+function put(path: string, text: string | undefined): Promise<void> {
+  return text === undefined ? rm(path, { force: true }) : replaceFile(path, text, { mode: FILE_MODE });
+}
+
+/** Writes the files and has slurmctld read them. If Slurm refuses them, puts the old ones back and throws. */
+export async function swapSlurmFiles(dir: string, files: SlurmFiles, location: SlurmLocation): Promise<SwapOutcome> {
+  const run = slurmRunner(location);
+  const slurm = slurmCommands(location);
+  const wasInStep = await runsFilesOnDisk(run);
+  const replaced = await writeSlurmFiles(dir, files);
+  if (wasInStep && Object.keys(replaced).length === 0) return "unchanged";
+
+  try {
+    // A client parses slurm.conf itself, so this finds a syntax error before slurmctld is at risk.
+    if (!(await isControllerUp(run))) return "controller-down";
+    const nodesChanged =
+      "cloud.conf" in replaced && nodeLines(replaced["cloud.conf"]) !== nodeLines(files["cloud.conf"]);
+    // Out of step, the nodes may have changed in an earlier swap that still awaits its restart.
+    const mayStopController = (nodesChanged || !wasInStep) && !isAtLeast(await slurm.version(), LIVE_NODE_CHANGES_FROM);
+    if (mayStopController) return "restart-needed";
+  } catch (error) {
+    await writeSlurmFiles(dir, replaced);
+    throw error instanceof SlurmCommandError ? refusal(error, "") : error;
+  }
+
+  try {
+    await slurm.reconfigure();
+    return "reconfigured";
+  } catch (error) {
+    await writeSlurmFiles(dir, replaced);
+    // A refused reconfigure can still have applied some of the new files.
+    const aftermath = await slurm.reconfigure().then(
+      () => "",
+      () => " slurmctld did not read them again and may have exited: see its log, and start it.",
+    );
+    throw refusal(error, aftermath);
+  }
+}
+
+function refusal(cause: unknown, aftermath: string): InputError {
+  return new InputError(
+    `Slurm refused the new files, so the old ones are back.${aftermath} Check node_conf, partition_conf and cloud_parameters. ${messageOf(cause)}`,
+    { cause },
+  );
+}
+
+function nodeLines(text = ""): string {
+  return (text.match(/^NodeName=.*$/gm) ?? []).join("\n");
+}
+
+/** False also when it cannot be told, as when slurm.conf includes a file that is yet to be written. */
+async function runsFilesOnDisk(run: RunSlurm): Promise<boolean> {
+  const settings = await run("scontrol", ["show", "config"]).catch(() => "");
+  return /^HASH_VAL\s*= Match$/m.test(settings);
+}
+
+async function isControllerUp(run: RunSlurm): Promise<boolean> {
+  const answer = await run("scontrol", ["ping"]).catch((error: unknown) => {
+    if (error instanceof SlurmCommandError && error.stdout.includes("is DOWN")) return error.stdout;
+    throw error;
+  });
+  return answer.includes("is UP");
+}
