@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
+import { findSlurmPrograms } from "../../emulator/slurm/programs.ts";
 import { InputError } from "../../shared/core/failure.ts";
 import { compressHostlist, expandHostlist } from "../../shared/core/hostlist.ts";
 
@@ -57,21 +57,18 @@ describe("hostlists, against what Slurm 24.11 printed", () => {
 describe("hostlists, against the installed scontrol", function () {
   this.timeout(120_000);
   const RUNS = { seed: 20_261, numRuns: 100 };
-  let cluster;
-  before(async () => {
-    cluster = await PrivateCluster.create({ dir: mkdtempSync(join(tmpdir(), "hostlist-")) });
-    await cluster.configure("");
+  let dir, scontrol;
+  // scontrol handles hostlists without a controller, but not without a slurm.conf.
+  before(() => {
+    const { binDir, pluginDir } = findSlurmPrograms();
+    scontrol = join(binDir, "scontrol");
+    dir = mkdtempSync(join(tmpdir(), "hostlist-"));
+    const plugins = pluginDir ? `PluginDir="${pluginDir}"\n` : "";
+    writeFileSync(join(dir, "slurm.conf"), `ClusterName=test\nSlurmctldHost=localhost\n${plugins}`);
   });
-  after(async () => {
-    if (!cluster) return;
-    await cluster.stop();
-    rmSync(cluster.dir, { recursive: true });
-  });
+  after(() => rmSync(dir, { recursive: true }));
   const show = (what, text) =>
-    execFileSync(join(cluster.programs.binDir, "scontrol"), ["show", what, text], {
-      env: cluster.env,
-      encoding: "utf8",
-    });
+    execFileSync(scontrol, ["show", what, text], { env: { SLURM_CONF: join(dir, "slurm.conf") }, encoding: "utf8" });
 
   const prefix = fc.constantFrom("n", "lab-cpu-", "lab-cpu-1-", "ml-prod-a100-", "r2n", "r10n");
   const range = fc
@@ -85,7 +82,7 @@ describe("hostlists, against the installed scontrol", function () {
   const expression = fc.array(term, { minLength: 1, maxLength: 3 }).map((terms) => terms.join(","));
 
   it("expand alike", () => {
-    fc.assert(
+    return fc.assert(
       fc.property(expression, (text) => assert.equal(asLines(expandHostlist(text)), show("hostnames", text))),
       RUNS,
     );
@@ -94,7 +91,7 @@ describe("hostlists, against the installed scontrol", function () {
   it("compress node names alike", () => {
     const name = fc.tuple(prefix, fc.nat(14)).map((parts) => parts.join(""));
     const agrees = (names) => assert.equal(`${compressHostlist(names)}\n`, show("hostlistsorted", names.join(",")));
-    fc.assert(fc.property(fc.uniqueArray(name, { minLength: 1, maxLength: 40, size: "max" }), agrees), RUNS);
+    return fc.assert(fc.property(fc.uniqueArray(name, { minLength: 1, maxLength: 40, size: "max" }), agrees), RUNS);
   });
 
   it("compress any names to what Slurm expands back", () => {
@@ -102,6 +99,6 @@ describe("hostlists, against the installed scontrol", function () {
       const names = expandHostlist(text);
       assert.deepEqual(show("hostnames", compressHostlist(names)).trimEnd().split("\n").sort(), names.sort());
     };
-    fc.assert(fc.property(expression, survives), RUNS);
+    return fc.assert(fc.property(expression, survives), RUNS);
   });
 });

@@ -47,7 +47,9 @@ export function joinDocuments(main: ConfigFile, others: ConfigFile[], findings: 
 }
 
 function readDocument({ name, text }: ConfigFile, budget: { chars: number }, findings: Findings): Mapping | undefined {
-  const refuse = (causeAndCure: string): undefined => void findings.fileProblem(name, causeAndCure);
+  const refuse = (causeAndCure: string): undefined => {
+    findings.fileProblem(name, causeAndCure);
+  };
   if (text.includes("\0")) return refuse("it is not UTF-8 text. Save it as UTF-8.");
   let documents: unknown[];
   try {

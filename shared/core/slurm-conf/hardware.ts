@@ -6,8 +6,23 @@ const FAMILIES_WITHOUT_SMT = new Set(["t2a", "t2d", "h3", "h4d", "c4a", "n4a"]);
 
 /** The most vCPUs that one socket shows to a guest. Fitted to Spare Cores' public `lscpu` readings. */
 const VCPUS_PER_SOCKET: Record<string, number> = {
-  ...{ a2: 48, a3: 112, c2: 30, c2d: 56, c3: 96, c3d: 180, c4: 144, c4d: 192, c4n: 144 },
-  ...{ g2: 48, h3: 44, h4d: 96, m1: 48, m2: 52, m3: 64, n1: 64, z3: 96 },
+  a2: 48,
+  a3: 112,
+  c2: 30,
+  c2d: 56,
+  c3: 96,
+  c3d: 180,
+  c4: 144,
+  c4d: 192,
+  c4n: 144,
+  g2: 48,
+  h3: 44,
+  h4d: 96,
+  m1: 48,
+  m2: 52,
+  m3: 64,
+  n1: 64,
+  z3: 96,
 };
 /** Series that show two sockets from this many vCPUs, and never more. The first match counts. */
 const TWO_SOCKETS_FROM: [prefix: string, vcpus: number][] = [
