@@ -14,6 +14,8 @@ export const FUNCTIONS: readonly FunctionSpec[] = [
   { name: "create", trigger: "create" },
   { name: "delete", trigger: "delete" },
   { name: "register", trigger: "register" },
+  { name: "interrupt", trigger: "interrupt" },
+  { name: "slurmsync", trigger: "scheduler" },
 ];
 
 /** The longest that Pub/Sub allows; for push it is also the HTTP timeout. */
@@ -44,7 +46,15 @@ export const OBJECTS = {
   epoch: "controller/epoch.json",
   /** Written by the functions, for a controller that has no Compute permission. */
   facts: "published/facts.json",
+  goodConfig: "published/good-config.json",
+  /** Holds, the pause and releases, written by operators. */
+  controls: "operator/controls.json",
 } as const;
+
+/** Where the consoles of VMs that did not join are saved, under `bucket_path`. */
+export function consoleFolder(nodeset: string): string {
+  return `consoles/${nodeset}/`;
+}
 
 /** Labels on every VM. The first two are slurm-gcp's, and together say that a VM is this cluster's. */
 export const LABELS = {

@@ -45,6 +45,11 @@ export function isOurName(config: Cluster & { nodeset_dyn: Record<string, unknow
   return !Object.keys(config.nodeset_dyn).some((dynamic) => `${parts.middle}-`.startsWith(`${dynamic}-`));
 }
 
+/** The nodeset that a name stands for, whether or not it is still configured. */
+export function nodesetNameOf(config: Cluster, name: string): string | undefined {
+  return splitName(config, name)?.middle;
+}
+
 /** The cluster's name is known and the index is last, so hyphens in either name are not ambiguous. */
 function splitName(config: Cluster, fullName: string): { name: string; middle: string; index: number } | undefined {
   const dot = fullName.indexOf(".");

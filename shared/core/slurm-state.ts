@@ -55,7 +55,7 @@ export function isRebooting(state: NodeState): boolean {
   return state.flags.includes("REBOOT_ISSUED");
 }
 
-/** A power-down has been asked for, and Slurm has yet to call SuspendProgram. */
+/** A power-down has been asked for, and Slurm has yet to call SuspendProgram. Until then any node reads as up. */
 export function isPowerDownPending(state: NodeState): boolean {
   return state.flags.includes("POWER_DOWN");
 }

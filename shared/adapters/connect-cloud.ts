@@ -1,0 +1,35 @@
+import type { Config } from "../core/config/types.ts";
+import type { Blobs } from "../ports/blobs.ts";
+import type { Bus } from "../ports/bus.ts";
+import type { Capacity } from "../ports/capacity.ts";
+import type { StateStore } from "../ports/state-store.ts";
+import { computeCapacity } from "./compute/capacity.ts";
+import { connectCompute } from "./compute/google-api.ts";
+import { bucketPathOf } from "./config-source.ts";
+import { connectionFrom, type Environment } from "./connection.ts";
+import { connectStateStore } from "./firestore/state-store.ts";
+import { connectBus } from "./pubsub/client.ts";
+import { connectBlobs } from "./storage/blobs.ts";
+import { systemClock } from "./system-clock.ts";
+
+export interface CloudServices {
+  store: StateStore;
+  blobs: Blobs;
+  bus: Bus;
+  capacity: Capacity;
+  close(): Promise<void>;
+}
+
+/** Every Google service of the cluster whose configuration was read from `location`. */
+export async function connectServices(env: Environment, location: string, config: Config): Promise<CloudServices> {
+  const connection = connectionFrom(env, config);
+  const cluster = config.slurm_cluster_name;
+  const [store, blobs, bus, { api, project }] = await Promise.all([
+    connectStateStore(connection, cluster),
+    connectBlobs(connection, bucketPathOf(location, config)),
+    connectBus(connection, cluster),
+    connectCompute(connection),
+  ]);
+  const close = async (): Promise<void> => void (await Promise.allSettled([store.close(), bus.close()]));
+  return { store, blobs, bus, capacity: computeCapacity(api, { project, cluster }, systemClock), close };
+}

@@ -1,0 +1,136 @@
+import { compressHostlist, expandHostlist } from "../hostlist.ts";
+import type { Launch, NodesetFacts } from "../machine.ts";
+import type { Stamp } from "../stamp.ts";
+import { type Choice, MAX_LAUNCH_NODES } from "./choose.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Head, Operation } from "./records.ts";
+import { purchaseText } from "./shortages.ts";
+import type { Situation } from "./situation.ts";
+import { namesOf, type Unit, updateAttempts } from "./units.ts";
+
+/** Compute refuses more running bulk operations than this. */
+const MAX_OPERATIONS = 10;
+/** Compute's limit on VMs under creation. */
+const MAX_NODES_IN_CREATION = 8000;
+/** Longer than the calls of one claim can take, so that a takeover never races the function that claimed. */
+export const LEASE_MS = 100_000;
+/** With this many calls running for a nodeset, further small jobs gather for a moment and share the next. */
+const BUSY_OPERATIONS = 3;
+const GATHER_MS = 3000;
+/** A job of this size gains little from sharing a call, and gets its VMs labelled and its zone's verdict whole. */
+const OWN_CALL_NODES = 32;
+
+type Buy = Extract<Choice, { kind: "buy" }>;
+
+interface Batch {
+  key: string | undefined;
+  nodeset: string;
+  buy: Buy;
+  recipe: string;
+  parts: { job: number | undefined; names: string[] }[];
+  size: number;
+  /** One label must do for all: no earlier than any node's last end, and no later than the word that wanted it. */
+  earliest: Stamp;
+  latest: Stamp;
+}
+
+export function isAtLimit({ operations }: Head): boolean {
+  const running = Object.values(operations);
+  const inCreation = running.reduce((sum, { launch }) => sum + launch.count, 0);
+  return running.length >= MAX_OPERATIONS || inCreation >= MAX_NODES_IN_CREATION;
+}
+
+export function launchOf({ launch: { nodes, count: _count, ...launch } }: Operation): Launch {
+  return { ...launch, names: expandHostlist(nodes) };
+}
+
+/** Packs units into as few create calls as it can, within the provider's limits. */
+export class Batches {
+  readonly #fleet: Fleet;
+  readonly #nowMs: number;
+  readonly #running: Operation[];
+  readonly #batches: Batch[] = [];
+  #inCreation: number;
+
+  constructor(fleet: Fleet, { nowMs }: Situation) {
+    this.#fleet = fleet;
+    this.#nowMs = nowMs;
+    this.#running = Object.values(fleet.head.operations);
+    this.#inCreation = this.#running.reduce((sum, { launch }) => sum + launch.count, 0);
+  }
+
+  /** Returns false if the unit has to wait. */
+  add(unit: Unit, buy: Buy, { recipe }: NodesetFacts): boolean {
+    // The rest of a larger job follows in the same zone, like the rest of one that was left short.
+    const members = unit.lacking.slice(0, MAX_LAUNCH_NODES);
+    const names = namesOf(members);
+    const nodeset = unit.nodeset.nodeset_name;
+    const earliest = Math.max(...members.map(([, { wish }]) => wish.endedAt));
+    const latest = Math.max(earliest, Math.min(...members.map(([, { wish }]) => wish.stamp)));
+    const isAlone = names.length >= OWN_CALL_NODES || (names.length > 1 && unit.attempt.hasWaited);
+    const key = isAlone
+      ? undefined
+      : `${nodeset} ${purchaseText(buy.option.purchase)} ${buy.zones.join()} ${buy.spread}`;
+    if (this.#inCreation + names.length > MAX_NODES_IN_CREATION) return this.#defer(unit, this.#nowMs + GATHER_MS);
+
+    let batch = this.#batches.find(
+      (each) =>
+        key !== undefined &&
+        each.key === key &&
+        each.size + names.length <= MAX_LAUNCH_NODES &&
+        Math.max(each.earliest, earliest) <= Math.min(each.latest, latest),
+    );
+    if (!batch) {
+      if (this.#running.length + this.#batches.length >= MAX_OPERATIONS) return false;
+      const gatherUntilMs = key === undefined ? 0 : this.#gatherUntilMs(nodeset);
+      if (gatherUntilMs > this.#nowMs) return this.#defer(unit, gatherUntilMs);
+      batch = { key, nodeset, buy, recipe, parts: [], size: 0, earliest, latest };
+      this.#batches.push(batch);
+    }
+    batch.parts.push({ job: unit.job, names });
+    batch.size += names.length;
+    batch.earliest = Math.max(batch.earliest, earliest);
+    batch.latest = Math.min(batch.latest, latest);
+    this.#inCreation += names.length;
+    return true;
+  }
+
+  /** Records each batch as an operation that holds its nodes. */
+  claim(newId: () => string): Operation[] {
+    return this.#batches.map(({ nodeset, buy, recipe, parts, latest }) => {
+      const id = newId();
+      const names = parts.flatMap((part) => part.names);
+      const { purchase, hourlyCost } = buy.option;
+      const launch = {
+        id,
+        nodeset,
+        nodes: compressHostlist(names),
+        count: names.length,
+        // Fewer than the smallest job's nodes are of use to none. For one job, this makes it all or nothing.
+        minCount: Math.min(...parts.map((part) => part.names.length)),
+        zones: buy.zones,
+        spread: buy.spread,
+        purchase,
+        generation: latest,
+        jobId: parts.length === 1 ? parts[0]?.job : undefined,
+        recipe,
+      };
+      const operation = { launch, hourlyCost, claimedAtMs: this.#nowMs, leaseUntilMs: this.#nowMs + LEASE_MS };
+      this.#fleet.put("operations", id, operation);
+      for (const name of names) this.#fleet.update(name, { claim: id });
+      const text = `Asked for ${purchaseText(purchase)} in ${buy.zones.join(" or ")}`;
+      this.#fleet.note(names, { kind: "launched", text, job: launch.jobId });
+      return operation;
+    });
+  }
+
+  #gatherUntilMs(nodeset: string): number {
+    const own = this.#running.filter(({ launch }) => launch.nodeset === nodeset);
+    return own.length < BUSY_OPERATIONS ? 0 : Math.max(...own.map(({ claimedAtMs }) => claimedAtMs)) + GATHER_MS;
+  }
+
+  #defer(unit: Unit, notBeforeMs: number): false {
+    updateAttempts(this.#fleet, namesOf(unit.lacking), () => ({ notBeforeMs }));
+    return false;
+  }
+}

@@ -1,0 +1,120 @@
+import { compressHostlist } from "../hostlist.ts";
+import type { Happening, HistoryPage, Usage } from "./history.ts";
+import type { Head, NodeRecord, Vm } from "./records.ts";
+
+/** About 200 KB of records, so that a burst of 5,000 nodes touches ten documents. */
+const NODES_PER_SHARD = 500;
+
+export type Shard = ReadonlyMap<string, NodeRecord>;
+
+export interface FleetState {
+  head: Head;
+  shards: ReadonlyMap<string, Shard>;
+}
+
+/** Neighbours in a nodeset share a document, as they tend to come and go together. */
+function shardOf(name: string): string {
+  const hyphen = name.lastIndexOf("-");
+  return `${name.slice(0, hyphen)}-${Math.floor(Number(name.slice(hyphen + 1)) / NODES_PER_SHARD)}`;
+}
+
+/** A draft of the records. Decisions change it freely; it takes effect only if it is committed. Records are values. */
+export class Fleet {
+  head: Head;
+  readonly #base: FleetState;
+  readonly #shards: Map<string, Shard>;
+  readonly #changed = new Map<string, Map<string, NodeRecord>>();
+  readonly #events = new Map<string, { happening: Happening; names: string[] }>();
+  readonly #usage = new Map<string, Usage & { nodeMs: number }>();
+
+  constructor(base: FleetState) {
+    this.#base = base;
+    this.head = base.head;
+    this.#shards = new Map(base.shards);
+  }
+
+  get(name: string): NodeRecord | undefined {
+    return this.#shards.get(shardOf(name))?.get(name);
+  }
+
+  /** A copy, so that records can be changed while it is walked. */
+  records(): [string, NodeRecord][] {
+    const all: [string, NodeRecord][] = [];
+    for (const shard of this.#shards.values()) for (const entry of shard) all.push(entry);
+    return all;
+  }
+
+  set(name: string, record: NodeRecord): void {
+    this.#writable(name).set(name, record);
+  }
+
+  update(name: string, change: Partial<NodeRecord>): void {
+    const record = this.get(name);
+    if (record) this.set(name, { ...record, ...change });
+  }
+
+  updateVm(name: string, id: string, change: Partial<Vm>): void {
+    this.update(name, { vms: this.get(name)?.vms.map((vm) => (vm.id === id ? { ...vm, ...change } : vm)) });
+  }
+
+  drop(name: string): void {
+    this.#writable(name).delete(name);
+  }
+
+  updateHead(change: Partial<Head>): void {
+    this.head = { ...this.head, ...change };
+  }
+
+  /** Sets, or with `undefined` removes, one entry of one of the head's tables. */
+  put<Table extends HeadTable>(table: Table, key: string, value: Head[Table][string] | undefined): void {
+    const { [key]: before, ...others } = this.head[table];
+    if (before !== value) this.updateHead({ [table]: value === undefined ? others : { ...others, [key]: value } });
+  }
+
+  note(names: string[], happening: Happening): void {
+    const key = `${happening.kind} ${happening.job} ${happening.text}`;
+    const event = this.#events.get(key) ?? { happening, names: [] };
+    for (const name of names) event.names.push(name);
+    this.#events.set(key, event);
+  }
+
+  bill(usage: Usage, nodeMs: number): void {
+    const key = JSON.stringify(usage);
+    this.#usage.set(key, { ...usage, nodeMs: (this.#usage.get(key)?.nodeMs ?? 0) + nodeMs });
+  }
+
+  get isChanged(): boolean {
+    return this.head !== this.#base.head || this.#changed.size > 0;
+  }
+
+  get state(): FleetState {
+    return { head: this.head, shards: this.#shards };
+  }
+
+  get changedShards(): ReadonlyMap<string, Shard> {
+    return this.#changed;
+  }
+
+  history(atMs: number): HistoryPage {
+    const events = [...this.#events.values()].map(({ happening, names }) => ({
+      ...happening,
+      nodes: compressHostlist(new Set(names)),
+    }));
+    return { atMs, events, usage: [...this.#usage.values()] };
+  }
+
+  #writable(name: string): Map<string, NodeRecord> {
+    const key = shardOf(name);
+    const shard = this.#changed.get(key) ?? new Map(this.#shards.get(key));
+    this.#changed.set(key, shard);
+    this.#shards.set(key, shard);
+    return shard;
+  }
+}
+
+type HeadTable = "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures";
+
+/** Names come from the configuration, where `constructor` is as good a nodeset as any. */
+export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {
+  return Object.hasOwn(table, key) ? table[key] : undefined;
+}

@@ -1,0 +1,100 @@
+import { resumeTimeoutSeconds } from "../config/timeouts.ts";
+import type { HookMessage } from "../messages.ts";
+import { findNode, nodesetNameOf } from "../names.ts";
+import { epochOf, NEVER } from "../stamp.ts";
+import { bill } from "./billing.ts";
+import { noteJoin } from "./breaker.ts";
+import type { Fleet } from "./fleet.ts";
+import type { NodeRecord, Vm, Wish } from "./records.ts";
+import type { Situation } from "./situation.ts";
+import { workingVms } from "./vms.ts";
+import { newerWish, reportedWish, wishesIn } from "./wish.ts";
+
+/** Takes in a hook's call. Where the report is newer, the report's word is taken instead. */
+export function hearMessage(fleet: Fleet, message: HookMessage, situation: Situation): void {
+  const wishes = wishesIn(message).filter(([name]) => findNode(situation.config, name)?.name === name);
+  for (const [name, wish] of wishes) {
+    const reported = reportedWish(situation, name);
+    // With neither record nor report, there is no telling whether the node was resumed after this suspend.
+    const isUncorroborated = !reported && (fleet.get(name)?.wish.stamp ?? NEVER) === NEVER;
+    if (wish.want === "gone" && isUncorroborated) continue;
+    hear(fleet, name, reported ? newerWish(wish, reported) : wish, situation);
+  }
+}
+
+/** Brings these nodes' records up to the report. It makes no new records. */
+export function hearReport(fleet: Fleet, names: Iterable<string>, situation: Situation): void {
+  for (const name of names) {
+    const wish = fleet.get(name) && reportedWish(situation, name);
+    if (wish) hear(fleet, name, wish, situation);
+  }
+}
+
+/** The one way in which word from Slurm reaches a record. The newest stamp wins. */
+export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situation): void {
+  const before = fleet.get(name);
+  if (!before && heard.stamp < fleet.head.prunedAt) return;
+  const wish = before ? newerWish(before.wish, heard) : heard;
+  // A report repeats most of the last one. Not storing that keeps a steady cluster free of writes.
+  if (before && isSameInEffect(before.wish, wish)) return;
+
+  let record: NodeRecord = before ?? { wish, vms: [] };
+  if (before && String(before.wish.jobs) !== String(wish.jobs)) {
+    record = { ...record, vms: record.vms.map((vm) => bill(fleet, name, before, vm, situation)) };
+  }
+  if (before && wish.endedAt > before.wish.endedAt) record = endLife(name, record, wish, situation);
+  record = { ...record, wish, vms: record.vms.map((vm) => reprieve(vm, wish)) };
+  if (wish.want === "boot" && !record.attempt) {
+    record.attempt = { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
+    fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: wish.jobs?.[0] });
+  }
+  if (wish.want === "up" || wish.want === "gone") record.attempt = undefined;
+  if (wish.want === "gone") record.verdict = undefined;
+  else record.unjoined = undefined;
+  fleet.set(name, record);
+  if (wish.want === "up") welcome(fleet, name, situation);
+}
+
+function isSameInEffect(a: Wish, b: Wish): boolean {
+  const isSameLife = a.endedAt === b.endedAt && a.wasUp === b.wasUp && epochOf(a.stamp) === epochOf(b.stamp);
+  return isSameLife && a.want === b.want && a.isAsked === b.isAsked && String(a.jobs) === String(b.jobs);
+}
+
+function endLife(name: string, record: NodeRecord, next: Wish, { config, nowMs }: Situation): NodeRecord {
+  const { want } = record.wish;
+  const mayHaveFailed = (want === "boot" || want === "wait") && next.want === "gone" && !record.verdict;
+  const silent = mayHaveFailed ? workingVms(record).find((vm) => vm.isClaimed && !vm.hasJoined) : undefined;
+  const timeoutMs = resumeTimeoutSeconds(config, nodesetNameOf(config, name) ?? "") * 1000;
+  // The VM goes before any report can say why Slurm let it go, so its console is kept on suspicion.
+  const hadTime = nowMs - (record.attempt?.sinceMs ?? nowMs) >= timeoutMs / 2;
+  const vms = record.vms.map((vm) => ({
+    ...vm,
+    suspectedAt: undefined,
+    keepsConsole: (vm === silent && hadTime) || vm.keepsConsole,
+  }));
+  const unjoined = want === "gone" ? record.unjoined : silent && { createdAtMs: silent.createdAtMs };
+  return { ...record, vms, attempt: undefined, verdict: undefined, unjoined };
+}
+
+/** A VM that was to go on weaker evidence than a suspend stays, if Slurm turns out to want it before it has gone. */
+function reprieve(vm: Vm, wish: Wish): Vm {
+  if (wish.want === "gone") return vm;
+  const isReprieved = vm.doom === "unasked" || (vm.doom === "rollback" && wish.want === "up");
+  return { ...vm, suspectedAt: undefined, isStray: undefined, doom: isReprieved ? undefined : vm.doom };
+}
+
+/** The node is up. If it has a working VM, that outweighs any verdict on its creation. */
+export function welcome(fleet: Fleet, name: string, situation: Situation): void {
+  const record = fleet.get(name);
+  const [vm] = record ? workingVms(record) : [];
+  if (!record || !vm) return;
+  if (record.verdict) fleet.update(name, { verdict: undefined });
+  if (vm.hasJoined || !vm.isClaimed) return;
+  // Its address goes once more: slurmd can register before the first arrives, and then no pass would repeat it.
+  fleet.updateVm(name, vm.id, {
+    hasJoined: true,
+    isRegistered: workingVms(record).length > 1 ? vm.isRegistered : undefined,
+  });
+  fleet.note([name], { kind: "joined", text: "The node is up in Slurm" });
+  noteJoin(fleet, name, vm, situation);
+}

@@ -1,0 +1,64 @@
+import { z } from "zod";
+import { defineFormat, hostlistSchema } from "../formats.ts";
+
+const KINDS = [
+  "wanted",
+  "launched",
+  "refused",
+  "made",
+  "adopted",
+  "waiting",
+  "rolledBack",
+  "joined",
+  "lost",
+  "failed",
+  "suspected",
+  "doomed",
+  "deleting",
+  "gone",
+  "alert",
+  "repair",
+] as const;
+
+const happeningSchema = z.object({
+  kind: z.enum(KINDS),
+  /** One sentence for a person. */
+  text: z.string(),
+  job: z.int().optional(),
+  /** For an alert, its name. */
+  code: z.string().optional(),
+});
+export type Happening = z.infer<typeof happeningSchema>;
+
+const usageSchema = z.object({
+  nodeset: z.string(),
+  machineType: z.string(),
+  spot: z.boolean(),
+  /** Absent while the VM was booting for no job, idle or being deleted. */
+  job: z.int().optional(),
+  user: z.string().optional(),
+  /** Absent where the configuration gives no price. */
+  hourlyCost: z.number().optional(),
+});
+export type Usage = z.infer<typeof usageSchema>;
+
+const pageSchema = z.object({
+  atMs: z.number(),
+  events: z.array(happeningSchema.extend({ nodes: hostlistSchema })),
+  usage: z.array(usageSchema.extend({ nodeMs: z.number() })),
+});
+
+/** What one commit to the records did. It is stored by that same commit, so nothing is counted twice or missed. */
+export type HistoryPage = z.infer<typeof pageSchema>;
+export type FleetEvent = HistoryPage["events"][number];
+
+export const HISTORY_PAGE = defineFormat("history page", 1, pageSchema);
+
+export const DAY_MS = 86_400_000;
+/** Long enough to check a quarter's invoices. */
+export const HISTORY_KEPT_MS = 100 * DAY_MS;
+
+/** One collection a day, so that a question about a week reads a week. */
+export function historyCollection(atMs: number): string {
+  return `history/${new Date(atMs).toISOString().slice(0, 10)}/pages`;
+}

@@ -1,0 +1,150 @@
+import type { Command } from "../controller/commands.ts";
+import type { ReportedNode, SlurmView } from "../controller/report.ts";
+import { hasLowMemory, hasTimedOut } from "../reasons.ts";
+import { isDown, powerPhase } from "../slurm-state.ts";
+import { applyBrake } from "./brake.ts";
+import { noteBootFailure } from "./breaker.ts";
+import { resolveDoubles } from "./doubles.ts";
+import type { Fleet } from "./fleet.ts";
+import { hear } from "./hear.ts";
+import { DAY_MS } from "./history.ts";
+import { learn, type Sighting } from "./learn.ts";
+import type { NodeRecord } from "./records.ts";
+import { repairSlurm } from "./repairs.ts";
+import { freshReport, reportAgeMs, type Situation } from "./situation.ts";
+import { failLostNode } from "./verdicts.ts";
+import { isEmpty, workingVms } from "./vms.ts";
+import { reportedWish, wantOf } from "./wish.ts";
+
+/** What a pass saw of the cloud. */
+export interface Survey {
+  sightings: Sighting[];
+  /** `none`: the listing failed. `partial`: it lacked a zone. */
+  coverage: "none" | "partial" | "whole";
+}
+
+/** One sync pass over report, listing, records, configuration and time. Creates and deletes follow from the records. */
+export function decidePass(fleet: Fleet, survey: Survey, situation: Situation): Command[] {
+  const report = freshReport(situation);
+  if (report) hearEveryNode(fleet, report, situation);
+  takeSurvey(fleet, survey, situation);
+  heedSilence(fleet, situation);
+  retryLingeringDeletes(fleet, survey, situation);
+  expire(fleet, situation);
+  if (!report) return [];
+
+  for (const [name, record] of fleet.records()) {
+    const node = report.nodes.get(name);
+    if (!node || record.wish.stamp > report.stamp) continue;
+    noteFailedBoot(fleet, name, record, node, situation);
+    repeatLostCommands(fleet, name, node);
+  }
+  const questions = resolveDoubles(fleet, situation);
+  if (survey.coverage !== "none") applyBrake(fleet, report, situation);
+  const repairs = repairSlurm(fleet, report, survey.coverage !== "none", situation);
+  prune(fleet, report, situation);
+  return [...questions, ...repairs];
+}
+
+export function takeSurvey(fleet: Fleet, { sightings, coverage }: Survey, situation: Situation): void {
+  for (const sighting of sightings) learn(fleet, sighting, situation);
+  if (coverage === "whole" && !fleet.head.isSurveyed) fleet.updateHead({ isSurveyed: true });
+}
+
+function hearEveryNode(fleet: Fleet, report: SlurmView, situation: Situation): void {
+  const names = new Set(fleet.records().map(([name]) => name));
+  for (const [name, { state, life }] of report.nodes) {
+    if (wantOf(state) === "boot" || wantOf(state) === "up" || life.call?.kind === "resume") names.add(name);
+  }
+  for (const name of names) {
+    const wish = reportedWish(situation, name);
+    if (wish && (fleet.get(name) || wish.want === "boot" || wish.want === "up")) hear(fleet, name, wish, situation);
+  }
+}
+
+/** A node that still powers up lacks its address, and one that is not DOWN has not been failed. */
+function repeatLostCommands(fleet: Fleet, name: string, { state }: ReportedNode): void {
+  const record = fleet.get(name);
+  if (!record || isDown(state)) return;
+  if (record.verdict?.isSent) fleet.update(name, { verdict: { ...record.verdict, isSent: undefined } });
+  const [vm, double] = workingVms(record);
+  if (powerPhase(state) === "poweringUp" && vm?.isRegistered && !double)
+    fleet.updateVm(name, vm.id, { isRegistered: undefined });
+}
+
+function noteFailedBoot(
+  fleet: Fleet,
+  name: string,
+  record: NodeRecord,
+  { state }: ReportedNode,
+  situation: Situation,
+): void {
+  const lowMemory = `registered with too little memory (${state.reason})`;
+  if (record.unjoined) {
+    fleet.update(name, { unjoined: undefined });
+    if (hasTimedOut(state))
+      noteBootFailure(fleet, name, { ...record.unjoined, symptom: "never joined Slurm" }, situation);
+    else if (hasLowMemory(state)) noteBootFailure(fleet, name, { ...record.unjoined, symptom: lowMemory }, situation);
+    return;
+  }
+  const [vm] = hasLowMemory(state) && powerPhase(state) === "up" && !isDown(state) ? workingVms(record) : [];
+  if (!vm) return;
+  fleet.updateVm(name, vm.id, { doom: "lost", keepsConsole: true });
+  failLostNode(fleet, name, { code: "low-memory", text: `The VM ${lowMemory}` });
+  noteBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: lowMemory }, situation);
+}
+
+/** Deleting a silent controller's VMs is opt-in, and is called off for those that are left when it speaks again. */
+function heedSilence(fleet: Fleet, situation: Situation): void {
+  const { silent_controller_seconds, delete_when_silent_seconds = Infinity } = situation.config.tuning;
+  const ageSeconds = (reportAgeMs(situation) ?? 0) / 1000;
+  const isAbandoned = ageSeconds > delete_when_silent_seconds;
+  for (const [name, { vms }] of fleet.records()) {
+    for (const vm of vms) {
+      if (isAbandoned && vm.doom === undefined) fleet.updateVm(name, vm.id, { doom: "silent" });
+      if (!isAbandoned && vm.doom === "silent") fleet.updateVm(name, vm.id, { doom: undefined });
+    }
+  }
+  if (situation.report && ageSeconds <= Math.min(silent_controller_seconds, delete_when_silent_seconds)) return;
+  const count = fleet.records().reduce((sum, [, { vms }]) => sum + vms.length, 0);
+  if (!situation.report && count === 0) return;
+  const since = situation.report ? `for ${Math.round(ageSeconds)} s` : "at all";
+  const fate = isAbandoned ? "are being deleted" : "are left as they are";
+  const text = `The controller has not reported ${since}. Its ${count} VMs ${fate}. Check slurmctld and the agent`;
+  fleet.note([], { kind: "alert", code: "controller-silent", text });
+}
+
+/** A delete can be accepted and then fail. */
+function retryLingeringDeletes(fleet: Fleet, { coverage }: Survey, { nowMs }: Situation): void {
+  if (coverage === "none") return;
+  for (const [name, { vms }] of fleet.records()) {
+    for (const vm of vms) {
+      if (vm.isDeleting && (vm.deleteAfterMs ?? 0) <= nowMs)
+        fleet.updateVm(name, vm.id, { isDeleting: undefined, doom: vm.doom ?? "lost" });
+    }
+  }
+}
+
+function expire(fleet: Fleet, { nowMs, config }: Situation): void {
+  const { shortages, cooldowns, preemptions, jobFailures } = fleet.head;
+  for (const [key, { untilMs }] of Object.entries(shortages))
+    if (untilMs <= nowMs) fleet.put("shortages", key, undefined);
+  for (const [key, { untilMs }] of Object.entries(cooldowns))
+    if (untilMs <= nowMs) fleet.put("cooldowns", key, undefined);
+  for (const [key, { sinceMs }] of Object.entries(preemptions)) {
+    if (nowMs - sinceMs > config.tuning.shortage_seconds * 1000) fleet.put("preemptions", key, undefined);
+  }
+  for (const [key, { atMs }] of Object.entries(jobFailures))
+    if (nowMs - atMs > DAY_MS) fleet.put("jobFailures", key, undefined);
+}
+
+/** The report says of a powered-down node all that its record would, so only activity takes up room. */
+function prune(fleet: Fleet, report: SlurmView, { nowMs }: Situation): void {
+  for (const [name, record] of fleet.records()) {
+    const { wish, restUntilMs = 0 } = record;
+    const isIdle = wish.want === "gone" || (wish.want === "wait" && !record.verdict);
+    if (!isIdle || !isEmpty(record) || wish.stamp > report.stamp || restUntilMs > nowMs) continue;
+    fleet.drop(name);
+    if (fleet.head.prunedAt < report.stamp) fleet.updateHead({ prunedAt: report.stamp });
+  }
+}

@@ -1,0 +1,62 @@
+import { describeFailure, type Failure } from "../failure.ts";
+import type { MachineRef } from "../machine.ts";
+import type { Fleet } from "./fleet.ts";
+import { hearReport } from "./hear.ts";
+import { forget } from "./learn.ts";
+import { isPermanent } from "./plan.ts";
+import type { NodeRecord, Vm } from "./records.ts";
+import type { Situation } from "./situation.ts";
+import { DOOM_TEXTS, doomOf } from "./vms.ts";
+
+/** Time for the function that picked a VM to make its call, before another may. */
+const DELETE_LEASE_MS = 30_000;
+/** A delete takes about a minute. A VM that outlives this one's was not deleted after all. */
+const DELETE_PATIENCE_MS = 150_000;
+const REFUSED_RETRY_MS = 5000;
+/** Deletion protection and missing permissions need a person. */
+const FORBIDDEN_RETRY_MS = 300_000;
+
+export interface Doomed extends MachineRef {
+  keepsConsole: boolean;
+}
+
+export type RemovalOutcome = { kind: "accepted" | "absent" } | { kind: "refused"; failure: Failure };
+
+/** When a delete call is next due for this VM, if one is to be made at all. */
+export function deleteDueMs(name: string, record: NodeRecord, vm: Vm, { held }: Situation): number | undefined {
+  return doomOf(vm, record.wish) === undefined || held.has(name) ? undefined : (vm.deleteAfterMs ?? 0);
+}
+
+/** Picks the VMs to delete now, after a last look at the report. */
+export function pickDoomed(fleet: Fleet, situation: Situation): Doomed[] {
+  const dueVms = (name: string, record: NodeRecord | undefined): Vm[] =>
+    record?.vms.filter((vm) => (deleteDueMs(name, record, vm, situation) ?? Infinity) <= situation.nowMs) ?? [];
+  const names = fleet.records().flatMap(([name, record]) => (dueVms(name, record).length > 0 ? name : []));
+  hearReport(fleet, names, situation);
+  return names.flatMap((name) => {
+    const record = fleet.get(name);
+    return dueVms(name, record).map((vm) => {
+      const doom = record && doomOf(vm, record.wish);
+      fleet.updateVm(name, vm.id, { deleteAfterMs: situation.nowMs + DELETE_LEASE_MS });
+      if (doom && vm.deleteAfterMs === undefined)
+        fleet.note([name], { kind: "deleting", text: `Deleting the VM: ${DOOM_TEXTS[doom]}` });
+      return { name, zone: vm.zone, id: vm.id, keepsConsole: vm.keepsConsole === true && !vm.isDeleting };
+    });
+  });
+}
+
+export function noteRemoval(
+  fleet: Fleet,
+  { name, id }: MachineRef,
+  outcome: RemovalOutcome,
+  situation: Situation,
+): void {
+  const { nowMs } = situation;
+  if (outcome.kind === "absent") return forget(fleet, name, id, situation);
+  if (outcome.kind !== "refused")
+    return fleet.updateVm(name, id, { isDeleting: true, deleteAfterMs: nowMs + DELETE_PATIENCE_MS });
+  const isForbidden = isPermanent(outcome.failure);
+  fleet.updateVm(name, id, { deleteAfterMs: nowMs + (isForbidden ? FORBIDDEN_RETRY_MS : REFUSED_RETRY_MS) });
+  const text = `The VM cannot be deleted, and goes on costing money. ${describeFailure(outcome.failure)}`;
+  if (isForbidden) fleet.note([name], { kind: "alert", code: "delete-refused", text });
+}

@@ -1,0 +1,47 @@
+import type { Purchase } from "../machine.ts";
+import { nodesetNameOf } from "../names.ts";
+import type { Fleet } from "./fleet.ts";
+import { purchaseText } from "./shortages.ts";
+import type { Situation } from "./situation.ts";
+import { doomOf } from "./vms.ts";
+
+/**
+ * What the fleet costs and how much of each purchase it has. It is derived from claims and VMs, so a claim is its own
+ * debit, and credit comes when a VM's record goes, which takes a confirmed absence.
+ */
+export class Spend {
+  hourlyCost = 0;
+  /** The part of `hourlyCost` whose VMs are on their way out. */
+  leavingCost = 0;
+  readonly #counts = new Map<string, number>();
+
+  constructor(fleet: Fleet, { config, held }: Situation) {
+    for (const { launch, hourlyCost } of Object.values(fleet.head.operations)) {
+      this.add(launch.nodeset, launch.purchase, launch.count, hourlyCost ?? 0);
+    }
+    for (const [name, { vms, wish }] of fleet.records()) {
+      for (const vm of vms) {
+        this.add(nodesetNameOf(config, name) ?? "", vm, 1, vm.hourlyCost ?? 0);
+        if (vm.isDeleting || (doomOf(vm, wish) && !held.has(name))) this.leavingCost += vm.hourlyCost ?? 0;
+      }
+    }
+  }
+
+  add(nodeset: string, purchase: Purchase, count: number, hourlyCost: number): void {
+    this.hourlyCost += count * hourlyCost;
+    this.#counts.set(`${nodeset} ${purchaseText(purchase)}`, this.count(nodeset, purchase) + count);
+  }
+
+  count(nodeset: string, purchase: Purchase): number {
+    return this.#counts.get(`${nodeset} ${purchaseText(purchase)}`) ?? 0;
+  }
+}
+
+/** Three VMs at 0.1 fit a cap of 0.3, whatever binary fractions make of it. */
+export function passes(cost: number, cap: number): boolean {
+  return cost > cap + 1e-9;
+}
+
+export function money(amount: number): string {
+  return String(Number(amount.toFixed(4)));
+}

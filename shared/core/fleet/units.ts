@@ -1,0 +1,74 @@
+import type { Nodeset } from "../config/types.ts";
+import { findNode } from "../names.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Attempt, NodeRecord, Vm } from "./records.ts";
+import type { Situation } from "./situation.ts";
+import { isLacking, workingVms } from "./vms.ts";
+
+/** Nodes that are made together or not at all: one job's new nodes in one nodeset, or a single node. */
+export interface Unit {
+  nodeset: Nodeset;
+  job: number | undefined;
+  /** The nodes that have no VM yet. Never empty. */
+  lacking: [string, NodeRecord][];
+  /** The job's booting nodes that do have one. They fix the zone for the rest. */
+  provided: [string, Vm][];
+  /** Every booting node of the job, in any nodeset. */
+  booting: string[];
+  attempt: Attempt;
+}
+
+export function unitsOf(fleet: Fleet, { config, nowMs }: Situation): Unit[] {
+  const booting = fleet.records().filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
+  if (!booting.some(([, record]) => isLacking(record))) return [];
+  const units: Unit[] = [];
+  for (const [key, members] of Map.groupBy(booting, ([name, { wish }]) => wish.jobs?.[0] ?? name)) {
+    const names = members.map(([name]) => name);
+    for (const [nodeset, own] of Map.groupBy(members, ([name]) => findNode(config, name)?.nodeset)) {
+      const lacking = own.filter(([, record]) => isLacking(record));
+      if (!nodeset || lacking.length === 0) continue;
+      units.push({
+        nodeset,
+        job: typeof key === "number" ? key : undefined,
+        lacking,
+        provided: own.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
+        booting: names,
+        attempt: jointAttempt(lacking, nowMs),
+      });
+    }
+  }
+  return units.sort((a, b) => a.attempt.sinceMs - b.attempt.sinceMs || (a.job ?? 0) - (b.job ?? 0));
+}
+
+/** The nodes of a unit can differ in what they went through, as when part of the job was rolled back. */
+function jointAttempt(lacking: [string, NodeRecord][], nowMs: number): Attempt {
+  const joint: Attempt = { sinceMs: nowMs, check: "done", refusals: [], faults: 0 };
+  for (const attempt of new Set(lacking.map(([, record]) => record.attempt))) {
+    if (!attempt) continue;
+    joint.sinceMs = Math.min(joint.sinceMs, attempt.sinceMs);
+    if (attempt.check !== "done" && joint.check !== "forced") joint.check = attempt.check;
+    if (attempt.refusals.length > joint.refusals.length) joint.refusals = attempt.refusals;
+    joint.faults = Math.max(joint.faults, attempt.faults);
+    if ((attempt.notBeforeMs ?? 0) > (joint.notBeforeMs ?? 0)) joint.notBeforeMs = attempt.notBeforeMs;
+    joint.shortOf ??= attempt.shortOf;
+    joint.hasWaited ??= attempt.hasWaited;
+    joint.isExplained ??= attempt.isExplained;
+  }
+  return joint;
+}
+
+/** A node never has two VMs, so a new one waits for any claim to end and for the last VM's confirmed absence. */
+export function isBlocked(unit: Unit, { held }: Situation): boolean {
+  return unit.lacking.some(([name, { claim, vms }]) => claim !== undefined || (vms.length > 0 && !held.has(name)));
+}
+
+export function updateAttempts(fleet: Fleet, names: string[], change: (attempt: Attempt) => Partial<Attempt>): void {
+  for (const name of names) {
+    const attempt = fleet.get(name)?.attempt;
+    if (attempt) fleet.update(name, { attempt: { ...attempt, ...change(attempt) } });
+  }
+}
+
+export function namesOf(entries: [string, unknown][]): string[] {
+  return entries.map(([name]) => name);
+}

@@ -1,0 +1,80 @@
+import { findNode } from "../names.ts";
+import { openBreaker } from "./breaker.ts";
+import { entryOf, type Fleet } from "./fleet.ts";
+import type { Cause } from "./records.ts";
+import type { Situation } from "./situation.ts";
+import { workingVms } from "./vms.ts";
+
+/** What a failure means for the job: another try that counts towards its limit, one that does not, or none. */
+export type Retry = "counted" | "free" | "never";
+
+export interface Failing extends Cause {
+  retry: Retry;
+}
+
+/** The node has lost the VM of its present life. */
+export function failLostNode(fleet: Fleet, name: string, cause: Cause): void {
+  const record = fleet.get(name);
+  if (!record || record.verdict?.evenIfUp) return;
+  fleet.update(name, {
+    verdict: { ...record.verdict, ...cause, life: record.wish.stamp, evenIfUp: true, isSent: undefined },
+  });
+  fleet.note([name], { kind: "failed", code: cause.code, text: cause.text, job: record.wish.jobs?.[0] });
+}
+
+/** A job gets all its new nodes or none, so `names` holds every booting node of it, and their VMs are taken back. */
+export function failBoot(
+  fleet: Fleet,
+  names: string[],
+  job: number | undefined,
+  failing: Failing,
+  situation: Situation,
+): void {
+  const heldBecause = job === undefined ? undefined : whyHold(fleet, job, failing.retry, situation);
+  const text = heldBecause ? `Job ${job} is held, ${heldBecause}: ${failing.text}` : failing.text;
+  const holdJob = heldBecause ? job : undefined;
+  for (const name of names) {
+    const record = fleet.get(name);
+    if (!record || record.verdict) continue;
+    // A VM that is taken back may have registered first.
+    const evenIfUp = record.vms.length > 0 && !situation.held.has(name);
+    if (!situation.held.has(name)) {
+      for (const vm of workingVms(record)) fleet.updateVm(name, vm.id, { doom: "rollback" });
+    }
+    fleet.update(name, { verdict: { code: failing.code, text, life: record.wish.stamp, evenIfUp, holdJob } });
+    fleet.note([name], { kind: "failed", code: failing.code, text, job });
+  }
+}
+
+function whyHold(fleet: Fleet, job: number, retry: Retry, { config, nowMs }: Situation): string | undefined {
+  if (retry !== "counted") return retry === "never" ? "as it can never start" : undefined;
+  const count = (entryOf(fleet.head.jobFailures, String(job))?.count ?? 0) + 1;
+  const isSpent = count > config.tuning.max_job_retries;
+  // A released job gets its full number of tries again.
+  fleet.put("jobFailures", String(job), isSpent ? undefined : { count, atMs: nowMs });
+  return isSpent ? `after ${count} tries (scontrol release ${job} tries again)` : undefined;
+}
+
+export function beginCooldown(
+  fleet: Fleet,
+  nodeset: string,
+  { code, text }: Cause,
+  { config, nowMs }: Situation,
+): void {
+  fleet.put("cooldowns", nodeset, { code, text, untilMs: nowMs + config.tuning.cooldown_seconds * 1000 });
+}
+
+/** Why a nodeset's idle nodes are kept out of Slurm's choice, and until when. */
+export function restOf(fleet: Fleet, nodeset: string, situation: Situation): (Cause & { untilMs: number }) | undefined {
+  const { config, nowMs } = situation;
+  const breaker = openBreaker(fleet, nodeset, situation);
+  if (breaker) return { ...breaker, untilMs: nowMs + config.tuning.cooldown_seconds * 1000 };
+  const cooldown = entryOf(fleet.head.cooldowns, nodeset);
+  return cooldown && cooldown.untilMs > nowMs ? cooldown : undefined;
+}
+
+export function isResting(fleet: Fleet, name: string, situation: Situation): boolean {
+  if ((fleet.get(name)?.restUntilMs ?? 0) > situation.nowMs) return true;
+  const nodeset = findNode(situation.config, name)?.nodeset.nodeset_name;
+  return nodeset !== undefined && restOf(fleet, nodeset, situation) !== undefined;
+}

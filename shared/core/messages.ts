@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { type CallEntry, jobNodesSchema } from "./controller/journal.ts";
+import { type Life, UNKNOWN_LIFE } from "./controller/ledger.ts";
+import { defineFormat, hostlistSchema, stampSchema } from "./formats.ts";
+import { compressHostlist, expandHostlist } from "./hostlist.ts";
+import { groupNodes } from "./node-groups.ts";
+import type { Stamp } from "./stamp.ts";
+
+const resumeSchema = z.object({
+  kind: z.literal("resume"),
+  stamp: stampSchema,
+  /** A resume can overtake the suspend before it, so it carries that suspend's stamp. */
+  groups: z.array(z.object({ nodes: hostlistSchema, endedAt: stampSchema, wasUp: z.boolean() })),
+  jobs: z.array(jobNodesSchema),
+});
+const suspendSchema = z.object({ kind: z.literal("suspend"), stamp: stampSchema, nodes: hostlistSchema });
+/** The records hold work for the receiver. */
+const wakeSchema = z.object({ kind: z.literal("wake") });
+
+const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema]);
+const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema]);
+const registerSchema = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("follow"), id: z.string(), handle: z.string() }),
+  /** Something in the records is waiting for a time, or for a VM to go. */
+  z.object({ kind: z.literal("watch"), untilMs: z.number() }),
+]);
+
+export type HookMessage = z.infer<typeof resumeSchema> | z.infer<typeof suspendSchema>;
+export type CreateMessage = z.infer<typeof createSchema>;
+export type DeleteMessage = z.infer<typeof deleteSchema>;
+export type RegisterMessage = z.infer<typeof registerSchema>;
+
+export const CREATE = defineFormat("create message", 1, createSchema);
+export const DELETE = defineFormat("delete message", 1, deleteSchema);
+export const REGISTER = defineFormat("register message", 1, registerSchema);
+
+/** The message for a hook call, less the nodes that have moved on since. `lives` already takes the call into account. */
+export function messageFor(entry: CallEntry, stamp: Stamp, lives: Map<string, Life>): HookMessage | undefined {
+  const nodes = expandHostlist(entry.nodes).map((name) => [name, lives.get(name) ?? UNKNOWN_LIFE] as const);
+  if (entry.kind === "suspend") {
+    const ended = nodes.filter(([, life]) => life.stage === "ended").map(([name]) => name);
+    return ended.length === 0 ? undefined : { kind: "suspend", stamp, nodes: compressHostlist(ended) };
+  }
+  const groups = groupNodes(nodes.filter(([, life]) => life.endedAt <= stamp)).map(({ nodes, endedAt, stage }) => ({
+    nodes,
+    endedAt,
+    wasUp: stage === "up",
+  }));
+  return groups.length === 0 ? undefined : { kind: "resume", stamp, groups, jobs: entry.jobs };
+}

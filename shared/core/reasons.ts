@@ -1,0 +1,60 @@
+import { isDown, isDrained, type NodeState } from "./slurm-state.ts";
+
+/** The codes in a node's Reason and a job's comment. docs/reasons.md says what to do about each. */
+export const REASON_CODES = [
+  "no-capacity",
+  "quota",
+  "cost-cap",
+  "create-failed",
+  "breaker-open",
+  "name-taken",
+  "held",
+  "preempted",
+  "host-error",
+  "vm-deleted",
+  "vm-stopped",
+  "vm-vanished",
+  "low-memory",
+] as const;
+export type ReasonCode = (typeof REASON_CODES)[number];
+
+const PREFIX = "slurmburst:";
+/** Room for the cloud's own error, within what `sinfo -R` and a job's comment can show. */
+const MAX_REASON_LENGTH = 600;
+
+export function reasonText(code: ReasonCode, text: string): string {
+  return `${PREFIX}${code} ${text}`.slice(0, MAX_REASON_LENGTH);
+}
+
+export function isOurReason(state: NodeState): boolean {
+  return state.reason?.startsWith(PREFIX) ?? false;
+}
+
+/** Newer Slurm adds its own reason to one that is there, where older Slurm replaces it. */
+function partsOf(state: NodeState): string[] {
+  return state.reason?.split(" : ") ?? [];
+}
+
+const TIMED_OUT = "ResumeTimeout reached";
+const SLURMS_OWN = new Set([TIMED_OUT, "Not responding", "Node unexpectedly rebooted"]);
+
+export function hasTimedOut(state: NodeState): boolean {
+  return isDown(state) && partsOf(state).at(-1) === TIMED_OUT;
+}
+
+/** Slurm drains a node that registers with less memory than `slurm.conf` gives it. */
+export function hasLowMemory(state: NodeState): boolean {
+  const isOurs = isOurReason(state);
+  const last = isOurs ? partsOf(state).at(-1) : state.reason;
+  if (isOurs && isDown(state) && state.flags.includes("INVALID_REG")) return true;
+  return isDrained(state) && /^Low RealMemory( \(reported:[^)]*\))?$/.test(last ?? "");
+}
+
+/**
+ * A DOWN or DRAIN that is not known to be automatic is a person's. Reasons are matched whole, so that "Not responding
+ * since Monday" stays a person's. Only Slurm can leave a node DOWN with no Reason at all.
+ */
+export function isSetByPerson(state: NodeState): boolean {
+  if (isDrained(state)) return !hasLowMemory(state);
+  return isDown(state) && !isOurReason(state) && !partsOf(state).every((part) => SLURMS_OWN.has(part));
+}

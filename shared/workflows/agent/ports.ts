@@ -1,0 +1,16 @@
+import type { Config } from "../../core/config/types.ts";
+import type { Blobs } from "../../ports/blobs.ts";
+import type { Inbox } from "../../ports/bus.ts";
+import type { Clock } from "../../ports/clock.ts";
+import type { Slurm } from "../../ports/slurm.ts";
+import type { SpoolPorts } from "../spooled-calls.ts";
+
+export interface AgentPorts extends SpoolPorts {
+  inbox: Inbox;
+  blobs: Blobs;
+  slurm: Slurm;
+  clock: Clock;
+}
+
+/** The configuration that the controller has applied, at the moment of asking. */
+export type AppliedConfig = () => { config: Config; version: string };

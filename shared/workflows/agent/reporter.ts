@@ -1,0 +1,122 @@
+import { ENTRY } from "../../core/controller/journal.ts";
+import { encodeLedger, type Ledger, noteSighting, UNKNOWN_LIFE } from "../../core/controller/ledger.ts";
+import { REPORT, type Report } from "../../core/controller/report.ts";
+import { OBJECTS } from "../../core/deployment.ts";
+import { decodeOr } from "../../core/formats.ts";
+import { expandHostlist } from "../../core/hostlist.ts";
+import { groupNodes } from "../../core/node-groups.ts";
+import type { NodeGroup, SlurmJob } from "../../core/slurm-state.ts";
+import { NEVER, type Stamp, stampOf } from "../../core/stamp.ts";
+import type { Blob } from "../../ports/blobs.ts";
+import type { SpoolContents } from "../../ports/spool.ts";
+import { noteItems, savedLedger } from "../spooled-calls.ts";
+import { takeEpoch } from "./epoch.ts";
+import type { AgentPorts, AppliedConfig } from "./ports.ts";
+
+const MARK = ENTRY.encode({ kind: "mark" });
+/** More than can be waiting for a report at one time. */
+const ANSWERS_KEPT = 10;
+/** Several sync passes, so that one of them sees a short job's user, or the address that it asked for. */
+const REMEMBER_MS = 300_000;
+
+/** Writes reports, and keeps the ledger. One `report` runs at a time. */
+export class Reporter {
+  readonly #ports: AgentPorts;
+  readonly #applied: AppliedConfig;
+  #published: { blob: Blob; stamp: Stamp } | undefined;
+  #answers: string[] = [];
+  readonly #askedAbout = new Map<string, number>();
+  readonly #recentJobs = new Map<number, { job: SlurmJob; seenAtMs: number }>();
+
+  constructor(ports: AgentPorts, applied: AppliedConfig) {
+    this.#ports = ports;
+    this.#applied = applied;
+  }
+
+  request(nodes: string[], token?: string): void {
+    for (const name of nodes) this.#askedAbout.set(name, this.#ports.clock.nowMs());
+    if (token !== undefined) this.#answers = [...this.#answers, token].slice(-ANSWERS_KEPT);
+  }
+
+  async report(): Promise<void> {
+    const { spool, slurm, blobs, log } = this.#ports;
+    const answers = this.#answers;
+    const configVersion = this.#applied().version;
+    const previous = await this.#readPublished();
+    const ledgerBefore = (await spool.read()).ledger;
+    const mark = await spool.append(MARK);
+    await spool.markSent(mark);
+    const [states, jobs, addresses] = await Promise.all([slurm.readNodes(), this.#readJobs(), this.#readAddresses()]);
+
+    // Read after Slurm, so that it holds every call that Slurm's state could reflect.
+    const contents = await spool.read();
+    if (contents.ledger !== ledgerBefore || contents.items.find(({ counter }) => counter === mark)?.body !== MARK) {
+      throw new Error("The spool was replaced while Slurm was read.");
+    }
+    const ledger = await this.#ledgerAt(mark, contents, previous?.stamp ?? NEVER);
+    const stamp = stampOf(ledger.epoch, mark);
+    const groups = sight(ledger, states, stamp, () => noteItems(ledger, contents.items, log));
+    await spool.saveLedger(encodeLedger(ledger));
+
+    const text = REPORT.encode({ stamp, configVersion, groups, jobs, addresses, answers });
+    // The precondition keeps a write that was given up from landing on top of a later one.
+    if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {
+      throw new Error("Someone else wrote a report meanwhile. Only one agent may be active.");
+    }
+    log.debug("Wrote a report", { stamp });
+    const unsent = contents.items.find(({ isSent, body }) => !isSent && body !== MARK);
+    await spool.prune(Math.min(unsent?.counter ?? mark, mark));
+  }
+
+  async #readPublished(): Promise<{ blob: Blob; stamp: Stamp } | undefined> {
+    const { blobs, log } = this.#ports;
+    const blob = await blobs.read(OBJECTS.report, this.#published?.blob);
+    if (blob === this.#published?.blob) return this.#published;
+    const report = blob && decodeOr(REPORT, blob.text, (error) => log.warn(error.message));
+    this.#published = blob && { blob, stamp: report?.stamp ?? NEVER };
+    return this.#published;
+  }
+
+  /** The ledger with every entry up to the mark. A counter that is lost, or behind the bucket's, ends the epoch. */
+  async #ledgerAt(mark: number, contents: SpoolContents, published: Stamp): Promise<Ledger> {
+    const { log } = this.#ports;
+    const saved = savedLedger(contents, log);
+    if (saved && saved.through < mark && published < stampOf(saved.epoch, mark)) {
+      const earlier = contents.items.filter(({ counter }) => counter <= mark);
+      return noteItems(saved, earlier, log);
+    }
+    const epoch = await takeEpoch(this.#ports, Math.max(published, stampOf(saved?.epoch ?? 0, 0)));
+    return { epoch, since: mark, through: mark, lives: new Map() };
+  }
+
+  async #readJobs(): Promise<SlurmJob[]> {
+    const jobs = await this.#ports.slurm.readJobs();
+    const nowMs = this.#ports.clock.nowMs();
+    for (const job of jobs) this.#recentJobs.set(job.id, { job, seenAtMs: nowMs });
+    const current = new Set(jobs);
+    for (const [id, { job, seenAtMs }] of this.#recentJobs) {
+      if (Math.abs(nowMs - seenAtMs) > REMEMBER_MS) this.#recentJobs.delete(id);
+      else if (!current.has(job)) jobs.push({ ...job, state: "", nodes: "" });
+    }
+    return jobs;
+  }
+
+  async #readAddresses(): Promise<Report["addresses"]> {
+    const nowMs = this.#ports.clock.nowMs();
+    for (const [name, atMs] of this.#askedAbout)
+      if (Math.abs(nowMs - atMs) > REMEMBER_MS) this.#askedAbout.delete(name);
+    return this.#askedAbout.size === 0 ? [] : this.#ports.slurm.readAddresses([...this.#askedAbout.keys()]);
+  }
+}
+
+/** Notes what Slurm showed, then the calls that came after the stamp, and pairs each node's state with its life. */
+function sight(ledger: Ledger, states: NodeGroup[], stamp: Stamp, noteLaterCalls: () => void): Report["groups"] {
+  const expanded = states.map(({ nodes, ...state }) => ({ names: expandHostlist(nodes), state }));
+  for (const { names, state } of expanded) noteSighting(ledger.lives, names, state, stamp);
+  noteLaterCalls();
+  return expanded.flatMap(({ names, state }) =>
+    groupNodes(names.map((name) => [name, ledger.lives.get(name) ?? UNKNOWN_LIFE] as const)).map(
+      ({ nodes, ...life }) => ({ nodes, state, life }),
+    ),
+  );
+}

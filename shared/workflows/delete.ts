@@ -1,0 +1,72 @@
+import { consoleFolder } from "../core/deployment.ts";
+import { messageOf } from "../core/failure.ts";
+import type { Fleet } from "../core/fleet/fleet.ts";
+import { hearMessage } from "../core/fleet/hear.ts";
+import { learn } from "../core/fleet/learn.ts";
+import type { Question } from "../core/fleet/listing.ts";
+import { type Doomed, noteRemoval, pickDoomed } from "../core/fleet/removal.ts";
+import { isEmpty } from "../core/fleet/vms.ts";
+import { expandHostlist } from "../core/hostlist.ts";
+import { DELETE, type DeleteMessage } from "../core/messages.ts";
+import { findNode, nodesetNameOf } from "../core/names.ts";
+import type { Cloud } from "./cloud.ts";
+import { ask, openSurveyedRecords } from "./observe.ts";
+import { Run } from "./run.ts";
+
+/** A suspend of more unrecorded nodes than this leaves them to the next listing. */
+const MAX_LOOKUPS = 50;
+/** The VMs of one wave fail alike, and each console delays the deletes. */
+const MAX_CONSOLES = 3;
+
+/** The only workflow that deletes machines: it takes in a suspend, then deletes whatever the records call for. */
+export async function runDelete(cloud: Cloud, message: DeleteMessage): Promise<void> {
+  await deleteUnwanted(await Run.begin(cloud, { own: "delete" }), message);
+}
+
+export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<void> {
+  const before = await openSurveyedRecords(run);
+  const questions = message.kind === "suspend" ? unrecordedAmong(run, before, expandHostlist(message.nodes)) : [];
+  const sightings = await ask(run, before, questions);
+  // The reads took time, and the newest report has the last word.
+  if (sightings.length > 0 && !(await run.refresh())) return;
+  const doomed = await run.record((fleet, situation) => {
+    for (const sighting of sightings) if (sighting.present.length > 0) learn(fleet, sighting, situation);
+    if (message.kind === "suspend") hearMessage(fleet, message, situation);
+    return pickDoomed(fleet, situation);
+  });
+  if (run.idleBecause) return;
+  await Promise.all(
+    doomed
+      .filter((vm) => vm.keepsConsole)
+      .slice(0, MAX_CONSOLES)
+      .map((vm) => saveConsole(run, vm)),
+  );
+  const outcomes = doomed.length > 0 ? await run.ports.capacity.remove(doomed) : [];
+  const { needs } = await run.decide((fleet, situation) => {
+    for (const [at, vm] of doomed.entries()) if (outcomes[at]) noteRemoval(fleet, vm, outcomes[at], situation);
+    return { result: undefined };
+  });
+  if (needs.isDeleteDue) await run.publish("delete", DELETE.encode({ kind: "wake" }));
+}
+
+/** Nodes that may have a VM which the records do not hold, such as one that slurm-gcp made since the last pass. */
+function unrecordedAmong(run: Run, fleet: Fleet, names: string[]): Question[] {
+  const { config } = run.situation;
+  const unrecorded = names.filter(
+    (name) => findNode(config, name) && isEmpty(fleet.get(name)) && !fleet.get(name)?.verdict,
+  );
+  return unrecorded.length > MAX_LOOKUPS
+    ? []
+    : unrecorded.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
+}
+
+async function saveConsole(run: Run, vm: Doomed): Promise<void> {
+  const { capacity, blobs, log } = run.ports;
+  const object = `${consoleFolder(nodesetNameOf(run.situation.config, vm.name) ?? "")}${vm.name}-${vm.id}.txt`;
+  try {
+    await blobs.write(object, await capacity.readConsole(vm), null);
+    log.info("Saved the console of a VM that did not join", { nodes: vm.name, object });
+  } catch (error) {
+    log.warn("Could not save a console; the VM is deleted all the same", { nodes: vm.name, error: messageOf(error) });
+  }
+}

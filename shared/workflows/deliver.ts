@@ -1,0 +1,29 @@
+import { decodeAuditEntry } from "../core/audit-event.ts";
+import { CREATE, DELETE, REGISTER } from "../core/messages.ts";
+import type { Cloud } from "./cloud.ts";
+import { runCreate } from "./create.ts";
+import { runDelete } from "./delete.ts";
+import { runInterrupt } from "./interrupt.ts";
+import { runRegister } from "./register.ts";
+
+export type PushedTopic = "create" | "delete" | "register" | "interrupt";
+
+/** The workflow for a message, ready to run. Throws `FormatError` if the message is malformed, before any is begun. */
+export function workflowFor(topic: PushedTopic, body: string): (cloud: Cloud) => Promise<void> {
+  switch (topic) {
+    case "create":
+      return bind(runCreate, CREATE.decode(body));
+    case "delete":
+      return bind(runDelete, DELETE.decode(body));
+    case "register":
+      return bind(runRegister, REGISTER.decode(body));
+    case "interrupt": {
+      const interruption = decodeAuditEntry(body);
+      return interruption ? bind(runInterrupt, interruption) : () => Promise.resolve();
+    }
+  }
+}
+
+function bind<T>(workflow: (cloud: Cloud, message: T) => Promise<void>, message: T): (cloud: Cloud) => Promise<void> {
+  return (cloud) => workflow(cloud, message);
+}

@@ -1,0 +1,82 @@
+import { ProviderError } from "../core/failure.ts";
+import { launchOf } from "../core/fleet/batches.ts";
+import { learn } from "../core/fleet/learn.ts";
+import { ABSENCE_POLL_MS, workIn } from "../core/fleet/review.ts";
+import { settle } from "../core/fleet/settle.ts";
+import type { Launch } from "../core/machine.ts";
+import { REGISTER, type RegisterMessage } from "../core/messages.ts";
+import type { Progress, RunningLaunch } from "../ports/capacity.ts";
+import type { Cloud } from "./cloud.ts";
+import { ask, openRecords } from "./observe.ts";
+import { Run, WATCH_HORIZON_MS } from "./run.ts";
+
+/** With the two minutes that a last wait can take, this stays inside the ack deadline. */
+const FOLLOW_LIMIT_MS = 400_000;
+/** Under load a wait returns at once. */
+const POLL_MS = { first: 250, longest: 5000 } as const;
+/** The watcher reads this many awaited VMs in one round, within a small share of the read quota. */
+const MAX_AWAITED_READS = 25;
+
+export async function runRegister(cloud: Cloud, message: RegisterMessage): Promise<void> {
+  const run = await Run.begin(cloud);
+  // A sync pass takes up every operation and wait again when the pause is over.
+  if (run.idleBecause) return;
+  await (message.kind === "follow" ? follow(run, message) : watch(run, message.untilMs));
+}
+
+/** Follows an operation to its end, and settles its nodes. */
+async function follow(run: Run, running: RunningLaunch): Promise<void> {
+  const { head } = await openRecords(run);
+  const operation = head.operations[running.id];
+  if (!operation && !head.inherited.some(({ id }) => id === running.id)) return;
+  const progress = await awaitEnd(run, running, operation && launchOf(operation));
+  if (!progress.done) return run.publish("register", REGISTER.encode({ kind: "follow", ...running }));
+  if (!(await run.refresh())) return;
+  await run.decide((fleet, situation) => ({ result: settle(fleet, running.id, progress, situation) }));
+}
+
+async function awaitEnd(run: Run, running: RunningLaunch, launch: Launch | undefined): Promise<Progress> {
+  const { capacity, clock, log } = run.ports;
+  const startMs = clock.nowMs();
+  for (let round = 0; Math.abs(clock.nowMs() - startMs) < FOLLOW_LIMIT_MS; round++) {
+    try {
+      const progress = await capacity.follow(running, launch);
+      if (progress.done) return progress;
+    } catch (error) {
+      // A nack would slow the whole subscription, and other operations with it.
+      const isPassing = error instanceof ProviderError && ["throttled", "transient"].includes(error.failure.kind);
+      if (!isPassing) throw error;
+      if (round === 0)
+        log.warn("Could not read an operation; trying again", { launch: running.id, error: error.message });
+    }
+    await clock.sleep(Math.min(POLL_MS.first * 2 ** round, POLL_MS.longest));
+  }
+  return { done: false };
+}
+
+/** Stands in for a timer: until its lease ends it confirms absences, and wakes the others when a wait is over. */
+async function watch(run: Run, untilMs: number): Promise<void> {
+  const { clock } = run.ports;
+  for (;;) {
+    const before = await openRecords(run);
+    if (before.head.watchUntilMs !== untilMs) return;
+    const { awaited } = workIn(before, run.situation);
+    const start = Math.floor(clock.random() * Math.max(1, awaited.length - MAX_AWAITED_READS + 1));
+    const chosen = awaited.slice(start, start + MAX_AWAITED_READS);
+    const sightings = await ask(
+      run,
+      before,
+      chosen.map((name) => ({ name, hintedZones: [], isEverywhere: false })),
+    );
+    const { result: isOver, needs } = await run.decide((fleet, situation) => {
+      for (const sighting of sightings) learn(fleet, sighting, situation);
+      const { dueAtMs = Infinity } = workIn(fleet, situation);
+      const isOver = situation.nowMs >= untilMs - ABSENCE_POLL_MS || dueAtMs > situation.nowMs + WATCH_HORIZON_MS;
+      // Giving up the lease in the same commit means that a wait which comes later finds no watcher, and starts one.
+      if (isOver && fleet.head.watchUntilMs === untilMs) fleet.updateHead({ watchUntilMs: undefined });
+      return { result: isOver };
+    });
+    if (isOver) return;
+    await clock.sleep(Math.max(Math.min((needs.dueAtMs ?? 0) - clock.nowMs(), ABSENCE_POLL_MS), 0));
+  }
+}

@@ -1,0 +1,84 @@
+import type { Nodeset } from "../core/config/types.ts";
+import { OBJECTS } from "../core/deployment.ts";
+import { describeFailure, messageOf } from "../core/failure.ts";
+import type { FleetEvent } from "../core/fleet/history.ts";
+import { misfitOf } from "../core/fleet/options.ts";
+import { decidePass, type Survey } from "../core/fleet/pass.ts";
+import { freshReport } from "../core/fleet/situation.ts";
+import type { MachineShape } from "../core/machine.ts";
+import type { Cloud } from "./cloud.ts";
+import { launchWanted } from "./create.ts";
+import { deleteUnwanted } from "./delete.ts";
+import { encodeShapes } from "./facts.ts";
+import { followAll, openRecords, survey } from "./observe.ts";
+import { Run } from "./run.ts";
+
+export interface PassResult {
+  /** What the pass decided, and why. */
+  events: FleetEvent[];
+  /** Why none of it was done, if so. */
+  idleBecause: string | undefined;
+  isReportFresh: boolean;
+  coverage: Survey["coverage"];
+}
+
+/** One pass of `slurmsync`. It changes only the records; `create`, `delete` and the agent act on them. */
+export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<PassResult> {
+  const run = await Run.begin(cloud, { isDry });
+  const { log } = run.ports;
+  const publishing = isDry
+    ? undefined
+    : publishFacts(run).catch((error: unknown) =>
+        log.warn("Could not publish the nodesets' facts", { error: messageOf(error) }),
+      );
+  try {
+    // The report is read before the cloud, so a node that it calls up had its VM before the listing began.
+    const found = await survey(run, await openRecords(run));
+    const { result: operations, needs } = await run.decide((fleet, situation) => {
+      const commands = decidePass(fleet, found, situation);
+      const started = Object.values(fleet.head.operations).flatMap(({ launch: { id }, handle }) =>
+        handle ? { id, handle } : [],
+      );
+      return { result: [...started, ...fleet.head.inherited], commands };
+    });
+    await followAll(run, operations);
+    if (run.idleBecause && needs.isDeleteDue) await deleteUnwanted(run, { kind: "wake" });
+    if (run.idleBecause && needs.isCreateDue) await launchWanted(run, { kind: "wake" });
+    const result = {
+      idleBecause: run.idleBecause,
+      isReportFresh: freshReport(run.situation) !== undefined,
+      coverage: found.coverage,
+    };
+    if (!isDry) log.info("Finished a sync pass", { event: "pass", ...result, decisions: run.events.length });
+    return { events: run.events, ...result };
+  } finally {
+    await publishing;
+  }
+}
+
+async function publishFacts(run: Run): Promise<void> {
+  const { blobs, log } = run.ports;
+  const nodesets = Object.values(run.situation.config.nodeset);
+  const [facts, published] = await Promise.all([run.factsOf(nodesets), blobs.read(OBJECTS.facts)]);
+  const shapes: [Nodeset, MachineShape][] = [];
+  const misfits: string[] = [];
+  for (const nodeset of nodesets) {
+    const known = facts.get(nodeset.nodeset_name);
+    if (!known) continue;
+    if ("failure" in known) {
+      log.warn("Could not describe a nodeset", {
+        nodeset: nodeset.nodeset_name,
+        error: describeFailure(known.failure),
+      });
+      continue;
+    }
+    shapes.push([nodeset, known.shape]);
+    misfits.push(
+      ...nodeset.fallbacks.flatMap(({ machine_type }) => (machine_type && misfitOf(known, machine_type)) || []),
+    );
+  }
+  const text = encodeShapes(shapes);
+  if (text === published?.text) return;
+  for (const misfit of misfits) log.error(`A fallback is not used: ${misfit}`, { alert: "bad-config" });
+  await blobs.write(OBJECTS.facts, text);
+}
