@@ -1,5 +1,5 @@
 import type { Nodeset } from "../../core/config/types.ts";
-import { ProviderError } from "../../core/failure.ts";
+import { type Failure, ProviderError } from "../../core/failure.ts";
 import type { MachineShape, NodesetFacts } from "../../core/machine.ts";
 import { knownShape } from "../../core/machine-types.ts";
 import type { ComputeCall } from "./api.ts";
@@ -79,14 +79,21 @@ async function readMachineType(
   const custom = /(^|-)custom-/.test(machineType) ? knownShape(machineType) : undefined;
   if (custom !== undefined) return custom;
   const permitted = regionZones.filter((zone) => !nodeset.zone_policy_deny.includes(zone));
+  let doubt: Failure | undefined;
   for (const zone of new Set([...nodeset.zone_policy_allow, ...permitted, ...regionZones])) {
     const outcome = await caller.read({ method: "machineTypes.get", params: { zone, machineType } }, machineTypeSchema);
     if (outcome.failure?.kind === "gone" || outcome.failure?.kind === "capacity") continue;
+    // One zone that cannot be reached must not keep the nodeset from the others.
+    if (outcome.failure?.kind === "transient") {
+      doubt = outcome.failure;
+      continue;
+    }
     const { guestCpus, memoryMb, accelerators } = unwrap(outcome);
     const own = accelerators?.[0];
     const gpu = own && { type: own.guestAcceleratorType, count: own.guestAcceleratorCount };
     return { machineType, vcpus: guestCpus, memoryMb, ...(gpu && { gpu }) };
   }
+  if (doubt !== undefined) throw new ProviderError(doubt);
   const cure = `Give nodeset ${nodeset.nodeset_name} another machine type or region.`;
   throw misconfigured("MACHINE_TYPE_NOT_FOUND", `No zone of ${nodeset.region} offers ${machineType}. ${cure}`);
 }

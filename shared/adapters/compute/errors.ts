@@ -59,6 +59,8 @@ const WORDINGS: [RegExp, FailureKind][] = [
   [/requires reservation to be in READY state/, "transient"],
   [/(machine|accelerator) type .*does not exist in zone/i, "capacity"],
   [/zones\/[^/]+\/(machine|accelerator)Types\/\S+ was not found/, "capacity"],
+  // A wrong project makes every call a 404, which says nothing about the machine that was asked for.
+  [/'projects\/[^/']+' was not found/, "invalid"],
 ];
 
 /** The failure in a reply whose status is not 2xx. */

@@ -53,7 +53,7 @@ export class GoogleClients {
     const { root, version, universeDomain, projectId, authClient } = this.#endpoint;
     const file = service.replace(/(?<=.)[A-Z]/g, "_$&").toLowerCase();
     const path = `@google-cloud/compute/build/src/${version === "beta" ? "v1beta" : "v1"}/${file}_client.js`;
-    const exported: Record<string, new (options: object) => Client> = createRequire(import.meta.url)(path);
+    const exported = createRequire(import.meta.url)(path) as Record<string, new (options: object) => Client>;
     const ServiceClient = exported[`${service}Client`];
     if (ServiceClient === undefined) throw new Error(`${path} exports no ${service}Client`);
     const protocol = root.protocol.slice(0, -1);

@@ -58,6 +58,8 @@ export function schedulingFor(
   if (spot) {
     return {
       provisioningModel: "SPOT",
+      // An on-demand template may say `false`, which would outlast the merge and contradict SPOT.
+      preemptible: true,
       // Compute's default, STOP, would leave a stopped VM holding its name and paying for its disk.
       instanceTerminationAction: base.instanceTerminationAction ?? "DELETE",
       automaticRestart: false,

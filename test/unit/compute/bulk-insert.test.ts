@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { bulkInsertCall } from "../../../shared/adapters/compute/bulk-insert.ts";
+import type { Launch } from "../../../shared/core/machine.ts";
+import { A, adapterOver, B } from "../../support/compute.ts";
+
+async function request(changes: Partial<Launch>, template = {}, settings = {}) {
+  const { model, plan } = adapterOver();
+  model.addTemplate("tpl", template);
+  const launch = await plan(changes, { instance_template: "tpl", ...settings });
+  return { launch, ...JSON.parse(JSON.stringify(bulkInsertCall("lab", launch))) };
+}
+
+describe("the request of a launch", () => {
+  it("is zonal for one zone, with the launch as its request id", async () => {
+    const { launch, method, params, body } = await request({ minCount: 1 });
+    assert.deepEqual([method, params], ["instances.bulkInsert", { zone: A, requestId: launch.id }]);
+    assert.deepEqual([body.count, body.minCount, body.locationPolicy], ["2", "1", undefined]);
+  });
+
+  it("is regional for several zones, with a true allow-list", async () => {
+    const { method, body } = await request({ zones: [A, B], spread: "ANY" });
+    const zones = [{ zone: `zones/${A}` }, { zone: `zones/${B}` }];
+    assert.deepEqual([method, body.locationPolicy], ["regionInstances.bulkInsert", { targetShape: "ANY", zones }]);
+  });
+
+  it("labels the VM and its new disks over the template's labels, and resends every disk", async () => {
+    const others = [{ type: "SCRATCH", initializeParams: { diskType: "local-ssd" } }, { source: "shared-data" }];
+    const template = {
+      labels: { slurm_cluster_name: "old" },
+      disks: [{ boot: true, initializeParams: {} }, ...others],
+    };
+    const { launch, body } = await request({ jobId: 7 }, template);
+    const labels = {
+      slurm_cluster_name: "lab",
+      slurm_instance_role: "compute",
+      slurm_nodeset: "cpu",
+      slurm_job_id: "7",
+      slurmburst_generation: "30000000042",
+      slurmburst_launch: launch.id,
+    };
+    assert.deepEqual(body.instanceProperties.labels, labels);
+    assert.deepEqual(body.instanceProperties.disks, [{ boot: true, initializeParams: { labels } }, ...others]);
+  });
+
+  it("leaves the template's metadata where it is", async () => {
+    const { launch, body } = await request(
+      {},
+      { metadata: { items: [{ key: "startup-script", value: "long script" }] } },
+    );
+    assert.doesNotMatch(launch.recipe + JSON.stringify(body), /long script/);
+  });
+
+  it("overrides every on-demand setting for Spot, and asks for deletion on preemption", async () => {
+    const { body } = await request({ purchase: { machineType: "n2-standard-2", spot: true } });
+    assert.deepEqual(body.instanceProperties.scheduling, {
+      provisioningModel: "SPOT",
+      preemptible: true,
+      instanceTerminationAction: "DELETE",
+      automaticRestart: false,
+      onHostMaintenance: "TERMINATE",
+    });
+  });
+
+  it("removes the template's settings that a fallback cannot have", async () => {
+    const template = {
+      machineType: "n1-standard-8",
+      minCpuPlatform: "Intel Skylake",
+      guestAccelerators: [{ acceleratorType: "nvidia-tesla-t4", acceleratorCount: 1 }],
+      scheduling: { provisioningModel: "SPOT", instanceTerminationAction: "STOP" },
+    };
+    const { body } = await request({ purchase: { machineType: "g2-standard-8", spot: false } }, template);
+    const { minCpuPlatform, guestAccelerators, scheduling } = body.instanceProperties;
+    assert.deepEqual([minCpuPlatform, guestAccelerators, scheduling.instanceTerminationAction], [null, null, null]);
+  });
+
+  it("puts the nodeset's subnetwork in place of the template's network", async () => {
+    const { body } = await request(
+      {},
+      { networkInterfaces: [{ network: "old", nicType: "GVNIC" }] },
+      { subnetwork: "hpc" },
+    );
+    const subnetwork = "regions/us-central1/subnetworks/hpc";
+    assert.deepEqual(body.instanceProperties.networkInterfaces, [{ nicType: "GVNIC", subnetwork }]);
+  });
+});
