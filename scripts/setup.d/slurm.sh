@@ -54,7 +54,9 @@ unpack_debian_slurm() {
   libraries=$plugins:$(dirname "$plugins"):$SLURM_HOME/lib/$(basename "$(dirname "$plugins")")
   ln -s "$plugins" "$SLURM_HOME/plugins"
   for name in "${SLURM_DAEMONS[@]}" "${SLURM_CLIENTS[@]}"; do
-    for program in "$SLURM_HOME"/usr/{sbin,bin}/"$name"{,-wlm}; do
+    for program in "$SLURM_HOME"/usr/{sbin,bin}/"$name"; do
+      # Debian links this name at install time. Under another, slurmctld runs no prolog and knows no GPUs.
+      if [[ -x $program-wlm ]]; then ln -sf "$name-wlm" "$program"; fi
       if [[ -x $program ]]; then write_launcher "$name" "$program" "$libraries"; fi
     done
   done

@@ -9,9 +9,10 @@ const NODESETS = {
   inter: "machine_type: n2-standard-2, node_count_dynamic_max: 4, zone_policy_allow: [us-central1-b]",
   wide: "machine_type: n2-standard-2, node_count_dynamic_max: 2",
   legacy: "instance_template: projects/demo/global/instanceTemplates/old-c2-standard-8, node_count_dynamic_max: 1",
+  gpu: "machine_type: a2-highgpu-2g, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
   twice: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
   reused: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
-  scarce: "machine_type: n2d-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
+  scarce: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-z]",
   offline: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
 };
 const CONFIG = [
@@ -84,6 +85,10 @@ describe("a local cluster named ml-prod", function () {
         creates.map(({ method }) => method),
         ["compute.regionInstances.bulkInsert"],
       );
+    });
+
+    it("hands a job the GPUs of its machine type", async () => {
+      assert.equal(await cluster().run("srun", "-p", "gpu", "--gres=gpu:2", "printenv", "SLURM_STEP_GPUS"), "0,1");
     });
 
     it("gives a nodeset the size of its instance template", async () => {

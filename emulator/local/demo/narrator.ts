@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { compressHostlist } from "../../../shared/core/hostlist.ts";
+import { compressHostlist, expandHostlist } from "../../../shared/core/hostlist.ts";
 
 /** Who speaks in each log. In the functions' log, each line names its function. */
 const SPEAKERS: Record<string, string | undefined> = {
@@ -55,10 +55,8 @@ export class Narrator {
     for (const same of Map.groupBy(recent, ({ speaker, text }) => `${speaker} ${text}`).values()) {
       const [first] = same;
       if (first === undefined) continue;
-      const nodes =
-        first.speaker === SPEAKERS.vms
-          ? compressHostlist(same.flatMap((it) => it.nodes ?? []).sort())
-          : [...new Set(same.flatMap((it) => it.nodes ?? []))].join(",");
+      const names = new Set(same.flatMap((event) => expandHostlist(event.nodes ?? "")));
+      const nodes = compressHostlist([...names].sort((a, b) => a.localeCompare(b, "en", { numeric: true })));
       const seconds = ((first.atMs - this.#startMs) / 1000).toFixed(1).padStart(5);
       const detail = nodes === "" ? (same.length > 1 ? ` (${same.length} times)` : "") : `: ${nodes}`;
       console.log(`${seconds} s  ${first.speaker.padEnd(SPEAKER_COLUMNS)}  ${first.text}${detail}`);
@@ -69,7 +67,7 @@ export class Narrator {
     const file = join(this.#logDir, `${log}.log`);
     // The last piece is empty, or a line that is still being written.
     const lines = existsSync(file) ? readFileSync(file, "utf8").split("\n").slice(0, -1) : [];
-    const fresh = lines.slice(this.#linesTold.get(log) ?? 0).filter((line) => line.startsWith("{"));
+    const fresh = lines.slice(this.#linesTold.get(log) ?? 0).filter((line) => line.startsWith('{"time"'));
     this.#linesTold.set(log, lines.length);
     return fresh.flatMap((line) => eventOf(log, JSON.parse(line) as LogLine) ?? []);
   }
