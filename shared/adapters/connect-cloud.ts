@@ -30,6 +30,8 @@ export async function connectServices(env: Environment, location: string, config
     connectBus(connection, cluster),
     connectCompute(connection),
   ]);
-  const close = async (): Promise<void> => void (await Promise.allSettled([store.close(), bus.close()]));
+  const close = async (): Promise<void> => {
+    await Promise.allSettled([store.close(), bus.close()]);
+  };
   return { store, blobs, bus, capacity: computeCapacity(api, { project, cluster }, systemClock), close };
 }

@@ -1,0 +1,190 @@
+import { topicPath } from "../../shared/adapters/pubsub/paths.ts";
+import type { LoadedConfig } from "../../shared/core/config/parse.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import { CONTROLS, type Controls, NO_CONTROLS } from "../../shared/core/controls.ts";
+import { LABELS, OBJECTS, SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
+import { nodeNames } from "../../shared/core/names.ts";
+import { runSync } from "../../shared/workflows/sync.ts";
+import { ComputeModel, type ComputeOptions } from "../compute/model.ts";
+import type { Vm, VmChange } from "../compute/vm.ts";
+import { FirestoreModel } from "../firestore/model.ts";
+import { PubSubModel } from "../pubsub/model.ts";
+import { provisionCluster } from "../pubsub/provision.ts";
+import { SchedulerJob } from "../scheduler/job.ts";
+import { type ClusterSpec, type JobEvent, SlurmModel, type SlurmModelOptions } from "../slurm/model.ts";
+import { StorageModel } from "../storage/model.ts";
+import { VirtualTimeline } from "../virtual-timeline.ts";
+import { VirtualController } from "./controller.ts";
+import { VirtualFunctions } from "./functions.ts";
+import type { LogLine, Surroundings } from "./process.ts";
+
+export interface VirtualOptions extends Pick<SlurmModelOptions, "version" | "timers"> {
+  loaded: LoadedConfig;
+  seed?: number;
+  compute?: Omit<ComputeOptions, "project">;
+  /** Nodes in Slurm that the configuration does not have. */
+  otherNodes?: string[];
+  /** From a VM's RUNNING to its slurmd. */
+  bootMs?: number;
+}
+
+const BUCKET = "virtual";
+/** What every node is configured with, so that a VM can be given too little. */
+export const NODE_MEMORY_MB = 1000;
+const SINK_DELAY_MS = 1500;
+
+/** A whole cluster in one process and on a virtual clock: the production workflows over models of everything else. */
+export class VirtualCluster {
+  readonly project = "demo";
+  readonly bucketPath = `gs://${BUCKET}`;
+  readonly name: string;
+  readonly timeline: VirtualTimeline;
+  readonly logs: LogLine[] = [];
+  readonly around: Surroundings;
+  readonly compute: ComputeModel;
+  readonly firestore: FirestoreModel;
+  readonly storage: StorageModel;
+  readonly pubsub: PubSubModel;
+  readonly slurm: SlurmModel;
+  readonly functions = new VirtualFunctions(this);
+  readonly controller: VirtualController;
+  readonly scheduler: SchedulerJob;
+  /** The configuration in the bucket. */
+  loaded: LoadedConfig;
+  controls: Controls = NO_CONTROLS;
+  /** How a VM's slurmd starts. Undefined: it never does. */
+  bootOf: (vm: Vm) => { afterMs: number; memoryMb?: number } | undefined;
+  /** By node, the VM whose slurmd speaks for it. */
+  readonly serving = new Map<string, Vm>();
+  readonly jobListeners: ((event: JobEvent) => void)[] = [];
+  /** Told when Slurm calls the suspend hook for a node, or the one for a failed resume. */
+  readonly endListeners: ((nodes: string[]) => void)[] = [];
+  readonly #otherNodes: string[];
+  readonly #booted = new Set<Vm>();
+
+  constructor({ loaded, seed, compute, otherNodes = [], bootMs = 15_000, ...slurm }: VirtualOptions) {
+    const timeline = new VirtualTimeline(seed);
+    this.timeline = timeline;
+    this.loaded = loaded;
+    this.name = loaded.config.slurm_cluster_name;
+    this.#otherNodes = otherNodes;
+    this.bootOf = () => ({ afterMs: bootMs });
+    this.around = { timeline, logs: this.logs, mishapFor: () => "none", observers: [], skewMs: () => 0 };
+    this.compute = new ComputeModel(timeline, { project: this.project, regions: { "us-central1": "abc" }, ...compute });
+    this.firestore = new FirestoreModel(timeline);
+    this.storage = new StorageModel(timeline, { buckets: [BUCKET] });
+    this.pubsub = new PubSubModel(timeline);
+    this.controller = new VirtualController(this);
+    const suspend = (call: { nodes: string[] }): void => {
+      for (const listener of this.endListeners) listener(call.nodes);
+      this.controller.callHook("suspend", { nodes: call.nodes, jobs: [] });
+    };
+    this.slurm = new SlurmModel(timeline, {
+      ...slurm,
+      ...this.#specOf(loaded.config),
+      hooks: {
+        resume: (call) => this.controller.callHook("resume", call),
+        suspend,
+        resumeFail: suspend,
+        jobEvent: (event) => this.jobListeners.forEach((listener) => listener(event)),
+      },
+    });
+    provisionCluster(this.pubsub, this.project, this.name, (name) => this.functions.pusherFor(name));
+    this.scheduler = new SchedulerJob(timeline, { periodMs: SYNC_PERIOD_SECONDS * 1000, run: () => this.sync() });
+    this.compute.onVmChange((change) => this.#followVm(change));
+    this.compute.onAuditLog((entry) => timeline.after(SINK_DELAY_MS, () => this.#forward(entry)));
+    this.controller.startAgent();
+  }
+
+  sync(): Promise<number> {
+    return this.functions.invoke("slurmsync", (cloud) => runSync(cloud));
+  }
+
+  /** Adds a line of the harness's own to the trace. */
+  note(source: string, message: string): void {
+    this.logs.push({ atMs: this.timeline.nowMs(), source, level: "info", message, fields: {} });
+  }
+
+  readObject(name: string): string | undefined {
+    return this.storage.get(BUCKET, name);
+  }
+
+  setControls(change: Partial<Controls>): void {
+    this.controls = { ...this.controls, ...change };
+    this.storage.put(BUCKET, OBJECTS.controls, CONTROLS.encode(this.controls));
+  }
+
+  /** What the agent does with a changed configuration. */
+  applyOnController(loaded: LoadedConfig): void {
+    this.slurm.reconfigure(this.#specOf(loaded.config));
+    this.controller.applied = loaded;
+  }
+
+  /** This cluster's VMs, whatever their status. */
+  vms(name?: string): Vm[] {
+    return this.compute
+      .vms(name)
+      .filter(({ labels }) => labels[LABELS.cluster] === this.name && labels[LABELS.role] === "compute");
+  }
+
+  #specOf(config: Config): ClusterSpec {
+    const nodesets = Object.values(config.nodeset);
+    const nodes = nodesets.flatMap((nodeset) =>
+      nodeNames(config, nodeset).map((name, at) => ({
+        name,
+        isStatic: at < nodeset.node_count_static,
+        memoryMb: NODE_MEMORY_MB,
+      })),
+    );
+    const partitions = Object.values(config.partitions).map(
+      ({ partition_name, partition_nodeset }) =>
+        [
+          partition_name,
+          partition_nodeset.flatMap((name) => (config.nodeset[name] ? nodeNames(config, config.nodeset[name]) : [])),
+        ] as const,
+    );
+    return {
+      nodes: [...nodes, ...this.#otherNodes.map((name) => ({ name }))],
+      partitions: Object.fromEntries(partitions),
+    };
+  }
+
+  #followVm({ vm, to }: VmChange): void {
+    if (vm.labels[LABELS.cluster] !== this.name) return;
+    if (to !== "RUNNING") {
+      this.#booted.delete(vm);
+      if (this.serving.get(vm.name) !== vm) return;
+      this.serving.delete(vm.name);
+      return this.slurm.stopSlurmd(vm.name);
+    }
+    const boot = this.bootOf(vm);
+    if (!boot) return;
+    this.#booted.add(vm);
+    const start = (bootedAtMs: number): void => {
+      if (!this.#booted.has(vm)) return;
+      // Slurm speaks to the VM at the node's address, so a second one matters only once that is its address.
+      const other = this.serving.get(vm.name);
+      if (other && this.slurm.node(vm.name)?.address !== vm.address)
+        return void this.timeline.after(5000, () => start(bootedAtMs));
+      this.serving.set(vm.name, vm);
+      this.slurm.stopSlurmd(vm.name);
+      this.slurm.startSlurmd(vm.name, { address: vm.address, memoryMb: boot.memoryMb, bootedAtMs });
+    };
+    const nowMs = this.timeline.nowMs();
+    this.timeline.after(boot.afterMs, () => start(nowMs));
+  }
+
+  /** The log sink, which leaves out the deletes that the cluster makes itself. */
+  #forward(entry: { protoPayload: { authenticationInfo: { principalEmail: string } } }): void {
+    if (entry.protoPayload.authenticationInfo.principalEmail === this.compute.principalOf("delete")) return;
+    try {
+      this.pubsub.publish(
+        topicPath(this.project, this.name, "interrupt"),
+        [{ data: Buffer.from(JSON.stringify(entry)) }],
+        "sink",
+      );
+    } catch {
+      this.note("sink", "An event was lost in the outage");
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import { computeCapacity } from "../../shared/adapters/compute/capacity.ts";
+import { messageOf } from "../../shared/core/failure.ts";
+import { FormatError } from "../../shared/core/formats.ts";
+import { Cloud } from "../../shared/workflows/cloud.ts";
+import { type PushedTopic, workflowFor } from "../../shared/workflows/deliver.ts";
+import { directCompute } from "../compute/direct.ts";
+import { directStateStore } from "../firestore/direct.ts";
+import { directBus } from "../pubsub/direct.ts";
+import type { Pusher } from "../pubsub/push.ts";
+import { directBlobs } from "../storage/direct.ts";
+import type { VirtualCluster } from "./cluster.ts";
+import { VirtualProcess } from "./process.ts";
+
+interface Instance {
+  process: VirtualProcess;
+  cloud: Cloud;
+}
+
+/** The functions' instances. Each serves one request at a time and keeps its caches, and more start as needed. */
+export class VirtualFunctions {
+  readonly #cluster: VirtualCluster;
+  readonly #idle = new Map<string, Instance[]>();
+  /** Requests being served. */
+  busy = 0;
+
+  constructor(cluster: VirtualCluster) {
+    this.#cluster = cluster;
+  }
+
+  pusherFor(name: string): Pusher {
+    return ({ message }) => {
+      try {
+        return this.invoke(name, workflowFor(name as PushedTopic, Buffer.from(message.data, "base64").toString()));
+      } catch (error) {
+        if (!(error instanceof FormatError)) throw error;
+        this.#cluster.note(name, `Dropped a malformed message: ${error.message}`);
+        return Promise.resolve(204);
+      }
+    };
+  }
+
+  /** Gives the HTTP status. */
+  invoke(name: string, workflow: (cloud: Cloud) => Promise<unknown>): Promise<number> {
+    const idle = this.#idle.get(name) ?? [];
+    this.#idle.set(name, idle);
+    const instance = idle.pop() ?? this.#start(name);
+    const { process, cloud } = instance;
+    process.beganAtMs = this.#cluster.timeline.nowMs();
+    this.busy++;
+    return new Promise((resolve) => {
+      const end = (status: number): void => {
+        this.busy--;
+        process.onCrash = () => {};
+        if (process.isAlive) idle.push(instance);
+        resolve(status);
+      };
+      process.onCrash = () => end(500);
+      workflow(cloud).then(
+        () => process.isAlive && end(204),
+        (error: unknown) => {
+          process.log.error("The request failed", { error: messageOf(error), isDefect: isDefect(error) });
+          if (process.isAlive) end(503);
+        },
+      );
+    });
+  }
+
+  #start(name: string): Instance {
+    const { around, compute, firestore, pubsub, storage, project, name: cluster, bucketPath } = this.#cluster;
+    const process = new VirtualProcess(name, around);
+    const { clock, log } = process;
+    const source = process.connect("config", { load: () => Promise.resolve(this.#cluster.loaded) });
+    const cloud = new Cloud({
+      store: process.connect("store", directStateStore(firestore)),
+      blobs: process.connect("blobs", directBlobs(storage, bucketPath)),
+      bus: process.connect("bus", directBus(pubsub, project, cluster, name)),
+      capacity: computeCapacity(process.connect("compute", directCompute(compute, name)), { project, cluster }, clock),
+      clock,
+      log,
+      loadConfig: () => source.load(),
+    });
+    return { process, cloud };
+  }
+}
+
+/** An error that no fault explains. */
+function isDefect(error: unknown): boolean {
+  return error instanceof TypeError || error instanceof RangeError || error instanceof FormatError;
+}
