@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type HookPrograms, installController } from "../../scripts/controller/install.ts";
 import type { Config } from "../../shared/core/config/types.ts";
@@ -77,10 +77,10 @@ export class Controller {
   }
 }
 
-/** A slurmd does not start without its GPUs' device files, and is content with empty ones. */
+/** A slurmd wants a device file for each GPU, and is content with any device. */
 function withGpuStandIns(gresConf: string, dir: string): string {
   if (!gresConf.includes("/dev/nvidia")) return gresConf;
   mkdirSync(join(dir, "dev"));
-  for (let index = 0; index < GPU_STAND_INS; index++) writeFileSync(join(dir, `dev/nvidia${index}`), "");
+  for (let index = 0; index < GPU_STAND_INS; index++) symlinkSync("/dev/null", join(dir, `dev/nvidia${index}`));
   return gresConf.replaceAll(/File=(\/dev\/nvidia\S+)/g, (_, devices: string) => `File="${dir}${devices}"`);
 }

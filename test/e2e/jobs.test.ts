@@ -12,7 +12,7 @@ const NODESETS = {
   gpu: "machine_type: a2-highgpu-2g, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
   twice: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
   reused: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
-  scarce: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-z]",
+  astray: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-z]",
   offline: "machine_type: n2-standard-2, node_count_dynamic_max: 1, zone_policy_allow: [us-central1-a]",
 };
 const CONFIG = [
@@ -136,15 +136,15 @@ describe("a local cluster named ml-prod", function () {
     afterEach(() => cluster().startPart("pubsub"));
 
     it("puts the cloud's error on the job of a failed create, and requeues it without Slurm's two-minute hold", async () => {
-      const id = await cluster().submit("true", "-p", "scarce");
+      const id = await cluster().submit("true", "-p", "astray");
       await until("the job carries the error", async () =>
-        (await cluster().job(id, "Comment")).includes("ZONE_RESOURCE_POOL_EXHAUSTED"),
+        (await cluster().job(id, "Comment")).includes("Unknown zone"),
       );
       await until("the job is requeued and may start", async () => {
         if ((await cluster().job(id, "RestartCnt")) === "0") return false;
         return new Date(await cluster().job(id, "EligibleTime")).getTime() <= Date.now();
       });
-      assert.deepEqual(await cluster().vms("ml-prod-scarce-"), []);
+      assert.deepEqual(await cluster().vms("ml-prod-astray-"), []);
       await cluster().run("scancel", id);
     });
 
@@ -186,5 +186,8 @@ describe("a local cluster named ml-prod", function () {
     }
   });
 
-  it("has no VM left once every job has ended", () => cluster().untilNoVm());
+  // Mocha runs a block's own tests before those of its inner blocks.
+  describe("once every job has ended", () => {
+    it("has no VM left", () => cluster().untilNoVm());
+  });
 });
