@@ -90,11 +90,9 @@ export function awaitNodesScript({ dir, programs }: ClusterLayout): string {
   const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
   return `#!/bin/sh
 export PATH=${quote(programs.binDir)}:/usr/bin:/bin SLURM_CONF=${quote(join(dir, "slurm.conf"))}
-turn=0
 while sinfo -ah -n "$SLURM_JOB_NODELIST" -O StateComplete:0 | grep -Eqi 'powering_up|powered_down'; do
   [ "$(squeue -ah -j "$SLURM_JOB_ID" -t configuring -o %A)" ] || break
-  turn=$((turn + 1))
-  if [ "$turn" -lt 40 ]; then sleep 0.25; else sleep 1; fi
+  sleep 1
 done
 exit 0
 `;

@@ -1,11 +1,11 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { lookup } from "node:dns/promises";
 import {
   chmodSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
+  readFileSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -15,9 +15,9 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { InputError } from "../../shared/core/failure.ts";
 import { awaitNodesScript, type ClusterLayout, inlineIncludes, renderConf } from "./base-conf.ts";
 import { Daemon, waitFor } from "./daemon.ts";
+import { hostAddress } from "./host-address.ts";
 import { addNodePorts } from "./node-ports.ts";
 import { PortClaims } from "./ports.ts";
 import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry } from "./processes.ts";
@@ -50,10 +50,12 @@ export class PrivateCluster {
   #munged?: Daemon;
   #controller?: Daemon;
 
-  static async create({ dir, name = "local", programs = findSlurmPrograms() }: PrivateClusterOptions) {
-    const { address } = await lookup(hostname(), { family: 4 }).catch(() => {
-      throw new InputError(`Slurm needs the host name to resolve. Add "127.0.0.1 ${hostname()}" to /etc/hosts.`);
-    });
+  static async create({
+    dir,
+    name = "local",
+    programs = findSlurmPrograms(),
+  }: PrivateClusterOptions): Promise<PrivateCluster> {
+    const address = hostAddress(hostname(), readFileSync("/etc/hosts", "utf8"));
     for (const folder of ["state", "log"]) mkdirSync(join(dir, folder), { recursive: true });
     const ports = new PortClaims(address);
     const controllerPort = await ports.take();

@@ -1,0 +1,58 @@
+import type { ModelNode, Slurmd } from "./model-node.ts";
+import type { JobEvent, JobSpec } from "./model-settings.ts";
+
+export type RestingState = "PENDING" | "COMPLETED" | "CANCELLED" | "NODE_FAIL";
+
+export interface JobView {
+  id: number;
+  user: string;
+  /** LOST is not one of Slurm's states: `slurmctld -c` forgot the job. */
+  state: RestingState | "CONFIGURING" | "RUNNING" | "COMPLETING" | "LOST";
+  nodes: string[];
+  isHeld: boolean;
+  comment: string | undefined;
+  history: readonly JobEvent[];
+}
+
+export class ModelJob {
+  readonly id: number;
+  readonly spec: JobSpec;
+  readonly history: JobEvent[] = [];
+  state: JobView["state"] = "PENDING";
+  /** What follows COMPLETING. */
+  nextState: RestingState = "COMPLETED";
+  nodes: ModelNode[] = [];
+  /** The daemon of each node when the job started. None if the start did not reach the first node. */
+  launchedOn: (Slurmd | undefined)[] | undefined;
+  /** When the present state can end: a requeue's wait, the run, the clean-up, or an ended job's listing. */
+  untilMs = 0;
+  isHeld = false;
+  comment: string | undefined;
+
+  constructor(id: number, spec: JobSpec) {
+    this.id = id;
+    this.spec = spec;
+  }
+
+  get nodeCount(): number {
+    return this.spec.nodes?.length ?? this.spec.nodeCount ?? 1;
+  }
+
+  get nodeNames(): string[] {
+    return this.nodes.map(({ name }) => name);
+  }
+
+  get isAllocated(): boolean {
+    return this.state === "CONFIGURING" || this.state === "RUNNING";
+  }
+
+  /** A job whose node has died neither finishes nor fails until Slurm notices. */
+  get canFinish(): boolean {
+    return this.nodes.every((node, index) => node.answers && node.slurmd === this.launchedOn?.[index]);
+  }
+
+  view(): JobView {
+    const { id, state, isHeld, comment, history } = this;
+    return { id, user: this.spec.user ?? "user", state, nodes: this.nodeNames, isHeld, comment, history };
+  }
+}

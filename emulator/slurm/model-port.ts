@@ -1,0 +1,129 @@
+import { freeText } from "../../shared/adapters/slurm/free-text.ts";
+import { NODE_ADDRESS } from "../../shared/adapters/slurm/nodes.ts";
+import { compressHostlist } from "../../shared/core/hostlist.ts";
+import type { NodeGroup, SlurmJob } from "../../shared/core/slurm-state.ts";
+import type { NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
+import type { ModelController } from "./model-controller.ts";
+import type { ModelJob } from "./model-job.ts";
+import type { Actor } from "./model-settings.ts";
+import { type NodeUpdate, updateNode } from "./model-updates.ts";
+
+/** The Slurm port over the model. Each call takes effect at once and whole. */
+export class ModelPort implements Slurm {
+  /** While false the port's calls fail, though the controller carries on. */
+  isReachable = true;
+  protected readonly controller: ModelController;
+
+  constructor(controller: ModelController) {
+    this.controller = controller;
+  }
+
+  /** The client commands know their version without the controller. */
+  version(): Promise<string> {
+    return Promise.resolve(this.controller.cluster.version);
+  }
+
+  readNodes(names?: string[]): Promise<NodeGroup[]> {
+    return this.#call(() => {
+      const { nodes } = this.controller.cluster;
+      const chosen = names ? [...new Set(names)].flatMap((name) => nodes.get(name) ?? []) : [...nodes.values()];
+      const groups = Map.groupBy(
+        chosen.map((node) => ({ name: node.name, state: node.state() })),
+        ({ state }) => `${state.base}+${state.flags.join("+")} ${state.reason ?? ""}`,
+      );
+      return [...groups.values()].flatMap((members) =>
+        members[0] ? [{ nodes: compressHostlist(members.map(({ name }) => name)), ...members[0].state }] : [],
+      );
+    });
+  }
+
+  readJobs(ids?: number[]): Promise<SlurmJob[]> {
+    return this.#call(() => {
+      const { cluster, queue } = this.controller;
+      const isListed = (job: ModelJob): boolean => queue.live.has(job.id) || job.untilMs > cluster.nowMs();
+      const jobs = ids
+        ? queue.all.filter((job) => ids.includes(job.id) && isListed(job))
+        : [...queue.live.values()].filter((job) => job.nodes.length > 0);
+      return jobs
+        .map((job) => job.view())
+        .map(({ id, state, nodes, user }) => ({ id, state, nodes: compressHostlist(nodes), user }));
+    });
+  }
+
+  readAddresses(names: string[]): Promise<NodeAddress[]> {
+    return this.#call(() =>
+      [...new Set(names)]
+        .flatMap((name) => this.controller.cluster.nodes.get(name) ?? [])
+        .map(({ name, address }) => ({ node: name, address })),
+    );
+  }
+
+  setAddresses(addresses: NodeAddress[]): Promise<string[]> {
+    return this.#call(() => {
+      const { cluster } = this.controller;
+      const refused: string[] = [];
+      for (const { node: name, address } of addresses) {
+        const node = cluster.nodes.get(name);
+        if (node && NODE_ADDRESS.test(address)) {
+          if (node.answers) node.contactAtMs = cluster.nowMs();
+          node.address = address;
+        } else refused.push(name);
+      }
+      this.controller.settle();
+      return refused;
+    });
+  }
+
+  setState(names: string[], change: StateChange): Promise<string[]> {
+    const update = change.state === "down" ? { ...change, reason: freeText(change.reason) } : change;
+    return this.#call(() => this.updateNodes(names, update, "port"));
+  }
+
+  explainToJob(id: number, text: string): Promise<void> {
+    return this.#call(() => this.changeJob(id, (job) => (job.comment = freeText(text))));
+  }
+
+  /** Too early while the job is still COMPLETING: the wait is set after that. */
+  startJobNow(id: number): Promise<void> {
+    return this.#call(() =>
+      this.changeJob(id, (job) => {
+        if (job.state === "PENDING") job.untilMs = 0;
+      }),
+    );
+  }
+
+  holdJob(id: number): Promise<void> {
+    return this.#call(() => this.changeJob(id, (job) => (job.isHeld = true)));
+  }
+
+  protected updateNodes(names: string[], update: NodeUpdate, by: Actor): string[] {
+    this.requireRunning();
+    const { cluster, queue } = this.controller;
+    const refused = [...new Set(names)].filter((name) => {
+      const node = cluster.nodes.get(name);
+      return !(node && updateNode(cluster, queue, node, update, by));
+    });
+    this.controller.settle();
+    return refused;
+  }
+
+  protected changeJob(id: number, change: (job: ModelJob) => unknown): void {
+    this.requireRunning();
+    const job = this.controller.queue.live.get(id);
+    if (job) change(job);
+    this.controller.settle();
+  }
+
+  protected requireRunning(): void {
+    if (!this.controller.isRunning) throw unreachable();
+  }
+
+  #call<T>(action: () => T): Promise<T> {
+    if (!this.isReachable || !this.controller.isRunning) return Promise.reject(unreachable());
+    return new Promise((resolve) => resolve(action()));
+  }
+}
+
+function unreachable(): Error {
+  return new Error("The command cannot reach slurmctld. Check that it is running: scontrol ping");
+}

@@ -1,0 +1,134 @@
+import type { ModelCluster } from "./model-cluster.ts";
+import { ModelJob, type RestingState } from "./model-job.ts";
+import type { ModelNode } from "./model-node.ts";
+import type { Cause, JobEvent, JobSpec } from "./model-settings.ts";
+
+/** The jobs and their scheduling: in order of submission, whole nodes, and a job that fits passes one that does not. */
+export class JobQueue {
+  /** Every job ever submitted. Ids count from 1, and go on after `slurmctld -c`. */
+  readonly all: ModelJob[] = [];
+  /** The jobs that have not ended, by id. */
+  readonly live = new Map<number, ModelJob>();
+  readonly #cluster: ModelCluster;
+
+  constructor(cluster: ModelCluster) {
+    this.#cluster = cluster;
+  }
+
+  submit(spec: JobSpec): number {
+    const job = new ModelJob(this.all.length + 1, spec);
+    if (job.nodeCount < 1 || this.#candidates(job).length < job.nodeCount) {
+      throw new RangeError("Requested node configuration is not available.");
+    }
+    this.all.push(job);
+    this.live.set(job.id, job);
+    return job.id;
+  }
+
+  on(node: ModelNode): ModelJob | undefined {
+    return node.job === undefined ? undefined : this.live.get(node.job);
+  }
+
+  /** Requeues or fails the job on this node. A DOWN node is not waited for. */
+  evict(node: ModelNode, kind: Cause["kind"], by: Cause["by"] = "slurm"): void {
+    const job = this.on(node);
+    if (!job) return;
+    const canRequeue = kind !== "nodeRemoved" && (job.spec.canRequeue ?? true);
+    if (job.isAllocated) this.#stop(job, canRequeue ? "PENDING" : "NODE_FAIL", { kind, by, node: node.name });
+    if (job.state === "COMPLETING") this.#release(job, ({ base }) => base === "DOWN");
+  }
+
+  cancel(job: ModelJob): void {
+    if (job.state === "COMPLETING" && job.nextState !== "PENDING") return;
+    this.#stop(job, "CANCELLED", { kind: "cancelled", by: "person" });
+  }
+
+  forget(): void {
+    for (const job of this.live.values()) this.#record(job, "end", { kind: "stateCleared", by: "person" });
+    for (const job of this.all) {
+      if (this.live.has(job.id)) job.state = "LOST";
+      job.nodes = [];
+      job.untilMs = 0;
+    }
+    this.live.clear();
+  }
+
+  /** Does all that is due, and returns when something will be due next if nothing else changes. */
+  advance(): number {
+    const nowMs = this.#cluster.nowMs();
+    for (const job of this.live.values()) if (job.state !== "PENDING" && job.untilMs <= nowMs) this.#windDown(job);
+    let dueMs = Infinity;
+    for (const job of this.live.values()) {
+      if (job.state === "PENDING" && !job.isHeld && job.untilMs <= nowMs) this.#allocate(job);
+      if (job.state === "CONFIGURING" && job.nodes.every((node) => node.isUp)) this.#start(job);
+      if (job.untilMs > nowMs) dueMs = Math.min(dueMs, job.untilMs);
+    }
+    return dueMs;
+  }
+
+  #windDown(job: ModelJob): void {
+    if (job.state === "COMPLETING") this.#release(job, (node) => node.answers);
+    else if (job.state !== "RUNNING") return;
+    else if (job.canFinish) this.#stop(job, "COMPLETED", { kind: "finished", by: "slurm" });
+    else if (!job.launchedOn && job.nodes[0]) this.evict(job.nodes[0], "launchFailed");
+  }
+
+  #candidates({ spec }: ModelJob): ModelNode[] {
+    return this.#cluster.partition(spec.partition).filter(({ name }) => spec.nodes?.includes(name) ?? true);
+  }
+
+  #allocate(job: ModelJob): void {
+    const free = this.#candidates(job).filter((node) => node.isFree);
+    if (free.length < job.nodeCount) return;
+    const cost = (node: ModelNode): number => (node.isUp ? 0 : node.has("POWERED_DOWN") ? 2 : 1);
+    job.nodes = free.sort((a, b) => cost(a) - cost(b)).slice(0, job.nodeCount);
+    job.state = "CONFIGURING";
+    for (const node of job.nodes) {
+      node.base = "ALLOCATED";
+      node.job = job.id;
+      node.reason = undefined;
+    }
+    this.#record(job, "allocate");
+  }
+
+  #start(job: ModelJob): void {
+    job.state = "RUNNING";
+    job.launchedOn = job.nodes[0]?.answers ? job.nodes.map((node) => node.slurmd) : undefined;
+    const durationMs = job.launchedOn ? Math.max(1, job.spec.durationMs) : this.#cluster.timers.launchTimeoutMs;
+    job.untilMs = this.#cluster.nowMs() + durationMs;
+    this.#record(job, "start");
+  }
+
+  #stop(job: ModelJob, nextState: RestingState, cause: Cause): void {
+    this.#record(job, nextState === "PENDING" ? "requeue" : "end", cause);
+    job.state = "COMPLETING";
+    job.nextState = nextState;
+    job.untilMs = this.#cluster.nowMs() + this.#cluster.timers.replyMs;
+    for (const node of job.nodes) {
+      if (node.base === "ALLOCATED") node.base = "IDLE";
+      node.set("COMPLETING");
+    }
+    this.#release(job, (node) => !node.isUp || node.base === "DOWN" || !node.hasRegistered);
+  }
+
+  #release(job: ModelJob, isDone: (node: ModelNode) => boolean): void {
+    const { timers, release } = this.#cluster;
+    const nowMs = this.#cluster.nowMs();
+    for (const node of job.nodes.filter(isDone)) {
+      node.job = undefined;
+      node.clear("COMPLETING");
+      if (release.hasLaterPowerFlags || !node.has("POWERED_DOWN")) node.idleSinceMs = nowMs;
+    }
+    job.nodes = job.nodes.filter((node) => node.job === job.id);
+    if (job.nodes.length > 0) return;
+    job.state = job.nextState;
+    job.untilMs = nowMs + (job.state === "PENDING" ? timers.requeueDelayMs : timers.minJobAgeMs);
+    if (job.state !== "PENDING") this.live.delete(job.id);
+  }
+
+  #record(job: ModelJob, kind: JobEvent["kind"], cause?: Cause): void {
+    const event = { kind, job: job.id, atMs: this.#cluster.nowMs(), nodes: job.nodeNames, ...(cause && { cause }) };
+    job.history.push(event);
+    this.#cluster.outbox.push(() => this.#cluster.hooks.jobEvent?.(event));
+  }
+}

@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+
+/** Slurm does some things only on a 30 s tick, and the machine may be loaded. */
+const WAIT_LIMIT_MS = 90_000;
+
+/** Such as `DOWN+POWERED_DOWN: the Reason`. Every node here has the flag CLOUD, which is left out. */
+export function stateIn(groups, name) {
+  const matches = groups.filter(({ nodes }) => expandHostlist(nodes).includes(name));
+  assert.equal(matches.length, 1, `${name} is listed once`);
+  const [{ base, flags, reason }] = matches;
+  assert.ok(flags.includes("CLOUD"));
+  return [base, ...flags.filter((flag) => flag !== "CLOUD")].join("+") + (reason === undefined ? "" : `: ${reason}`);
+}
+
+/** The verbs of a scenario, for one node of a site. */
+export function stepsFor(site, name) {
+  async function eventually(read, expected) {
+    const deadlineMs = site.nowMs() + WAIT_LIMIT_MS;
+    const seen = new Set();
+    while (site.nowMs() < deadlineMs) {
+      const actual = read(await site.poll());
+      if (expected instanceof RegExp ? expected.test(actual) : isDeepStrictEqual(actual, expected)) return;
+      seen.add(JSON.stringify(actual));
+    }
+    assert.fail(`${name} never showed ${String(expected)}, only ${[...seen].join(", ")}`);
+  }
+  const node = {
+    name,
+    is: async (expected) => assert.equal(stateIn(await site.slurm.readNodes([name]), name), expected),
+    becomes: (expected) => eventually(({ groups }) => stateIn(groups, name), expected),
+    jobBecomes: (id, expected) => eventually(({ jobs }) => jobs.find((job) => job.id === id)?.state, expected),
+    calls: () => site.calls().filter(({ nodes }) => nodes.includes(name)),
+    hooksWere: (...expected) => eventually(() => node.calls().map(({ hook }) => hook), expected),
+    set: async (state, reason) => assert.deepEqual(await site.slurm.setState([name], { state, reason }), []),
+    refuses: async (state) => assert.deepEqual(await site.slurm.setState([name], { state }), [name]),
+    administer: (state, reason) => site.administer(name, { state, reason }),
+    submit: (options = {}) => site.submit([name], options),
+    stopSlurmd: () => site.stopSlurmd(name),
+    async boot() {
+      assert.deepEqual(await site.slurm.setAddresses([{ node: name, address: site.address }]), []);
+      await site.startSlurmd(name);
+    },
+    async poweringUp() {
+      await node.set("power_up");
+      await node.becomes("IDLE+NOT_RESPONDING+POWERING_UP");
+    },
+    async up() {
+      await node.poweringUp();
+      await node.boot();
+      await node.becomes("IDLE");
+    },
+    async configuring(options) {
+      const id = await node.submit(options);
+      await node.becomes("ALLOCATED+NOT_RESPONDING+POWERING_UP");
+      return id;
+    },
+    async running(options) {
+      const id = await node.configuring(options);
+      await node.boot();
+      await node.jobBecomes(id, "RUNNING");
+      // RUNNING shows before the script has reached the node.
+      await site.sleep(2000);
+      return id;
+    },
+  };
+  return node;
+}
