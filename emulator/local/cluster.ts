@@ -43,8 +43,7 @@ export async function startCluster(plan: Plan): Promise<void> {
     SLURMBURST_PROJECT: local.project,
     SLURMBURST_COMPUTE_ENDPOINT: await parts.addServer("compute", (port) => serveCompute(compute, { port })),
     SLURMBURST_STORAGE_ENDPOINT: await parts.addServer("storage", (port) => serveStorage(storage, { port })),
-    SLURMBURST_PUBSUB_ENDPOINT: services.pubsubUrl,
-    SLURMBURST_FIRESTORE_ENDPOINT: services.firestoreUrl,
+    ...services.variables,
   };
 
   const log = eventLog(layout, "vms");

@@ -12,11 +12,12 @@ import type { Layout } from "./layout.ts";
 import type { LocalConfig } from "./local-config.ts";
 import type { Parts } from "./parts.ts";
 import { recordProcess } from "./pid-ledger.ts";
+import type { Variables } from "./shell-env.ts";
 
 /** Pub/Sub and Firestore, the two services that Google has emulators of. */
 export interface Services {
-  pubsubUrl: string;
-  firestoreUrl: string;
+  /** What points a client at them. */
+  variables: Variables;
   /** Makes the topics and subscriptions. */
   subscribe(urls: FunctionUrls): Promise<void>;
 }
@@ -27,8 +28,12 @@ export async function startOwnServices(parts: Parts, layout: Layout, local: Loca
   const database = databaseName(cluster);
   const log = eventLog(layout, "pushes");
   return {
-    pubsubUrl: await parts.addServer("pubsub", (port) => servePubSub(pubsub, port)),
-    firestoreUrl: await parts.addServer("firestore", (port) => serveFirestore(firestore, { database, port })),
+    variables: {
+      SLURMBURST_PUBSUB_ENDPOINT: await parts.addServer("pubsub", (port) => servePubSub(pubsub, port)),
+      SLURMBURST_FIRESTORE_ENDPOINT: await parts.addServer("firestore", (port) =>
+        serveFirestore(firestore, { database, port }),
+      ),
+    },
     subscribe: async (urls) =>
       provisionCluster(pubsub, local.project, cluster, (name) => loggedPusher(urls, name, log)),
   };
@@ -40,8 +45,12 @@ export async function startGoogleServices(layout: Layout, local: LocalConfig): P
   recordProcess(layout.pidsFile, "pubsub", pubsub.pid);
   recordProcess(layout.pidsFile, "firestore", firestore.pid);
   return {
-    pubsubUrl: pubsub.url,
-    firestoreUrl: firestore.url,
+    variables: {
+      SLURMBURST_PUBSUB_ENDPOINT: pubsub.url,
+      SLURMBURST_FIRESTORE_ENDPOINT: firestore.url,
+      // The one dummy token that Google's Firestore emulator takes.
+      SLURMBURST_ACCESS_TOKEN: "owner",
+    },
     subscribe: (urls) => provisionGooglePubSub(pubsub.url, local.project, local.config.slurm_cluster_name, urls),
   };
 }

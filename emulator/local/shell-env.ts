@@ -12,9 +12,9 @@ export function shellQuote(text: string): string {
   return `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
-/** The token is a dummy. It names its holder, so that the emulator can tell who made a call. */
+/** The token is a dummy. Unless one is given, it names its holder, so that the emulator can tell who made a call. */
 export function actingAs(identity: string, variables: Variables): Variables {
-  return { ...variables, SLURMBURST_ACCESS_TOKEN: `local-${identity}` };
+  return { SLURMBURST_ACCESS_TOKEN: `local-${identity}`, ...variables };
 }
 
 function writeLauncher(layout: Layout, name: string, argv: string[]): void {
