@@ -17,7 +17,8 @@ import { Parts } from "./parts.ts";
 import type { Plan } from "./plan.ts";
 import { routesOf } from "./routes.ts";
 import { startGoogleServices, startOwnServices } from "./services.ts";
-import { type Variables, writeShellEnv } from "./shell-env.ts";
+import { tokenOf, type Variables, writeShellEnv } from "./shell-env.ts";
+import { startSink } from "./sink.ts";
 import { becomesTrue } from "./wait.ts";
 
 /** The agent takes two seconds to load and report, and many times that on a busy machine. */
@@ -49,16 +50,21 @@ export async function startCluster(plan: Plan): Promise<void> {
   const log = eventLog(layout, "vms");
   const { slurm } = controller;
   const onStart = (): void => controller.recordDaemons();
-  followVms(compute, log, plan.slurmd ? new Guests({ slurm, bootSeconds: plan.bootSeconds, log, onStart }) : undefined);
+  const unbootable = new Set<string>();
+  const guests = { slurm, cluster: config.slurm_cluster_name, unbootable, bootSeconds: plan.bootSeconds, log, onStart };
+  followVms(compute, log, plan.slurmd ? new Guests(guests) : undefined);
 
   const hooks = await controller.install(await shapesOf(local), variables);
   const [urls] = await Promise.all([startFunctions(parts, layout, variables), controller.startSlurmctld(parts)]);
   await services.subscribe(urls);
+  const publish = (body: string): Promise<void> => services.publish("interrupt", body);
+  startSink(compute, { ownToken: tokenOf("delete", variables), publish, log });
   const agent = await controller.startAgent(parts, variables);
   await awaitReport(agent, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.report}`) !== undefined);
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
-  writeFileSync(layout.controlUrlFile, (await serveControl(routesOf(compute, parts))).url);
+  const routes = routesOf({ compute, parts, models: services.models, unbootable, config: () => config });
+  writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
   writeShellEnv(layout, variables, hooks, plan.programs.binDir);
 }
 

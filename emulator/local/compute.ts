@@ -52,7 +52,7 @@ export function shapesOf(local: LocalConfig): Promise<Record<string, MachineShap
 export function followVms(compute: ComputeModel, log: Log, guests: Guests | undefined): void {
   compute.onVmChange(({ vm, to, cause }) => {
     log.info(`The VM is ${to}`, { nodes: vm.name, id: vm.id, zone: vm.zone, cause });
-    if (to === "RUNNING") guests?.boot(vm);
+    if (to === "RUNNING") guests?.boot(vm, cause === "added");
     else guests?.halt(vm.id);
   });
 }

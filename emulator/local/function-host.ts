@@ -5,12 +5,21 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { getTestServer } from "@google-cloud/functions-framework/testing";
-import "../../functions/index.ts";
 import { FUNCTIONS } from "../../shared/core/deployment.ts";
+import { tokenOf } from "./shell-env.ts";
+
+/** A function keeps the environment that it was loaded with, so loading it anew gives it an identity of its own. */
+async function loadAs(name: string): Promise<void> {
+  const { env } = process;
+  process.env = { ...env, SLURMBURST_ACCESS_TOKEN: tokenOf(name, env) };
+  await import(`../../functions/index.ts?as=${name}`);
+  process.env = env;
+}
 
 // The framework's own command cannot be told to listen on loopback only; this is the server that it would start.
 const ports = JSON.parse(process.argv[2] ?? "{}") as Record<string, number>;
 for (const { name } of FUNCTIONS) {
+  await loadAs(name);
   const server = getTestServer(name).listen(ports[name] ?? 0, "127.0.0.1");
   await once(server, "listening");
   ports[name] = (server.address() as AddressInfo).port;

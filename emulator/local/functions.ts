@@ -10,7 +10,7 @@ import { realTimeline } from "../timeline.ts";
 import { startNodeChild } from "./children.ts";
 import type { Layout } from "./layout.ts";
 import type { Parts } from "./parts.ts";
-import { actingAs, type Variables } from "./shell-env.ts";
+import type { Variables } from "./shell-env.ts";
 
 const FUNCTION_HOST = join(import.meta.dirname, "function-host.ts");
 
@@ -21,7 +21,7 @@ export async function startFunctions(parts: Parts, layout: Layout, variables: Va
   let ports: Record<string, number> = {};
   await parts.add("functions", async () => {
     const argv = [FUNCTION_HOST, JSON.stringify(ports)];
-    const host = startNodeChild(layout, "functions", argv, actingAs("functions", variables));
+    const host = startNodeChild(layout, "functions", argv, variables);
     [ports] = (await Promise.race([once(host.process, "message"), host.ended])) as [Record<string, number>];
     return () => host.kill();
   });

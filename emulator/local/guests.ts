@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LABELS } from "../../shared/core/deployment.ts";
 import { messageOf } from "../../shared/core/failure.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import type { PrivateCluster } from "../slurm/private-cluster.ts";
@@ -15,10 +16,15 @@ export interface GuestVm {
   id: string;
   name: string;
   address: string;
+  labels: Readonly<Record<string, string>>;
 }
 
 export interface GuestOptions {
   slurm: PrivateCluster;
+  /** A VM of another cluster speaks to another controller. */
+  cluster: string;
+  /** Nodes whose VMs start no slurmd. */
+  unbootable: ReadonlySet<string>;
   bootSeconds: number;
   log: Log;
   /** Called after each slurmd has started. */
@@ -36,12 +42,15 @@ export class Guests {
     this.#options = options;
   }
 
-  boot(vm: GuestVm): void {
-    if (this.#power.has(vm.id)) return;
+  /** `isAdded`: slurmburst did not make it. */
+  boot(vm: GuestVm, isAdded: boolean): void {
+    if (this.#power.has(vm.id) || vm.labels[LABELS.cluster] !== this.#options.cluster) return;
     const power = new AbortController();
     this.#power.set(vm.id, power);
     const life = (this.#lives.get(vm.name) ?? Promise.resolve())
-      .then(() => this.#live(vm, power.signal))
+      .then(async () => {
+        if (!isAdded || (await this.#introduce(vm))) await this.#live(vm, power.signal);
+      })
       .catch((error: unknown) => {
         if (power.signal.aborted) return;
         this.#options.log.error("The VM has no slurmd", { nodes: vm.name, error: messageOf(error) });
@@ -55,11 +64,25 @@ export class Guests {
     this.#power.delete(id);
   }
 
+  /**
+   * Slurm finds slurm-gcp's VMs through DNS, and setting the address stands in for that. Returns whether Slurm expects
+   * the node: a slurmd behind a powered-down one would bring it up, where a forgotten VM is meant.
+   */
+  async #introduce({ name, address }: GuestVm): Promise<boolean> {
+    const { slurm, log } = this.#options;
+    const state = await slurm.run("sinfo", ["-ah", "-n", name, "-O", "StateComplete:0"]);
+    const isExpected = /powering_up/i.test(state) || (state.trim() !== "" && !/power(ed|ing)_down/i.test(state));
+    if (isExpected) await slurm.run("scontrol", ["update", `nodename=${name}`, `nodeaddr=${address}`]);
+    else log.info("The VM starts no slurmd: Slurm does not expect it", { nodes: name });
+    return isExpected;
+  }
+
   async #live(vm: GuestVm, signal: AbortSignal): Promise<void> {
-    const { slurm, bootSeconds, log } = this.#options;
+    const { slurm, bootSeconds, unbootable, log } = this.#options;
     const halted = new Promise((resolve) => signal.addEventListener("abort", resolve));
     await sleep(bootSeconds * 1000, undefined, { signal });
     const port = await this.#awaitAddress(vm, signal);
+    if (unbootable.has(vm.name)) return log.info("The VM starts no slurmd: no-boot", { nodes: vm.name });
     const closeRelay = await startRelay(vm.address, slurm.address, port);
     try {
       await Promise.race([slurm.startSlurmd(vm.name), halted]);

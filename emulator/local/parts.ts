@@ -32,6 +32,11 @@ export class Parts {
     });
   }
 
+  /** Starts every stopped part, in the order in which they were added. */
+  async startAll(): Promise<void> {
+    for (const name of this.#parts.keys()) await this.start(name);
+  }
+
   /** Does nothing to a part that is stopped. */
   stop(name: string): Promise<void> {
     return this.#change(name, async (part) => {

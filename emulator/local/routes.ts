@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { ComputeModel } from "../compute/model.ts";
+import { addVm } from "./added-vms.ts";
 import type { Route } from "./control-server.ts";
-import type { Parts } from "./parts.ts";
+import { faultRoutes, type Targets } from "./faults.ts";
 
 export interface VmListing {
   name: string;
@@ -25,8 +25,11 @@ export interface CallListing {
 const partSchema = z.strictObject({ part: z.string() });
 
 /** What a running cluster can be asked. */
-export function routesOf(compute: ComputeModel, parts: Parts): Record<string, Route> {
+export function routesOf(targets: Targets): Record<string, Route> {
+  const { compute, parts } = targets;
   return {
+    ...faultRoutes(targets),
+    "add-vm": (body) => addVm(compute, targets.config(), body),
     vms: (): VmListing[] =>
       compute.vms().map(({ name, id, zone, status, machineType, spot }) => {
         return { name, id, kind: "vm", zone, status, machineType, spot };

@@ -1,4 +1,5 @@
-import { databaseName } from "../../shared/core/deployment.ts";
+import { topicPath } from "../../shared/adapters/pubsub/paths.ts";
+import { databaseName, type Topic } from "../../shared/core/deployment.ts";
 import { FirestoreModel } from "../firestore/model.ts";
 import { serveFirestore } from "../firestore/server.ts";
 import { provisionGooglePubSub, startGoogleFirestore, startGooglePubSub } from "../google-emulators.ts";
@@ -14,12 +15,20 @@ import type { Parts } from "./parts.ts";
 import { recordProcess } from "./pid-ledger.ts";
 import type { Variables } from "./shell-env.ts";
 
+export interface Models {
+  pubsub: PubSubModel;
+  firestore: FirestoreModel;
+}
+
 /** Pub/Sub and Firestore, the two services that Google has emulators of. */
 export interface Services {
   /** What points a client at them. */
   variables: Variables;
   /** Makes the topics and subscriptions. */
   subscribe(urls: FunctionUrls): Promise<void>;
+  publish(topic: Topic, body: string): Promise<void>;
+  /** Left out with Google's emulators. */
+  models?: Models;
 }
 
 export async function startOwnServices(parts: Parts, layout: Layout, local: LocalConfig): Promise<Services> {
@@ -36,6 +45,9 @@ export async function startOwnServices(parts: Parts, layout: Layout, local: Loca
     },
     subscribe: async (urls) =>
       provisionCluster(pubsub, local.project, cluster, (name) => loggedPusher(urls, name, log)),
+    publish: async (topic, body) =>
+      void pubsub.publish(topicPath(local.project, cluster, topic), [{ data: Buffer.from(body) }]),
+    models: { pubsub, firestore },
   };
 }
 
@@ -52,5 +64,15 @@ export async function startGoogleServices(layout: Layout, local: LocalConfig): P
       SLURMBURST_ACCESS_TOKEN: "owner",
     },
     subscribe: (urls) => provisionGooglePubSub(pubsub.url, local.project, local.config.slurm_cluster_name, urls),
+    publish: async (topic, body) => {
+      const path = topicPath(local.project, local.config.slurm_cluster_name, topic);
+      const response = await fetch(`${pubsub.url}/v1/${path}:publish`, {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body: JSON.stringify({ messages: [{ data: Buffer.from(body).toString("base64") }] }),
+      });
+      const answer = await response.text();
+      if (!response.ok) throw new Error(`Pub/Sub answered ${response.status}: ${answer}`);
+    },
   };
 }

@@ -13,8 +13,12 @@ export function shellQuote(text: string): string {
 }
 
 /** The token is a dummy. Unless one is given, it names its holder, so that the emulator can tell who made a call. */
+export function tokenOf(identity: string, variables: Partial<Variables> = {}): string {
+  return variables.SLURMBURST_ACCESS_TOKEN ?? `local-${identity}`;
+}
+
 export function actingAs(identity: string, variables: Variables): Variables {
-  return { SLURMBURST_ACCESS_TOKEN: `local-${identity}`, ...variables };
+  return { ...variables, SLURMBURST_ACCESS_TOKEN: tokenOf(identity, variables) };
 }
 
 function writeLauncher(layout: Layout, name: string, argv: string[]): void {

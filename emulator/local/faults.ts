@@ -1,0 +1,132 @@
+import { z } from "zod";
+import type { Config } from "../../shared/core/config/types.ts";
+import { InputError } from "../../shared/core/failure.ts";
+import { findNode } from "../../shared/core/names.ts";
+import type { Cure } from "../compute/faults.ts";
+import type { ComputeModel } from "../compute/model.ts";
+import type { Route } from "./control-server.ts";
+import type { Parts } from "./parts.ts";
+import type { Models } from "./services.ts";
+import { tokenOf } from "./shell-env.ts";
+
+const UNTIL_CLEARED = "until `local fault clear`.";
+
+const nodeSchema = z.strictObject({ node: z.string() });
+const outageSchema = z.strictObject({ part: z.string() });
+const quotaSchema = z.strictObject({ cpus: z.int().nonnegative() });
+const stockoutSchema = z.strictObject({
+  zone: z.string().optional(),
+  machineType: z.string().optional(),
+  spot: z.literal(true).optional(),
+});
+
+/** What the faults act on. */
+export interface Targets {
+  compute: ComputeModel;
+  parts: Parts;
+  /** Left out with Google's emulators. */
+  models?: Models;
+  /** Nodes whose VMs start no slurmd. */
+  unbootable: Set<string>;
+  config(): Config;
+}
+
+/** `local fault`, by route. Each answers with a sentence for the user. */
+export function faultRoutes(targets: Targets): Record<string, Route> {
+  const { compute, parts, models, unbootable } = targets;
+  const clear = async (): Promise<string> => {
+    compute.faults.clear();
+    unbootable.clear();
+    models?.pubsub.intercept(undefined);
+    await parts.startAll();
+    models?.pubsub.setOutage(false);
+    return "All faults have ended.";
+  };
+  const faults = { ...supplyFaults(compute), ...nodeFaults(targets), ...serviceFaults(targets), clear };
+  return Object.fromEntries(Object.entries(faults).map(([name, route]) => [`fault/${name}`, route]));
+}
+
+function supplyFaults({ catalog, faults }: ComputeModel): Record<string, Route> {
+  let endQuota: Cure | undefined;
+  return {
+    stockout: (body) => {
+      const stockout = stockoutSchema.parse(body);
+      const { zone, machineType, spot } = stockout;
+      if (zone !== undefined && !catalog.zones.includes(zone)) {
+        throw new InputError(`There is no zone "${zone}". Give one of ${catalog.zones.join(", ")}.`);
+      }
+      if (machineType !== undefined && !catalog.zones.some((each) => catalog.offers(each, machineType))) {
+        throw new InputError(`There is no machine type "${machineType}". Give one such as n2-standard-4.`);
+      }
+      faults.stockout(stockout);
+      const kind = [machineType, spot && "Spot", "VMs"].filter(Boolean).join(" ");
+      return `There is no capacity for ${kind} in ${zone ?? "any zone"} ${UNTIL_CLEARED}`;
+    },
+    quota: (body) => {
+      const { cpus } = quotaSchema.parse(body);
+      endQuota?.();
+      endQuota = faults.quota(cpus);
+      return `Each region has a quota of ${cpus} CPUs ${UNTIL_CLEARED}`;
+    },
+  };
+}
+
+function nodeFaults(targets: Targets): Record<string, Route> {
+  const { compute, unbootable } = targets;
+  const strike =
+    (blow: "preempt" | "stop" | "vanish", done: string): Route =>
+    (body) => {
+      const { node } = nodeSchema.parse(body);
+      if (compute.faults[blow](node)) return `The VM ${node} was ${done}.`;
+      const [vm] = compute.vms(node);
+      const why = vm ? `The VM ${node} is ${vm.status}, so it cannot be ${done}` : `There is no VM "${node}"`;
+      throw new InputError(`${why}. \`local vms\` lists the VMs.`);
+    };
+  const nodeOf = (body: unknown): string => {
+    const { node } = nodeSchema.parse(body);
+    if (findNode(targets.config(), node)?.name === node || compute.vms(node)[0]?.name === node) return node;
+    throw new InputError(`"${node}" is neither a node nor a VM. Give one name from \`sinfo -N\` or \`local vms\`.`);
+  };
+  return {
+    preempt: strike("preempt", "preempted"),
+    stop: strike("stop", "stopped"),
+    vanish: strike("vanish", "deleted"),
+    hide: (body) => {
+      const node = nodeOf(body);
+      compute.faults.hide(node);
+      return `Listings leave out ${node} ${UNTIL_CLEARED}`;
+    },
+    "no-boot": (body) => {
+      const node = nodeOf(body);
+      unbootable.add(node);
+      return `No VM of ${node} starts a slurmd ${UNTIL_CLEARED}`;
+    },
+  };
+}
+
+function serviceFaults({ parts, models }: Targets): Record<string, Route> {
+  const own = (): Models => {
+    if (models) return models;
+    throw new InputError("Google's emulators cannot have this fault. Start the cluster without --google-emulators.");
+  };
+  return {
+    outage: async (body) => {
+      const { part } = outageSchema.parse(body);
+      if (part === "firestore") own();
+      // Closing its port alone would leave it pushing.
+      if (part === "pubsub") own().pubsub.setOutage(true);
+      await parts.stop(part);
+      return `${part} is unreachable ${UNTIL_CLEARED}`;
+    },
+    drop: () => {
+      // The controller publishes nothing but hook calls, so this also loses those that the agent sends for a hook.
+      own().pubsub.intercept(({ caller }) => (caller === tokenOf("controller") ? [] : undefined));
+      return `The hooks' messages are lost ${UNTIL_CLEARED}`;
+    },
+    replay: () => `Delivering ${own().pubsub.replay()} messages again.`,
+    forget: () => {
+      own().firestore.forget();
+      return "Firestore is empty.";
+    },
+  };
+}
