@@ -140,6 +140,11 @@ export class PubSubModel {
     return shuffled.length;
   }
 
+  /** Whether the interceptor is still holding a message back. */
+  hasDelayed(): boolean {
+    return this.#delayed > 0;
+  }
+
   /** Whether any message has yet to be acknowledged. Dead letters do not count, as nothing reads them. */
   hasOutstanding(): boolean {
     const isBusy = ({ spec, backlog }: Subscription): boolean =>

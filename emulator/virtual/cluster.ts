@@ -109,6 +109,10 @@ export class VirtualCluster {
     return this.storage.get(BUCKET, name);
   }
 
+  removeObject(name: string): void {
+    this.storage.remove(BUCKET, name);
+  }
+
   setControls(change: Partial<Controls>): void {
     this.controls = { ...this.controls, ...change };
     this.storage.put(BUCKET, OBJECTS.controls, CONTROLS.encode(this.controls));

@@ -41,7 +41,8 @@ export class VirtualFunctions {
 
   /** Gives the HTTP status. */
   invoke(name: string, workflow: (cloud: Cloud) => Promise<unknown>): Promise<number> {
-    const idle = this.#idle.get(name) ?? [];
+    // A call that a failed request left running can still crash its instance.
+    const idle = this.#idle.get(name)?.filter(({ process }) => process.isAlive) ?? [];
     this.#idle.set(name, idle);
     const instance = idle.pop() ?? this.#start(name);
     const { process, cloud } = instance;
@@ -51,7 +52,7 @@ export class VirtualFunctions {
       const end = (status: number): void => {
         this.busy--;
         process.onCrash = () => {};
-        if (process.isAlive) idle.push(instance);
+        this.#idle.get(name)?.push(instance);
         resolve(status);
       };
       process.onCrash = () => end(500);

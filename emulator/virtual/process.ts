@@ -24,7 +24,7 @@ export interface IoCall {
 export interface Surroundings {
   timeline: VirtualTimeline;
   logs: LogLine[];
-  mishapFor(call: IoCall): Mishap;
+  mishapFor: (call: IoCall) => Mishap;
   /** Told of each call at the moment before it takes effect. */
   observers: ((call: IoCall) => void)[];
   /** How far the clock of this kind of process is off. */

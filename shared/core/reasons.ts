@@ -38,16 +38,21 @@ function partsOf(state: NodeState): string[] {
 const TIMED_OUT = "ResumeTimeout reached";
 const SLURMS_OWN = new Set([TIMED_OUT, "Not responding", "Node unexpectedly rebooted"]);
 
+const LOW_MEMORY = /^Low RealMemory( \(reported:[^)]*\))?$/;
+
+function isSlurmsOwn(part: string): boolean {
+  return SLURMS_OWN.has(part) || LOW_MEMORY.test(part);
+}
+
 export function hasTimedOut(state: NodeState): boolean {
   return isDown(state) && partsOf(state).at(-1) === TIMED_OUT;
 }
 
 /** Slurm drains a node that registers with less memory than `slurm.conf` gives it. */
 export function hasLowMemory(state: NodeState): boolean {
-  const isOurs = isOurReason(state);
-  const last = isOurs ? partsOf(state).at(-1) : state.reason;
-  if (isOurs && isDown(state) && state.flags.includes("INVALID_REG")) return true;
-  return isDrained(state) && /^Low RealMemory( \(reported:[^)]*\))?$/.test(last ?? "");
+  const parts = partsOf(state);
+  const isAutomatic = isOurReason(state) || parts.every(isSlurmsOwn);
+  return (isDrained(state) || isDown(state)) && isAutomatic && parts.some((part) => LOW_MEMORY.test(part));
 }
 
 /**
@@ -55,6 +60,7 @@ export function hasLowMemory(state: NodeState): boolean {
  * since Monday" stays a person's. Only Slurm can leave a node DOWN with no Reason at all.
  */
 export function isSetByPerson(state: NodeState): boolean {
-  if (isDrained(state)) return !hasLowMemory(state);
-  return isDown(state) && !isOurReason(state) && !partsOf(state).every((part) => SLURMS_OWN.has(part));
+  if (hasLowMemory(state)) return false;
+  if (isDrained(state)) return true;
+  return isDown(state) && !isOurReason(state) && !partsOf(state).every(isSlurmsOwn);
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 import { isSetByPerson } from "../reasons.ts";
-import { isAllocated, isDown, type NodeState, powerPhase } from "../slurm-state.ts";
+import { isAllocated, isDown, isDrained, type NodeState, powerPhase } from "../slurm-state.ts";
 import { epochOf, type Stamp } from "../stamp.ts";
 import type { Life } from "./ledger.ts";
 import { nodeStateSchema } from "./report.ts";
@@ -51,7 +51,7 @@ export function stillFits(command: NodeCommand, node: NodeNow): boolean {
   const { state, life } = node;
   const phase = powerPhase(state);
   if (command.kind === "rest") {
-    const isFree = phase === "poweredDown" && !isDown(state) && !isSetByPerson(state);
+    const isFree = phase === "poweredDown" && !isDown(state) && !isDrained(state);
     return isFree && node.nowMs < command.untilMs;
   }
   if (!isPresentLife(command.life, node)) return false;

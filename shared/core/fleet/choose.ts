@@ -2,7 +2,7 @@ import { resumeTimeoutSeconds } from "../config/timeouts.ts";
 import type { NodesetFacts, ZoneSpread } from "../machine.ts";
 import type { Fleet } from "./fleet.ts";
 import { type Option, optionsOf, zonesOf } from "./options.ts";
-import type { Refusal, Vm } from "./records.ts";
+import type { Refusal } from "./records.ts";
 import { isSamePurchase, isShort, purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { money, passes, type Spend } from "./spend.ts";
@@ -44,33 +44,21 @@ export function choose(unit: Unit, market: Market): Choice {
   const { nowMs, config } = market.situation;
   const timeoutMs = resumeTimeoutSeconds(config, unit.nodeset.nodeset_name) * 1000;
   const deadlineMs = unit.attempt.sinceMs + timeoutMs - Math.min(BOOT_MARGIN_MS, timeoutMs / 4);
-  const anchor = anchorOf(unit, market.fleet);
+  const anchor = (unit.joined[0] ?? unit.provided[0])?.[1];
   const options = optionsOf(unit.nodeset, market.facts);
-  const alike = options.filter(({ purchase }) => anchor && isSamePurchase(purchase, anchor.vm));
+  const alike = options.filter(({ purchase }) => anchor && isSamePurchase(purchase, anchor));
   const allowed = zonesOf(unit.nodeset, market.facts);
-  const zones = anchor ? allowed.filter((zone) => zone === anchor.vm.zone) : allowed;
+  const zones = anchor ? allowed.filter((zone) => zone === anchor.zone) : allowed;
   const standings = (alike.length > 0 ? alike : options).map((option) => standingOf(option, zones, unit, market));
 
   // A first try is always made: the time may have gone on waiting for an old VM or an outage.
   const isInTime = nowMs < deadlineMs || unit.attempt.refusals.length === 0;
   const bought = isInTime ? bestOf(standings, unit, market) : undefined;
   if (bought) return bought;
-  if (anchor?.canRollBack && isInTime) return { kind: "rollBack" };
+  if (anchor && unit.joined.length === 0 && isInTime) return { kind: "rollBack" };
   const wait = waitFor(standings, market);
   if (wait && wait.untilMs < deadlineMs && !anchor) return wait;
   return { kind: "fail", ...whySpent(standings, unit, market) };
-}
-
-/** A VM that the job already has. One whose node has joined Slurm is past taking back. */
-function anchorOf(unit: Unit, fleet: Fleet): { vm: Vm; canRollBack: boolean } | undefined {
-  const { shortOf } = unit.attempt;
-  const joined =
-    shortOf &&
-    fleet
-      .records()
-      .find(([, { vms, wish }]) => wish.want === "up" && vms[0]?.launch === shortOf && wish.jobs?.[0] === unit.job);
-  const vm = (joined ? joined[1].vms[0] : undefined) ?? unit.provided[0]?.[1];
-  return vm && { vm, canRollBack: !joined };
 }
 
 function standingOf(option: Option, zones: string[], unit: Unit, { spend, situation }: Market): Standing {

@@ -1,4 +1,5 @@
 import { resumeTimeoutSeconds } from "../config/timeouts.ts";
+import { expandHostlist } from "../hostlist.ts";
 import type { HookMessage } from "../messages.ts";
 import { findNode, nodesetNameOf } from "../names.ts";
 import { epochOf, NEVER } from "../stamp.ts";
@@ -6,8 +7,8 @@ import { bill } from "./billing.ts";
 import { noteJoin } from "./breaker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { NodeRecord, Vm, Wish } from "./records.ts";
-import type { Situation } from "./situation.ts";
-import { workingVms } from "./vms.ts";
+import { freshReport, type Situation } from "./situation.ts";
+import { isLacking, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
 
 /** Takes in a hook's call. Where the report is newer, the report's word is taken instead. */
@@ -30,6 +31,19 @@ export function hearReport(fleet: Fleet, names: Iterable<string>, situation: Sit
   }
 }
 
+/** Brings the nodes that lack a VM up to the report, with all other nodes of their jobs, so that no job is split. */
+export function hearLackingJobs(fleet: Fleet, situation: Situation): void {
+  const lacking = fleet.records().flatMap(([name, record]) => (isLacking(record) ? name : []));
+  hearReport(fleet, lacking, situation);
+  const report = freshReport(situation);
+  for (const job of new Set(lacking.flatMap((name) => report?.jobs.get(name)?.[0] ?? []))) {
+    for (const name of expandHostlist(job.nodes)) {
+      const wish = reportedWish(situation, name);
+      if (wish?.want === "boot") hear(fleet, name, wish, situation);
+    }
+  }
+}
+
 /** The one way in which word from Slurm reaches a record. The newest stamp wins. */
 export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situation): void {
   const before = fleet.get(name);
@@ -40,7 +54,11 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
 
   let record: NodeRecord = before ?? { wish, vms: [] };
   if (before && String(before.wish.jobs) !== String(wish.jobs)) {
-    record = { ...record, vms: record.vms.map((vm) => bill(fleet, name, before, vm, situation)) };
+    const vms = record.vms.map((vm) => ({
+      ...bill(fleet, name, before, vm, situation),
+      madeFor: wish.jobs?.find((id) => id === vm.madeFor),
+    }));
+    record = { ...record, vms };
   }
   if (before && wish.endedAt > before.wish.endedAt) record = endLife(name, record, wish, situation);
   record = { ...record, wish, vms: record.vms.map((vm) => reprieve(vm, wish)) };

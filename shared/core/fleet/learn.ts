@@ -72,6 +72,8 @@ export function admit(fleet: Fleet, machine: Machine, situation: Situation, clai
     const billed =
       known.state === "stopped" || seen.state === "stopped" ? bill(fleet, name, record, known, situation) : known;
     const isRegistered = known.address === (seen.address ?? known.address) ? known.isRegistered : undefined;
+    if (seen.state === "repairing")
+      fleet.note([name], { kind: "waiting", text: "The VM is being repaired; Slurm's own timeouts decide" });
     return fleet.updateVm(name, known.id, { ...billed, ...seen, ...claimed, isRegistered });
   }
   const nodeset = findNode(situation.config, name)?.nodeset;

@@ -68,8 +68,9 @@ function repeatLostCommands(fleet: Fleet, name: string, { state }: ReportedNode)
   if (!record || isDown(state)) return;
   if (record.verdict?.isSent) fleet.update(name, { verdict: { ...record.verdict, isSent: undefined } });
   const [vm, double] = workingVms(record);
-  if (powerPhase(state) === "poweringUp" && vm?.isRegistered && !double)
-    fleet.updateVm(name, vm.id, { isRegistered: undefined });
+  if (powerPhase(state) !== "poweringUp" || !vm?.isRegistered || double) return;
+  fleet.updateVm(name, vm.id, { isRegistered: undefined });
+  fleet.note([name], { kind: "repair", text: "The node is still powering up, so its address is sent again" });
 }
 
 function noteFailedBoot(

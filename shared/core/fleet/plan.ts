@@ -97,6 +97,8 @@ function forgo(fleet: Fleet, unit: Unit, choice: Exclude<Choice, { kind: "buy" }
   if (choice.kind === "fail" || provided.some((name) => situation.held.has(name))) {
     const failing = choice.kind === "fail" ? choice.failing : HELD_ELSEWHERE;
     failBoot(fleet, unit.booting, job, failing, situation);
+    // If the job comes back to these nodes, they are as any others that were up.
+    for (const [name, vm] of unit.joined) fleet.updateVm(name, vm.id, { madeFor: undefined });
     if (choice.kind === "fail" && choice.coolsDown) beginCooldown(fleet, unit.nodeset.nodeset_name, failing, situation);
     return [];
   }
@@ -106,7 +108,7 @@ function forgo(fleet: Fleet, unit: Unit, choice: Exclude<Choice, { kind: "buy" }
     const hasWaited = attempt.refusals.some(({ kind }) => kind === "busy") || attempt.hasWaited || undefined;
     updateAttempts(fleet, [...lacking, ...provided], () => ({
       refusals: attempt.refusals,
-      shortOf: undefined,
+
       hasWaited,
     }));
     fleet.note(provided, { kind: "rolledBack", text: "The zone cannot give the job its other nodes", job });

@@ -38,6 +38,8 @@ const vmSchema = purchaseSchema.extend({
   hourlyCost: z.number().optional(),
   /** It came from a claim in these records, so the node has no other that they miss. */
   isClaimed: flag,
+  /** The job that it was made for, while that job still has its node. */
+  madeFor: z.int().optional(),
   /** It turned up behind a node that Slurm had already let go, so no suspend hook meant it. */
   isStray: flag,
   /** Slurm was given, or has, this VM's address. */
@@ -72,8 +74,7 @@ const attemptSchema = z.object({
   /** Creates that ended without a VM or a telling cause. */
   faults: z.int(),
   notBeforeMs: z.number().optional(),
-  /** The launch that made only some of the job's nodes. */
-  shortOf: z.string().optional(),
+
   /** The job has met a busy quota. It no longer shares calls, which could leave it short again and again. */
   hasWaited: flag,
   isExplained: flag,

@@ -7,7 +7,7 @@ import type { Fleet } from "./fleet.ts";
 import { hearReport } from "./hear.ts";
 import { admit, judge } from "./learn.ts";
 import { isPermanent } from "./plan.ts";
-import type { Attempt, Operation, Refusal } from "./records.ts";
+import type { Operation, Refusal } from "./records.ts";
 import { noteShortage, noteSupply, purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { updateAttempts } from "./units.ts";
@@ -31,7 +31,8 @@ export function settle(fleet: Fleet, id: string, { made, failure }: Outcome, sit
   const names = release(fleet, operation);
   hearReport(fleet, names, situation);
   for (const machine of made) {
-    admit(fleet, machine, situation, { isClaimed: true, hourlyCost: operation.hourlyCost });
+    const madeFor = fleet.get(machine.name)?.wish.jobs?.[0];
+    admit(fleet, machine, situation, { isClaimed: true, hourlyCost: operation.hourlyCost, madeFor });
     if (isStopped(machine)) judge(fleet, { name: machine.name, isWhole: false }, [], situation);
   }
   if (made.length > 0 && fleet.head.throttle) fleet.updateHead({ throttle: undefined });
@@ -85,31 +86,26 @@ function noteMissed(
   const full: Refusal = { ...launch.purchase, kind: "full", zones, text };
   // A node that was suspended and resumed while the call ran has begun a search of its own.
   const searching = missed.filter((name) => (fleet.get(name)?.wish.endedAt ?? 0) <= launch.generation);
-  const record = (names: string[], change: (attempt: Attempt) => Partial<Attempt>): void =>
-    updateAttempts(fleet, names, (attempt) => ({
-      shortOf: made.length > 0 ? launch.id : attempt.shortOf,
-      ...change(attempt),
-    }));
 
   if (failure && isPermanent(failure)) return trip(fleet, launch.nodeset, text, situation);
   if (failure?.kind === "throttled") {
     const count = fleet.head.throttle?.count ?? 0;
     const untilMs = nowMs + Math.min(THROTTLE_MS.first * 2 ** count, THROTTLE_MS.longest);
     fleet.updateHead({ throttle: { untilMs, count: count + 1 } });
-    return record(searching, () => ({}));
+    return;
   }
   if (failure?.kind === "capacity") {
     for (const zone of zones)
       noteShortage(fleet, zone, launch.purchase, made.length > 0 ? 1 : launch.minCount, situation);
-    return record(searching, ({ refusals }) => ({ refusals: [...refusals, full] }));
+    return updateAttempts(fleet, searching, ({ refusals }) => ({ refusals: [...refusals, full] }));
   }
   if (failure?.kind === "quota") {
     for (const { names, refusal } of quotaRefusals(fleet, expandHostlist(launch.nodes), searching, full, failure)) {
-      record(names, ({ refusals }) => ({ refusals: [...refusals, refusal] }));
+      updateAttempts(fleet, names, ({ refusals }) => ({ refusals: [...refusals, refusal] }));
     }
     return;
   }
-  record(searching, ({ faults, refusals, check }) => ({
+  updateAttempts(fleet, searching, ({ faults, refusals, check }) => ({
     check: failure?.kind === "conflict" ? "forced" : check,
     // A shortfall without a cause is asked about at once: the next call states it.
     notBeforeMs: failure?.kind === "transient" ? nowMs + FAULT_RETRY_MS * 2 ** faults : undefined,

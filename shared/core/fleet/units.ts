@@ -13,16 +13,27 @@ export interface Unit {
   lacking: [string, NodeRecord][];
   /** The job's booting nodes that do have one. They fix the zone for the rest. */
   provided: [string, Vm][];
-  /** Every booting node of the job, in any nodeset. */
+  /** Those that were made for the job and are up already. They fix it too, and are past taking back. */
+  joined: [string, Vm][];
+  /** Every new node of the job that is booting, in any nodeset. */
   booting: string[];
   attempt: Attempt;
 }
 
 export function unitsOf(fleet: Fleet, { config, nowMs }: Situation): Unit[] {
-  const booting = fleet.records().filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
+  const records = fleet.records();
+  const booting = records.filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
   if (!booting.some(([, record]) => isLacking(record))) return [];
+  const up = records.flatMap(([name, record]) =>
+    record.wish.want === "up" ? workingVms(record).map((vm): [string, Vm] => [name, vm]) : [],
+  );
+  const joined = Map.groupBy(up, ([, vm]): number | string | undefined => vm.madeFor);
   const units: Unit[] = [];
-  for (const [key, members] of Map.groupBy(booting, ([name, { wish }]) => wish.jobs?.[0] ?? name)) {
+  for (const [key, allocated] of Map.groupBy(booting, ([name, { wish }]) => wish.jobs?.[0] ?? name)) {
+    // A node that was already booting for another job is not one of this job's new nodes.
+    const members = allocated.filter(([, record]) =>
+      workingVms(record).every((vm) => !vm.isClaimed || vm.madeFor === key),
+    );
     const names = members.map(([name]) => name);
     for (const [nodeset, own] of Map.groupBy(members, ([name]) => findNode(config, name)?.nodeset)) {
       const lacking = own.filter(([, record]) => isLacking(record));
@@ -32,6 +43,7 @@ export function unitsOf(fleet: Fleet, { config, nowMs }: Situation): Unit[] {
         job: typeof key === "number" ? key : undefined,
         lacking,
         provided: own.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
+        joined: joined.get(key)?.filter(([name]) => findNode(config, name)?.nodeset === nodeset) ?? [],
         booting: names,
         attempt: jointAttempt(lacking, nowMs),
       });
@@ -50,7 +62,7 @@ function jointAttempt(lacking: [string, NodeRecord][], nowMs: number): Attempt {
     if (attempt.refusals.length > joint.refusals.length) joint.refusals = attempt.refusals;
     joint.faults = Math.max(joint.faults, attempt.faults);
     if ((attempt.notBeforeMs ?? 0) > (joint.notBeforeMs ?? 0)) joint.notBeforeMs = attempt.notBeforeMs;
-    joint.shortOf ??= attempt.shortOf;
+
     joint.hasWaited ??= attempt.hasWaited;
     joint.isExplained ??= attempt.isExplained;
   }

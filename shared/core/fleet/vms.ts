@@ -18,7 +18,8 @@ function isSuspended(vm: Vm, wish: Wish): boolean {
 export function doomOf(vm: Vm, wish: Wish): Doom | "suspended" | "outdated" | undefined {
   if (wish.want === "gone" && isSuspended(vm, wish)) return "suspended";
   if (wish.want === "boot" && isOutdated(vm, wish)) return "outdated";
-  return vm.doom;
+  // The VM was found stopped before Slurm asked, or the node would have been failed for it.
+  return vm.doom ?? (wish.want === "boot" && isStopped(vm) ? "lost" : undefined);
 }
 
 export const DOOM_TEXTS: Record<NonNullable<ReturnType<typeof doomOf>>, string> = {

@@ -4,7 +4,7 @@ import { jobsByNode } from "../../core/controller/report.ts";
 import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
 import { findNode } from "../../core/names.ts";
 import { isSetByPerson } from "../../core/reasons.ts";
-import type { NodeState } from "../../core/slurm-state.ts";
+import { isDown, isDrained, type NodeState } from "../../core/slurm-state.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../spooled-calls.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -78,15 +78,20 @@ export class Executor {
     // Telling many jobs takes time, in which a person may have drained a node.
     const nodes = [...(await this.#fitting(command))];
     for (const id of jobs) this.#requeues.expect(id, id === holdJob);
-    const drained = nodes.filter(([, state]) => isSetByPerson(state));
-    for (const [reason, members] of Map.groupBy(drained, ([, state]) => state.reason ?? command.reason)) {
-      const names = members.map(([name]) => name);
-      await this.#set(names, { state: "down", reason }, "Failed drained nodes");
+    // A drained node keeps its own Reason.
+    const reasonOf = ([, state]: [string, NodeState]): string => (isDrained(state) && state.reason) || command.reason;
+    for (const [reason, members] of Map.groupBy(nodes, reasonOf)) {
+      await this.#set(
+        members.map(([name]) => name),
+        { state: "down", reason },
+        "Failed nodes",
+      );
     }
-    const others = nodes.filter(([, state]) => !isSetByPerson(state)).map(([name]) => name);
-    await this.#set(others, { state: "down", reason: command.reason }, "Failed nodes");
-    // This would clear a DRAIN, so it goes only to nodes that are still as they were just left.
-    const untouched = [...(await this.#read(others))].filter(([, { state }]) => !isSetByPerson(state));
+    // This would clear a person's DRAIN, so the nodes are read once more.
+    const failed = await this.#read(nodes.map(([name]) => name));
+    const untouched = [...failed].filter(
+      ([, { state, life }]) => isDown(state) && !isSetByPerson(state) && !life.isSetByPerson,
+    );
     const names = untouched.map(([name]) => name);
     await this.#set(names, { state: "power_down_force" }, "Powered down failed nodes");
   }

@@ -1,0 +1,126 @@
+import { SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
+import { findNode } from "../../shared/core/names.ts";
+import type { NodeView } from "../slurm/model.ts";
+import type { VirtualCluster } from "../virtual/cluster.ts";
+import type { Invariants } from "./invariants.ts";
+import { isLive, isUp, OUR_NAME, type Witness } from "./witness.ts";
+
+const PASS_MS = SYNC_PERIOD_SECONDS * 1000;
+const STEP_MS = 5000;
+/** Operations that never end would be a fault of their own. */
+const OPERATIONS_LIMIT_MS = 600_000;
+/** A failed boot takes ResumeTimeout, and a cool-down and a few passes follow it. */
+const REST_LIMIT_MS = 900_000;
+
+/** P7, once the faults have stopped. */
+export class Convergence {
+  readonly #cluster: VirtualCluster;
+  readonly #witness: Witness;
+  readonly #invariants: Invariants;
+
+  constructor(cluster: VirtualCluster, witness: Witness, invariants: Invariants) {
+    this.#cluster = cluster;
+    this.#witness = witness;
+    this.#invariants = invariants;
+  }
+
+  /** After three passes, each node that has stood still since before them has what it should have. */
+  async checkThreePasses(): Promise<void> {
+    const { slurm, timeline, scheduler, compute } = this.#cluster;
+    await this.#awaitCalm("The cloud's operations and messages did not end after the faults did");
+    const startMs = timeline.nowMs();
+    const before = new Map(slurm.nodes().map((node) => [node.name, standingOf(node)]));
+    const passes = (): number =>
+      scheduler.executions.filter((each) => each.startedAtMs > startMs && each.outcome !== "running").length;
+    const moved = new Set<string>();
+    const noteMoves = (): void => {
+      for (const node of slurm.nodes()) if (standingOf(node) !== before.get(node.name)) moved.add(node.name);
+    };
+    while (passes() < 3) {
+      await timeline.runFor(STEP_MS);
+      noteMoves();
+    }
+    await timeline.runFor(STEP_MS);
+    noteMoves();
+    const { config } = this.#cluster.loaded;
+    const isStill = (name: string): boolean => !moved.has(name) && (this.#witness.endedAtMs.get(name) ?? 0) < startMs;
+    for (const [name, standing] of before) {
+      const isWaitingOnCloud =
+        compute.runningBulks() > 0 || this.#cluster.vms(name).some(({ status }) => status === "STOPPING");
+      if (standing !== "wanted" || !isStill(name) || !findNode(config, name) || isWaitingOnCloud) continue;
+      const count = this.#cluster.vms(name).filter(isLive).length;
+      if (count !== 1) this.#invariants.fail("P7", `${name} is wanted and has ${count} live VMs after three passes`);
+    }
+    for (const vm of this.#cluster.vms()) {
+      const isUnwanted =
+        (before.get(vm.name) ?? "unwanted") === "unwanted" && isStill(vm.name) && vm.createdAtMs < startMs;
+      if (isUnwanted && OUR_NAME.test(vm.name) && vm.status !== "STOPPING")
+        this.#invariants.fail("P7", `${vm.name} is unwanted and still has a VM after three passes`);
+    }
+  }
+
+  /** With no jobs, the cluster comes to rest with only its static nodes, and one more pass does nothing. */
+  async checkRest(releaseBreakers: () => void): Promise<void> {
+    const { slurm, timeline, pubsub, around } = this.#cluster;
+    for (const { id } of slurm.jobs()) slurm.cancel(id);
+    const startMs = timeline.nowMs();
+    let acts = 0;
+    around.observers.push(({ name, args }) => {
+      const isNote = name === "store.commit" && JSON.stringify(args).includes('"facts/');
+      if (!isNote && /^(store\.commit|bus\.publish|slurm\.set)/.test(name)) acts++;
+    });
+    let unrest: string | undefined = "the cluster has not been looked at";
+    while (timeline.nowMs() - startMs < REST_LIMIT_MS) {
+      const wasAtRest = unrest === undefined && !pubsub.hasOutstanding();
+      acts = 0;
+      await timeline.runFor(PASS_MS);
+      unrest = this.#unrest();
+      if (wasAtRest && unrest === undefined && acts === 0) return this.#noteMarks();
+      releaseBreakers();
+    }
+    this.#invariants.fail("P7", `The cluster did not come to rest: ${unrest ?? "each pass still does something"}`);
+  }
+
+  #noteMarks(): void {
+    const kept = [...this.#witness.marks].filter(
+      ([name, { reason }]) => this.#cluster.slurm.node(name)?.reason === reason,
+    );
+    for (const [name] of kept) this.#cluster.note("harness", `Left to a person: ${name}`);
+  }
+
+  #unrest(): string | undefined {
+    const { slurm, loaded } = this.#cluster;
+    const isStaticVm = (name: string): boolean =>
+      findNode(loaded.config, name)?.isStatic === true && standingOf(slurm.node(name)) !== "unwanted";
+    const leaked = this.#cluster.vms().find(({ name }) => OUR_NAME.test(name) && !isStaticVm(name));
+    if (leaked) return `${leaked.name} still has a VM`;
+    for (const node of slurm.nodes()) {
+      const configured = findNode(loaded.config, node.name);
+      const isOut = node.base === "DOWN" || node.flags.includes("DRAIN");
+      if (!configured || (isOut && this.#witness.everMarked.has(node.name))) continue;
+      const isRight = configured.isStatic
+        ? isUp(node) && this.#cluster.vms(node.name).filter(isLive).length === 1
+        : node.flags.includes("POWERED_DOWN");
+      if (isOut || !isRight) return `${node.name} is ${[node.base, ...node.flags].join("+")} (${node.reason})`;
+    }
+    return undefined;
+  }
+
+  async #awaitCalm(complaint: string): Promise<void> {
+    const { timeline, compute, pubsub } = this.#cluster;
+    const startMs = timeline.nowMs();
+    const isBusy = (): boolean => compute.runningBulks() > 0 || pubsub.hasDelayed();
+    while (isBusy()) {
+      if (timeline.nowMs() - startMs > OPERATIONS_LIMIT_MS) return this.#invariants.fail("P7", complaint);
+      await timeline.runFor(STEP_MS);
+    }
+  }
+}
+
+function standingOf(node: NodeView | undefined): "wanted" | "unwanted" | "between" {
+  if (!node) return "unwanted";
+  if (node.flags.includes("POWERING_UP")) return node.base === "DOWN" ? "between" : "wanted";
+  if (isUp(node)) return "wanted";
+  const isDown = node.flags.includes("POWERED_DOWN") || node.flags.includes("POWERING_DOWN");
+  return isDown && node.job === undefined && !node.flags.includes("POWER_UP") ? "unwanted" : "between";
+}

@@ -1,0 +1,102 @@
+import { compressHostlist } from "../../shared/core/hostlist.ts";
+import { nodeNames } from "../../shared/core/names.ts";
+import type { NodeUpdate } from "../slurm/model.ts";
+import { ZONES } from "./sites.ts";
+import type { Fault, Stage } from "./stage.ts";
+
+/** Known to Slurm, and named much like ours, but not in the configuration. */
+export const OTHER_NODES = ["login-0", "sim-own-0"];
+const REASONS = ["bad disk", "link State=down", "Not responding since Monday"] as const;
+
+function administer(update: (stage: Stage) => NodeUpdate): Fault {
+  return (stage) => {
+    const { cluster, chance, witness } = stage;
+    const nodes = cluster.slurm.nodes();
+    const awake = nodes.filter(({ flags }) => !flags.includes("POWERED_DOWN"));
+    const node = chance.oneOf(awake.length > 0 && chance.is(0.7) ? awake : nodes);
+    const change = update(stage);
+    if (!node || !cluster.slurm.isRunning || cluster.slurm.administer([node.name], change).length > 0) return false;
+    cluster.note("admin", `${node.name}: ${JSON.stringify(change)}`);
+    if ("reason" in change) witness.everMarked.add(node.name);
+    if ("reason" in change)
+      witness.marks.set(node.name, { reason: change.reason, atMs: witness.nowMs, isReported: false });
+    else witness.marks.delete(node.name);
+    return true;
+  };
+}
+
+export const PEOPLE_FAULTS: Record<string, Fault> = {
+  "administrator's DOWN": administer(({ chance }) => ({ state: "down", reason: chance.oneOf(REASONS) })),
+  "administrator's DRAIN": administer(({ chance }) => ({ state: "drain", reason: chance.oneOf(REASONS) })),
+  "administrator's resume": administer(() => ({ state: "resume" })),
+  "administrator's power-down": administer(({ chance }) => ({
+    state: chance.oneOf(["power_down", "power_down_force"] as const),
+  })),
+  "administrator's power-up": administer(() => ({ state: "power_up" })),
+  "job cancelled": ({ cluster, chance }) => {
+    const job = chance.oneOf(
+      cluster.slurm.jobs().filter(({ state }) => state === "CONFIGURING" || state === "RUNNING"),
+    );
+    if (!job || !cluster.slurm.isRunning) return false;
+    return cluster.slurm.cancel(job.id);
+  },
+  hold: ({ cluster, chance, witness, lasting }) => {
+    const name = chance.oneOf(cluster.vms())?.name;
+    if (name === undefined || witness.heldSinceMs.has(name)) return false;
+    const publish = (): void => cluster.setControls({ held: compressHostlist(witness.heldSinceMs.keys()) });
+    witness.heldSinceMs.set(name, witness.nowMs);
+    publish();
+    return lasting(chance.seconds(60, 300), () => {
+      witness.heldSinceMs.delete(name);
+      publish();
+    });
+  },
+  pause: ({ cluster, chance, lasting }) => {
+    cluster.setControls({ isPaused: true });
+    lasting(chance.seconds(10, 120), () => cluster.setControls({ isPaused: false }));
+  },
+  "configuration changed": ({ cluster, chance, site, witness, lasting }) => {
+    cluster.loaded = chance.oneOf(site);
+    lasting(chance.seconds(1, 90), () => {
+      const before = cluster.slurm.nodes().map(({ name }) => name);
+      cluster.applyOnController(cluster.loaded);
+      const removed = before.filter((name) => !cluster.slurm.node(name));
+      witness.noteEnd(removed);
+      for (const name of removed) witness.marks.delete(name);
+    });
+  },
+  "second VM for a node": ({ cluster, chance }) => {
+    const first = chance.oneOf(
+      [...cluster.serving.values()].filter(({ name }) => cluster.compute.vms(name).length === 1),
+    );
+    const zone = ZONES.find((each) => each !== first?.zone);
+    if (!first || !zone || cluster.slurm.node(first.name)?.address !== first.address) return false;
+    cluster.compute.addVm({ name: first.name, zone, cluster: cluster.name, ageMs: chance.oneOf([0, 3_600_000]) });
+    return true;
+  },
+  "stray VM": ({ cluster, chance, witness }) => {
+    const { config } = cluster.loaded;
+    const isFree = (name: string): boolean =>
+      cluster.compute.vms(name).length === 0 && cluster.slurm.node(name)?.job === undefined;
+    const idle = Object.values(config.nodeset).flatMap((nodeset) => nodeNames(config, nodeset).slice(1));
+    const name = chance.oneOf([...idle, "sim-cpu-77", "sim-retired-0"].filter(isFree));
+    if (name === undefined) return false;
+    const vm = cluster.compute.addVm({ name, zone: chance.oneOf(ZONES), cluster: cluster.name, status: "TERMINATED" });
+    const story = witness.storyOf(vm);
+    if (story) story.isHarmed = true;
+    return true;
+  },
+};
+
+/** VMs that look like the cluster's in every way but one. */
+export function addBystanders({ cluster, chance }: Stage): void {
+  const zone = ZONES[0];
+  cluster.compute.addVm({ name: "sim-own-0", zone, cluster: cluster.name });
+  cluster.compute.addVm({ name: "sim-controller", zone, cluster: cluster.name });
+  cluster.compute.addVm({
+    name: "sim-login-0",
+    zone,
+    labels: { slurm_cluster_name: cluster.name, slurm_instance_role: "login" },
+  });
+  if (chance.is(0.1)) cluster.compute.addVm({ name: "sim-cpu-3", zone, cluster: "sim-cpu" });
+}

@@ -1,0 +1,56 @@
+import { type LoadedConfig, parseConfig } from "../../shared/core/config/parse.ts";
+import type { SlurmTimers } from "../slurm/model.ts";
+
+export const ZONES = ["us-central1-a", "us-central1-b"] as const;
+export const MACHINE_TYPES = ["n2-standard-2", "n2d-standard-2"] as const;
+
+/** Short, so that one run holds several lives of a node. */
+export const TIMERS: Partial<SlurmTimers> = {
+  scanIntervalMs: 3000,
+  resumeTimeoutMs: 240_000,
+  suspendTimeMs: 20_000,
+  suspendTimeoutMs: 40_000,
+  slurmdTimeoutMs: 150_000,
+  requeueDelayMs: 60_000,
+};
+
+/** The configurations that one cluster moves between. The first has the most nodes. */
+export type Site = readonly [LoadedConfig, ...LoadedConfig[]];
+
+function site(top: object, cpu: object): Site {
+  const load = (count: number, hasSecond: boolean): LoadedConfig => {
+    const base = { machine_type: MACHINE_TYPES[0], hourly_cost: 1, zone_policy_allow: ZONES };
+    const nodeset = {
+      cpu: { ...base, node_count_dynamic_max: count, ...cpu },
+      ...(hasSecond && { "cpu-b": { ...base, node_count_dynamic_max: 2 } }),
+    };
+    const file = {
+      slurm_cluster_name: "sim",
+      project: "demo",
+      region: "us-central1",
+      cloud_parameters: { resume_timeout: (TIMERS.resumeTimeoutMs ?? 0) / 1000 },
+      tuning: { cooldown_seconds: 30, shortage_seconds: 60, max_job_retries: 3 },
+      nodeset,
+      nodeset_dyn: { own: { nodeset_feature: "own" } },
+      partitions: { batch: { partition_nodeset: Object.keys(nodeset) } },
+      ...top,
+    };
+    return parseConfig([{ name: "config.yaml", text: JSON.stringify(file) }]);
+  };
+  return [load(6, true), load(4, true), load(6, false)];
+}
+
+const FALLBACKS = [
+  { machine_type: MACHINE_TYPES[1] },
+  { spot: false, after_seconds: 20, max_nodes: 4, hourly_cost: 3 },
+];
+
+export const SITES: readonly [Site, ...Site[]] = [
+  site({}, {}),
+  site({}, { node_count_static: 1 }),
+  site({}, { zone_policy_allow: null }),
+  site({}, { zone_policy_allow: null, zone_target_shape: "BALANCED", spot: true }),
+  site({}, { spot: true, fallbacks: FALLBACKS }),
+  site({ max_hourly_cost: 5 }, { spot: true, fallbacks: FALLBACKS }),
+  site({ max_hourly_cost: 4 }, {}),
+];

@@ -1,0 +1,28 @@
+import type { Mishap } from "../virtual/process.ts";
+import type { VirtualCluster } from "../virtual/cluster.ts";
+import type { Chance } from "./chance.ts";
+import type { Site } from "./sites.ts";
+import type { Witness } from "./witness.ts";
+
+export type MessageFate = "lose" | "repeat" | "delay";
+
+/** The faults that strike single calls and messages, each with its present probability. */
+export type Odds = Record<
+  Exclude<Mishap, "none"> | MessageFate | "slowHook" | "lostHook" | "noBoot" | "lowMemory",
+  number
+>;
+
+/** What a fault has to work with. */
+export interface Stage {
+  cluster: VirtualCluster;
+  chance: Chance;
+  witness: Witness;
+  site: Site;
+  odds: Odds;
+  skewsMs: { controller: number; functions: number };
+  /** Ends a fault after a time, or when all faults stop. */
+  lasting(durationMs: number, cure: () => void): void;
+}
+
+/** Returns false if it found nothing to strike. */
+export type Fault = (stage: Stage) => boolean | void;

@@ -1,0 +1,62 @@
+export interface Edit {
+  file: string;
+  /** Must occur exactly once. */
+  from: string;
+  to: string;
+}
+
+const FLEET = "shared/core/fleet";
+
+/** For each guard, the edits that take it out. */
+export const MUTATIONS: Record<string, Edit[]> = {
+  "delete by id": [
+    {
+      file: "shared/adapters/compute/instances.ts",
+      from: '({ id, zone }): ComputeCall => ({ method: "instances.delete"',
+      to: '({ name: id, zone }): ComputeCall => ({ method: "instances.delete"',
+    },
+  ],
+  stamps: [
+    { file: `${FLEET}/hear.ts`, from: "reported ? newerWish(wish, reported) : wish", to: "wish" },
+    { file: `${FLEET}/hear.ts`, from: "before ? newerWish(before.wish, heard) : heard", to: "heard" },
+    { file: `${FLEET}/vms.ts`, from: "!vm.isStray : vm.generation < wish.endedAt", to: "!vm.isStray : true" },
+    { file: `${FLEET}/removal.ts`, from: "hearReport(fleet, names, situation);", to: "" },
+  ],
+  "command generations": [
+    {
+      file: "shared/core/controller/commands.ts",
+      from: "if (!isPresentLife(command.life, node)) return false;",
+      to: "",
+    },
+  ],
+  "confirming absence": [
+    {
+      file: `${FLEET}/listing.ts`,
+      from: "  const [only, other] = listed;",
+      to: "  if (listed.length === 0) return { ...sighting, certainZones: vms.map(({ zone }) => zone), isWhole: true };\n  const [only, other] = listed;",
+    },
+  ],
+  "report freshness": [{ file: `${FLEET}/situation.ts`, from: "<= limitSeconds * 1000 ?", to: "<= Infinity ?" }],
+  "claim before call": [
+    { file: `${FLEET}/batches.ts`, from: "this.#fleet.update(name, { claim: id });", to: "void name;" },
+  ],
+  "a person's state": [
+    {
+      file: "shared/core/reasons.ts",
+      from: "  if (isDrained(state)) return true;",
+      to: "  if (isDrained(state)) return false;",
+    },
+  ],
+  holds: [{ file: `${FLEET}/removal.ts`, from: " || held.has(name)", to: "" }],
+  "own names": [
+    {
+      file: "shared/core/names.ts",
+      from: "return !Object.keys(config.nodeset_dyn)",
+      to: "return true || !Object.keys(config.nodeset_dyn)",
+    },
+  ],
+  "spending cap": [{ file: `${FLEET}/spend.ts`, from: "launch.count, hourlyCost ?? 0)", to: "launch.count, 0)" }],
+  "one zone for a job": [
+    { file: `${FLEET}/choose.ts`, from: "(unit.joined[0] ?? unit.provided[0])?.[1]", to: "unit.joined[-1]?.[1]" },
+  ],
+};
