@@ -1,9 +1,11 @@
 import type { Nodeset } from "../core/config/types.ts";
 import { OBJECTS } from "../core/deployment.ts";
 import { describeFailure, messageOf } from "../core/failure.ts";
+import type { Fleet } from "../core/fleet/fleet.ts";
 import type { FleetEvent } from "../core/fleet/history.ts";
 import { misfitOf } from "../core/fleet/options.ts";
 import { decidePass, type Survey } from "../core/fleet/pass.ts";
+import type { Needs } from "../core/fleet/review.ts";
 import { freshReport } from "../core/fleet/situation.ts";
 import type { MachineShape } from "../core/machine.ts";
 import type { Cloud } from "./cloud.ts";
@@ -20,6 +22,9 @@ export interface PassResult {
   idleBecause: string | undefined;
   isReportFresh: boolean;
   coverage: Survey["coverage"];
+  /** The records as the pass left them, and what they ask of the other functions and the agent. */
+  fleet: Fleet;
+  needs: Needs;
 }
 
 /** One pass of `slurmsync`. It changes only the records; `create`, `delete` and the agent act on them. */
@@ -34,14 +39,14 @@ export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<Pas
   try {
     // The report is read before the cloud, so a node that it calls up had its VM before the listing began.
     const found = await survey(run, await openRecords(run));
-    const { result: operations, needs } = await run.decide((fleet, situation) => {
+    const { result: decided, needs } = await run.decide((fleet, situation) => {
       const commands = decidePass(fleet, found, situation);
       const started = Object.values(fleet.head.operations).flatMap(({ launch: { id }, handle }) =>
         handle ? { id, handle } : [],
       );
-      return { result: [...started, ...fleet.head.inherited], commands };
+      return { result: { fleet, operations: [...started, ...fleet.head.inherited] }, commands };
     });
-    await followAll(run, operations);
+    await followAll(run, decided.operations);
     if (run.idleBecause && needs.isDeleteDue) await deleteUnwanted(run, { kind: "wake" });
     if (run.idleBecause && needs.isCreateDue) await launchWanted(run, { kind: "wake" });
     const result = {
@@ -50,7 +55,7 @@ export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<Pas
       coverage: found.coverage,
     };
     if (!isDry) log.info("Finished a sync pass", { event: "pass", ...result, decisions: run.events.length });
-    return { events: run.events, ...result };
+    return { events: run.events, fleet: decided.fleet, needs, ...result };
   } finally {
     await publishing;
   }
