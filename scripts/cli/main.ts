@@ -3,9 +3,12 @@ import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { register as agent } from "./commands/agent.ts";
 import { register as conf } from "./commands/conf.ts";
 import { register as config } from "./commands/config.ts";
+import { register as controls } from "./commands/controls.ts";
 import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
+import { register as purge } from "./commands/purge.ts";
+import { register as sync } from "./commands/sync.ts";
 
 const EXIT_FAILURE = 1;
 const EXIT_BAD_INPUT = 2;
@@ -17,6 +20,9 @@ const COMMANDS: ((program: Command) => void)[] = [
   config,
   conf,
   hostlist,
+  sync,
+  controls,
+  purge,
   local,
 ];
 

@@ -1,0 +1,69 @@
+import type { Command } from "commander";
+import { compressHostlist, expandHostlist } from "../../../shared/core/hostlist.ts";
+import { findNode } from "../../../shared/core/names.ts";
+import { configLocation } from "../context.ts";
+
+export function register(program: Command): void {
+  program
+    .command("hold")
+    .description("keep these nodes' VMs from being deleted; without nodes, list the holds")
+    .argument("[nodes]", "a hostlist, such as lab-cpu-[0-3,7]")
+    .option("--json", "print the held nodes as a JSON array")
+    .action(hold);
+  program
+    .command("release")
+    .description("end the holds on nodes, or close a nodeset's breaker")
+    .argument("<nodes-or-nodeset>", "a hostlist, or the name of a nodeset")
+    .action(release);
+  program
+    .command("pause")
+    .description("stop making and deleting VMs and changing Slurm; decisions are still logged")
+    .action(async (_: unknown, command: Command) => {
+      const state = (await setPaused(command, true)) ? "is paused" : "was paused already";
+      console.log(`The cluster ${state}: no VM is made or deleted. To go on: slurmburst unpause`);
+    });
+  program
+    .command("unpause")
+    .description("end a pause")
+    .action(async (_: unknown, command: Command) => {
+      const wasPaused = await setPaused(command, false);
+      console.log(wasPaused ? "The pause is over. The next sync pass catches up." : "The cluster was not paused.");
+    });
+}
+
+async function open(command: Command) {
+  const location = configLocation(command);
+  const { openBucket } = await import("../operator-access.ts");
+  return { ...(await openBucket(location)), controls: await import("../../../shared/workflows/operator/controls.ts") };
+}
+
+async function setPaused(command: Command, isPaused: boolean): Promise<boolean> {
+  const { ports, controls } = await open(command);
+  return controls.setPaused(ports, isPaused);
+}
+
+async function hold(nodes: string | undefined, options: { json?: boolean }, command: Command): Promise<void> {
+  const { ports, config, controls } = await open(command);
+  const names = nodes === undefined ? [] : await controls.holdNodes(ports, config, nodes);
+  const unknown = names.filter((name) => !findNode(config, name));
+  if (unknown.length > 0)
+    console.error(`Not in the configuration, and held all the same: ${compressHostlist(unknown)}`);
+  if (nodes !== undefined && !options.json) {
+    const hostlist = compressHostlist(names);
+    return console.log(`Holding ${hostlist}: no VM there is deleted until: slurmburst release '${hostlist}'`);
+  }
+  const { held } = await controls.readControls(ports.blobs);
+  console.log(options.json ? JSON.stringify(expandHostlist(held)) : held || "No node is held.");
+}
+
+async function release(target: string, _: unknown, command: Command): Promise<void> {
+  const { ports, config, controls } = await open(command);
+  const done = await controls.release(ports, config, target);
+  if ("nodeset" in done) {
+    console.log(`The breaker of nodeset ${done.nodeset} is closed. Sync passes return its nodes to service.`);
+    return console.log("Holds on its nodes stay: to end those, name the nodes.");
+  }
+  if (done.released.length > 0)
+    console.log(`Released ${compressHostlist(done.released)}. Sync passes delete the VMs that Slurm does not want.`);
+  if (done.notHeld.length > 0) console.log(`Not held: ${compressHostlist(done.notHeld)}`);
+}

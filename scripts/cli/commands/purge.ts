@@ -1,0 +1,60 @@
+import { createInterface } from "node:readline";
+import type { Command } from "commander";
+import type { Stock } from "../../../shared/workflows/operator/inventory.ts";
+import { configLocation } from "../context.ts";
+import { formatTable } from "../plain-table.ts";
+
+const STILL_PAUSED = "The cluster stays paused. To use it again: slurmburst unpause";
+
+export function register(program: Command): void {
+  program
+    .command("purge")
+    .description("pause the cluster and delete every VM of it, held ones and those with running jobs too")
+    .option("-y, --yes", "do not ask")
+    .option("--json", "print the result as JSON, and the rest on stderr")
+    .action(async (options: { yes?: boolean; json?: boolean }, command: Command) => {
+      const location = configLocation(command);
+      const { withCloud } = await import("../operator-access.ts");
+      const { purge } = await import("../../../shared/workflows/operator/purge.ts");
+      const say = options.json ? console.error : console.log;
+      const outcome = await withCloud(location, { showsProgress: true }, async (cloud) => {
+        const cluster = (await cloud.ports.loadConfig()).config.slurm_cluster_name;
+        return purge(cloud, async (stock) => {
+          say(describeStock(cluster, stock));
+          return (
+            options.yes ?? ask(`Pause cluster ${cluster}, and delete all its VMs under any running jobs? [yes/no] `)
+          );
+        });
+      });
+      if (options.json) console.log(JSON.stringify(outcome));
+      if (!outcome.isConfirmed) throw new Error("Nothing was deleted. Answer yes, or pass --yes.");
+      const deleted = `Deleted ${outcome.deleted.length} ${outcome.deleted.length === 1 ? "VM" : "VMs"}`;
+      if (outcome.isComplete) return say(`${deleted}, and none is left. ${STILL_PAUSED}`);
+      const causes = [`${deleted}, but the purge is not complete:`, ...outcome.problems].join("\n  ");
+      throw new Error(`${causes}\nMend that and run it again. ${STILL_PAUSED}`);
+    });
+}
+
+function describeStock(cluster: string, { vms, creates, doubts }: Stock): string {
+  const rows = vms
+    .toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))
+    .map((vm) => [vm.name, vm.id, vm.zone, vm.state, vm.machineType, vm.isHeld ? "held" : ""]);
+  const headings = ["NAME", "ID", "ZONE", "STATE", "MACHINE TYPE", "HOLD"];
+  return [
+    rows.length > 0 ? formatTable(headings, rows) : `Found no VM of cluster ${cluster}.`,
+    ...(creates.length > 0 ? [`Creates under way, whose VMs go too: ${creates.length}`] : []),
+    ...doubts.map((doubt) => `There may be more. ${doubt}`),
+  ].join("\n");
+}
+
+/** The end of the input is a no. */
+async function ask(question: string): Promise<boolean> {
+  process.stderr.write(question);
+  const lines = createInterface({ input: process.stdin });
+  const first = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  // A pipe that its writer keeps open would keep this process alive.
+  process.stdin.destroy();
+  if (!process.stdin.isTTY || first.done) process.stderr.write("\n");
+  return !first.done && /^y(es)?$/i.test(first.value.trim());
+}

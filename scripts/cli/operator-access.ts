@@ -1,0 +1,55 @@
+import { bucketPathOf, openConfigSource } from "../../shared/adapters/config-source.ts";
+import { connectionFrom } from "../../shared/adapters/connection.ts";
+import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
+import { systemClock } from "../../shared/adapters/system-clock.ts";
+import type { LoadedConfig } from "../../shared/core/config/parse.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import type { Log, LogFields } from "../../shared/ports/log.ts";
+import { Cloud } from "../../shared/workflows/cloud.ts";
+import { GoodConfig } from "../../shared/workflows/good-config.ts";
+import type { ControlPorts } from "../../shared/workflows/operator/controls.ts";
+
+/** For a person, on stderr. Events are left out, since the command prints those as its result. */
+function terminalLog({ showsProgress }: { showsProgress: boolean }): Log {
+  const write = (message: string, { event, nodes, zones, error }: LogFields = {}): void => {
+    const details = [nodes, zones, error].flat().filter((detail) => typeof detail === "string");
+    if (event === undefined) console.error(details.length > 0 ? `${message}: ${details.join(", ")}` : message);
+  };
+  const skip = (): void => {};
+  return { debug: skip, info: showsProgress ? write : skip, warn: write, error: write };
+}
+
+/** The configuration that the functions use: a wrong one in the bucket must not keep an operator from pausing. */
+async function loadGoodConfig(location: string, log: Log): Promise<LoadedConfig> {
+  const source = await openConfigSource(location, process.env);
+  const blobs = location.startsWith("gs://")
+    ? await connectBlobs(connectionFrom(process.env), bucketPathOf(location, {}))
+    : undefined;
+  return new GoodConfig({ readFiles: () => source.read(), blobs, log }).load();
+}
+
+/** Needs no service but the bucket. */
+export async function openBucket(location: string): Promise<{ ports: ControlPorts; config: Config }> {
+  const { config } = await loadGoodConfig(location, terminalLog({ showsProgress: false }));
+  const blobs = await connectBlobs(connectionFrom(process.env, config), bucketPathOf(location, config));
+  return { ports: { blobs, clock: systemClock }, config };
+}
+
+/** Runs a workflow in this process, with the operator's credentials. */
+export async function withCloud<T>(
+  location: string,
+  options: { showsProgress: boolean },
+  workflow: (cloud: Cloud) => Promise<T>,
+): Promise<T> {
+  const log = terminalLog(options);
+  const loaded = await loadGoodConfig(location, log);
+  // Without a bucket there is nothing to do, so that is found out before any client is made.
+  bucketPathOf(location, loaded.config);
+  const { connectServices } = await import("../../shared/adapters/connect-cloud.ts");
+  const services = await connectServices(process.env, location, loaded.config);
+  try {
+    return await workflow(new Cloud({ ...services, clock: systemClock, log, loadConfig: async () => loaded }));
+  } finally {
+    await services.close();
+  }
+}

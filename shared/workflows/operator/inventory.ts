@@ -1,0 +1,140 @@
+import { describeFailure, messageOf } from "../../core/failure.ts";
+import { launchOf } from "../../core/fleet/batches.ts";
+import type { Fleet } from "../../core/fleet/fleet.ts";
+import { isPermanent } from "../../core/fleet/plan.ts";
+import type { Situation } from "../../core/fleet/situation.ts";
+import type { Launch, Machine, Place } from "../../core/machine.ts";
+import { findNode, isOurName } from "../../core/names.ts";
+import { powerPhase } from "../../core/slurm-state.ts";
+import type { Cloud } from "../cloud.ts";
+
+export interface OpenCreate {
+  id: string;
+  /** Absent while the function that claimed it may still make the call. */
+  handle?: string;
+  launch?: Launch;
+}
+
+export interface Stock {
+  vms: (Machine & { isHeld: boolean })[];
+  creates: OpenCreate[];
+  /** Why there may be more than this. */
+  doubts: string[];
+}
+
+/** Leaves room in a minute's read quota for several looks. Later looks read the rest. */
+const MAX_READS_PER_LOOK = 300;
+
+const keyOf = ({ zone, name }: Place): string => `${zone}/${name}`;
+
+/** All that is ours in the cloud. A listing is only a hint, so whatever else names a VM is read directly. */
+export class Inventory {
+  /** Ids are never reused, so a stale listing cannot bring one of these back. */
+  readonly goneIds = new Set<string>();
+  readonly #cloud: Cloud;
+  readonly #endedCreates = new Set<string>();
+  /** By id, the VMs that were seen or recorded. */
+  readonly #known = new Map<string, Place>();
+  /** Places that a direct read found empty. */
+  readonly #empty = new Set<string>();
+
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+  }
+
+  async look(situation: Situation): Promise<Stock> {
+    const { records, ports } = this.#cloud;
+    const doubts: string[] = [];
+    const doubt = (what: string) => (error: unknown) => void doubts.push(`${what} (${messageOf(error)})`);
+    const fleet = await records.read().catch(doubt("The records in Firestore cannot be read"));
+    // Before the listing, so that a create which is not among these had ended when the listing began.
+    const creates = await this.#openCreates(fleet, situation).catch(doubt("Running creates cannot be listed"));
+    const listing = await ports.capacity.list().catch(doubt("The VMs cannot be listed"));
+    for (const zone of listing?.unreachableZones ?? []) doubts.push(`Zone ${zone} cannot be listed`);
+
+    const listed = listing?.machines.filter(({ id }) => !this.goneIds.has(id)) ?? [];
+    for (const [name, { vms }] of fleet?.records() ?? []) {
+      for (const { id, zone } of vms) if (!this.goneIds.has(id)) this.#known.set(id, { name, zone });
+    }
+    const listedIds = new Set(listed.map(({ id }) => id));
+    const unlisted = [...this.#known].filter(([id]) => !listedIds.has(id) && !this.goneIds.has(id));
+    const named = new Set([...listed, ...this.#known.values()].map(({ name }) => name));
+    const guessed = await this.#placesOfLiveNodes(situation, named, doubts);
+    const read = await this.#read([...unlisted.map(([, place]) => place), ...guessed], doubts);
+    for (const [id, place] of unlisted) {
+      if (read.has(keyOf(place)) && read.get(keyOf(place))?.id !== id) this.goneIds.add(id);
+    }
+
+    const found = new Map([...listed, ...read.values()].flatMap((vm) => (vm ? [[vm.id, vm] as const] : [])));
+    const vms = [...found.values()].filter(({ name }) => isOurName(situation.config, name));
+    for (const vm of vms) this.#known.set(vm.id, vm);
+    return { vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })), creates: creates ?? [], doubts };
+  }
+
+  /** Waits a while for the create, and takes in what it made. */
+  async follow({ id, handle, launch }: OpenCreate): Promise<void> {
+    if (handle === undefined) return;
+    const progress = await this.#cloud.ports.capacity.follow({ id, handle }, launch);
+    if (!progress.done) return;
+    this.#endedCreates.add(id);
+    this.#empty.clear();
+    for (const vm of progress.made) this.#known.set(vm.id, vm);
+  }
+
+  async #openCreates(fleet: Fleet | undefined, { config, nowMs }: Situation): Promise<OpenCreate[]> {
+    const { capacity } = this.#cloud.ports;
+    const running = await capacity.runningLaunches(Object.values(config.nodeset).map(({ region }) => region));
+    const creates = new Map<string, OpenCreate>();
+    for (const each of [...running, ...(fleet?.head.inherited ?? [])]) creates.set(each.id, each);
+    for (const operation of Object.values(fleet?.head.operations ?? {})) {
+      const launch = launchOf(operation);
+      if (this.#endedCreates.has(launch.id)) continue;
+      const handle = operation.handle ?? (await capacity.locate(launch));
+      if (handle !== undefined || operation.leaseUntilMs > nowMs)
+        creates.set(launch.id, { id: launch.id, handle, launch });
+    }
+    return [...creates.values()].filter(({ id }) => !this.#endedCreates.has(id));
+  }
+
+  /** Slurm knows of a VM that both the listing and the records miss, but not its zone. */
+  async #placesOfLiveNodes({ config, report }: Situation, named: Set<string>, doubts: string[]): Promise<Place[]> {
+    const nodes = [...(report?.nodes ?? [])].flatMap(([name, { state }]) =>
+      named.has(name) || powerPhase(state) === "poweredDown" ? [] : (findNode(config, name) ?? []),
+    );
+    const places: Place[][] = [];
+    for (const [nodeset, members] of Map.groupBy(nodes, (node) => node.nodeset)) {
+      const facts = await this.#cloud.facts.of(nodeset, false);
+      // A nodeset whose template is gone can never be described, and the listing still covers it.
+      if ("failure" in facts && !isPermanent(facts.failure))
+        doubts.push(`The zones of nodeset ${nodeset.nodeset_name} are unknown (${describeFailure(facts.failure)})`);
+      const zones = "failure" in facts ? nodeset.zone_policy_allow : facts.regionZones;
+      for (const zone of zones) places.push(members.map(({ name }) => ({ name, zone })));
+    }
+    return places.flat().filter((place) => !this.#empty.has(keyOf(place)));
+  }
+
+  /** By place, what is there. A place without a certain answer is left out, and makes a doubt. */
+  async #read(wanted: Place[], doubts: string[]): Promise<Map<string, Machine | undefined>> {
+    const places = [...new Map(wanted.map((place) => [keyOf(place), place]))];
+    const chosen = places.slice(0, MAX_READS_PER_LOOK);
+    const readings = await this.#cloud.ports.capacity.read(chosen.map(([, place]) => place));
+    const answers = new Map<string, Machine | undefined>();
+    let cause = "";
+    for (const [at, [key]] of chosen.entries()) {
+      const reading = readings[at];
+      if (reading?.kind === "unreadable") cause = ` (${describeFailure(reading.failure)})`;
+      else if (reading?.kind === "present") answers.set(key, reading.machine);
+      else if (reading) {
+        answers.set(key, undefined);
+        this.#empty.add(key);
+      }
+    }
+    if (answers.size < places.length) doubts.push(`${places.length - answers.size} direct reads are missing${cause}`);
+    return answers;
+  }
+
+  /** Grows whenever something is settled. */
+  get progress(): number {
+    return this.goneIds.size + this.#empty.size + this.#endedCreates.size;
+  }
+}

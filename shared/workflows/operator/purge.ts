@@ -1,0 +1,137 @@
+import { describeFailure, InputError, messageOf } from "../../core/failure.ts";
+import { forget } from "../../core/fleet/learn.ts";
+import { isPermanent } from "../../core/fleet/plan.ts";
+import type { Situation } from "../../core/fleet/situation.ts";
+import { compressHostlist } from "../../core/hostlist.ts";
+import type { Cloud } from "../cloud.ts";
+import { readControls, setPaused } from "./controls.ts";
+import { Inventory, type Stock } from "./inventory.ts";
+
+const LOOK_PERIOD_MS = 2000;
+/** A function that read the controls just before the pause has recorded its claim by then. */
+const PAUSE_SETTLE_MS = 10_000;
+/** A delete takes about a minute. One that was accepted can still fail, so it is then sent again. */
+const DELETE_AGAIN_MS = 150_000;
+/** How long nothing may be settled while VMs or creates are waited for. */
+const WORK_PATIENCE_MS = 600_000;
+/** The same while only reads fail. A read quota is renewed within this. */
+const DOUBT_PATIENCE_MS = 65_000;
+
+type StockVm = Stock["vms"][number];
+
+export interface PurgeOutcome {
+  isConfirmed: boolean;
+  /** Nothing of ours is left, and every read that says so succeeded. */
+  isComplete: boolean;
+  deleted: StockVm[];
+  remaining: StockVm[];
+  problems: string[];
+}
+
+/** Shows `confirm` what is ours; then pauses the cluster, and deletes until nothing is left or nothing moves. */
+export async function purge(cloud: Cloud, confirm: (stock: Stock) => Promise<boolean>): Promise<PurgeOutcome> {
+  await readControls(cloud.ports.blobs);
+  const situation = await cloud.readSituation();
+  if (situation.config.mode === "shadow") {
+    throw new InputError(
+      "In shadow mode the VMs are another autoscaler's, and nothing is deleted. Stop that one, and set mode: active.",
+    );
+  }
+  const inventory = new Inventory(cloud);
+  const stock = await inventory.look(situation);
+  if (!(await confirm(stock)))
+    return { isConfirmed: false, isComplete: false, deleted: [], remaining: stock.vms, problems: stock.doubts };
+  await setPaused(cloud.ports, true);
+  return new Sweep(cloud, inventory).run();
+}
+
+class Sweep {
+  readonly #cloud: Cloud;
+  readonly #inventory: Inventory;
+  /** By id, the last delete call for each VM. */
+  readonly #calls = new Map<string, { vm: StockVm; againAtMs: number; refusal?: string }>();
+
+  constructor(cloud: Cloud, inventory: Inventory) {
+    this.#cloud = cloud;
+    this.#inventory = inventory;
+  }
+
+  async run(): Promise<PurgeOutcome> {
+    const { clock } = this.#cloud.ports;
+    const pausedAtMs = clock.nowMs();
+    let moved = { progress: this.#inventory.progress, atMs: pausedAtMs };
+    for (;;) {
+      const situation = await this.#cloud.readSituation();
+      if (!situation.controls.isPaused)
+        throw new Error("Someone ended the pause, so the purge has stopped and VMs may be left. Run it again.");
+      const stock = await this.#inventory.look(situation);
+      await this.#delete(stock.vms);
+      await Promise.all(
+        stock.creates.map((create) =>
+          this.#inventory
+            .follow(create)
+            .catch((error: unknown) => stock.doubts.push(`A create cannot be followed (${messageOf(error)})`)),
+        ),
+      );
+      const { progress } = this.#inventory;
+      if (progress !== moved.progress) moved = { progress, atMs: clock.nowMs() };
+      const isWaiting =
+        stock.creates.length > 0 || stock.vms.some(({ id }) => this.#calls.get(id)?.againAtMs !== Infinity);
+      const isSettled = !isWaiting && stock.doubts.length === 0 && situation.nowMs - pausedAtMs >= PAUSE_SETTLE_MS;
+      if (isSettled || clock.nowMs() - moved.atMs > (isWaiting ? WORK_PATIENCE_MS : DOUBT_PATIENCE_MS)) {
+        await this.#closeRecords(situation);
+        return this.#outcome(stock);
+      }
+      await clock.sleep(LOOK_PERIOD_MS);
+    }
+  }
+
+  async #delete(vms: StockVm[]): Promise<void> {
+    const { capacity, clock, log } = this.#cloud.ports;
+    const due = vms.filter(({ id }) => (this.#calls.get(id)?.againAtMs ?? 0) <= clock.nowMs());
+    if (due.length === 0) return;
+    const fresh = due.flatMap(({ id, name }) => (this.#calls.has(id) ? [] : name));
+    if (fresh.length > 0) log.info("Deleting", { nodes: compressHostlist(new Set(fresh)) });
+    const removals = await capacity.remove(due);
+    for (const [at, vm] of due.entries()) {
+      const removal = removals[at];
+      if (removal?.kind === "absent") this.#inventory.goneIds.add(vm.id);
+      const failure = removal?.kind === "refused" ? removal.failure : undefined;
+      const waitMs = !failure ? DELETE_AGAIN_MS : isPermanent(failure) ? Infinity : LOOK_PERIOD_MS;
+      this.#calls.set(vm.id, { vm, againAtMs: clock.nowMs() + waitMs, refusal: failure && describeFailure(failure) });
+    }
+  }
+
+  /** Left in the records, a VM would be billed through the pause, and one that was booting would count as a bad boot. */
+  async #closeRecords(situation: Situation): Promise<void> {
+    const { records, ports } = this.#cloud;
+    try {
+      if (!(await records.read())) return;
+      await records.transact((fleet) => {
+        for (const [name, { vms }] of fleet.records()) {
+          for (const { id } of vms) if (this.#inventory.goneIds.has(id)) forget(fleet, name, id, situation);
+        }
+      });
+    } catch (error) {
+      ports.log.warn("Could not update the records; a pass after the pause will", { error: messageOf(error) });
+    }
+  }
+
+  #outcome({ creates, doubts, vms }: Stock): PurgeOutcome {
+    const isGone = ({ id }: StockVm): boolean => this.#inventory.goneIds.has(id);
+    const called = [...this.#calls.values()].map(({ vm }) => vm);
+    const remaining = [...new Map([...called, ...vms].map((vm) => [vm.id, vm])).values()].filter((vm) => !isGone(vm));
+    const problems = [
+      ...remaining.map(({ id, name }) => `${name}: ${this.#calls.get(id)?.refusal ?? "it was not seen to go"}`),
+      ...(creates.length > 0 ? [`${creates.length} creates have not ended`] : []),
+      ...doubts,
+    ];
+    return {
+      isConfirmed: true,
+      isComplete: problems.length === 0,
+      deleted: called.filter(isGone),
+      remaining,
+      problems,
+    };
+  }
+}
