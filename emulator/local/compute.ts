@@ -1,7 +1,7 @@
 import { computeCapacity } from "../../shared/adapters/compute/capacity.ts";
 import { regionOf } from "../../shared/adapters/compute/scope.ts";
 import { systemClock } from "../../shared/adapters/system-clock.ts";
-import type { Nodeset } from "../../shared/core/config/types.ts";
+import type { Config, Nodeset } from "../../shared/core/config/types.ts";
 import type { MachineShape } from "../../shared/core/machine.ts";
 import { STANDARD_SHAPES } from "../../shared/core/machine-types.ts";
 import type { Log } from "../../shared/ports/log.ts";
@@ -20,6 +20,15 @@ const USUAL_ZONE_LETTERS = "abc";
 /** A project that has the regions and templates that the configuration names. */
 export function localCompute({ config, project }: LocalConfig): ComputeModel {
   const compute = new ComputeModel(realTimeline, { project, timings: QUICK_TIMINGS });
+  addNamedResources(compute, config);
+  // Slurm connects to the addresses that Compute shows, so they must be this machine's.
+  compute.onVmChange(({ vm, from }) => {
+    if (from === undefined) Object.assign(vm, { address: vm.address.replace(/^\d+/, "127") });
+  });
+  return compute;
+}
+
+export function addNamedResources(compute: ComputeModel, config: Config): void {
   for (const nodeset of Object.values(config.nodeset)) {
     const { region, instance_template: template, zone_policy_allow: zones } = nodeset;
     if (!Object.hasOwn(DEFAULT_REGIONS, region)) {
@@ -28,11 +37,6 @@ export function localCompute({ config, project }: LocalConfig): ComputeModel {
     }
     if (template !== undefined) compute.addTemplate(template, { machineType: machineTypeOf(nodeset, template) });
   }
-  // Slurm connects to the addresses that Compute shows, so they must be this machine's.
-  compute.onVmChange(({ vm, from }) => {
-    if (from === undefined) Object.assign(vm, { address: vm.address.replace(/^\d+/, "127") });
-  });
-  return compute;
 }
 
 function machineTypeOf(nodeset: Nodeset, template: string): string {

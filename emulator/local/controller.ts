@@ -1,6 +1,7 @@
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type HookPrograms, installController } from "../../scripts/controller/install.ts";
+import { hookPrograms } from "../../scripts/controller/slurm-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import type { MachineShape } from "../../shared/core/machine.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
@@ -10,12 +11,13 @@ import { type Child, startNodeChild } from "./children.ts";
 import type { Layout } from "./layout.ts";
 import type { Parts } from "./parts.ts";
 import { recordProcess } from "./pid-ledger.ts";
-import { actingAs, CLI, type Variables } from "./shell-env.ts";
+import { actingAs, CLI, LOOPBACK_ONLY, type Variables } from "./shell-env.ts";
 
 /** Nothing listens here, so Slurm reaches a node only at the address that the agent gives it. */
 const NO_ADDRESS = "127.0.0.9";
 /** As many as the largest machine type has. */
 const GPU_STAND_INS = 16;
+const RESTART_SLURMCTLD = join(import.meta.dirname, "restart-slurmctld.ts");
 
 /** The controller's host: a private Slurm with the generated files, and the hooks. */
 export class Controller {
@@ -49,16 +51,28 @@ export class Controller {
     const [config, { dir, programs }] = [this.#config, this.slurm];
     const env = actingAs("controller", variables);
     const hooks = await installController({ dir, spoolDir: join(dir, "slurmburst-spool"), config, env });
-    const files = generateSlurmFiles({ config, shapes, slurmVersion: programs.version, hooks });
+    const files = generateSlurmFiles({
+      config,
+      shapes,
+      slurmVersion: programs.version,
+      hooks: hookPrograms(config, env),
+    });
     for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
-    writeFileSync(join(dir, "topology.conf"), files["cloud_topology.conf"]);
-    writeFileSync(join(dir, "gres.conf"), withGpuStandIns(files["cloud_gres.conf"], dir));
-    await this.slurm.configure("include cloud.conf", { nodeAddress: NO_ADDRESS });
     return hooks;
+  }
+
+  /** The private Slurm reads altered copies of the generated files, so each start takes in what the agent has written. */
+  async #copyGeneratedFiles(): Promise<void> {
+    const { dir } = this.slurm;
+    const read = (name: string): string => readFileSync(join(dir, name), "utf8");
+    writeFileSync(join(dir, "topology.conf"), read("cloud_topology.conf"));
+    writeFileSync(join(dir, "gres.conf"), withGpuStandIns(read("cloud_gres.conf"), dir));
+    await this.slurm.configure("include cloud.conf", { nodeAddress: NO_ADDRESS });
   }
 
   startSlurmctld(parts: Parts): Promise<void> {
     return parts.add("slurmctld", async () => {
+      await this.#copyGeneratedFiles();
       await this.slurm.startController();
       this.recordDaemons();
       return () => this.slurm.stopController();
@@ -68,8 +82,10 @@ export class Controller {
   /** Returns its first process. */
   async startAgent(parts: Parts, variables: Variables): Promise<Child> {
     const first = Promise.withResolvers<Child>();
+    const restart = [process.execPath, ...LOOPBACK_ONLY, RESTART_SLURMCTLD, this.#layout.dir];
+    const argv = [CLI, "agent", "--restart-command", JSON.stringify(restart)];
     await parts.add("agent", async () => {
-      const agent = startNodeChild(this.#layout, "agent-output", [CLI, "agent"], actingAs("controller", variables));
+      const agent = startNodeChild(this.#layout, "agent-output", argv, actingAs("controller", variables));
       first.resolve(agent);
       return () => agent.kill();
     });
@@ -80,7 +96,9 @@ export class Controller {
 /** A slurmd wants a device file for each GPU, and is content with any device. */
 function withGpuStandIns(gresConf: string, dir: string): string {
   if (!gresConf.includes("/dev/nvidia")) return gresConf;
-  mkdirSync(join(dir, "dev"));
-  for (let index = 0; index < GPU_STAND_INS; index++) symlinkSync("/dev/null", join(dir, `dev/nvidia${index}`));
+  if (!existsSync(join(dir, "dev"))) {
+    mkdirSync(join(dir, "dev"));
+    for (let index = 0; index < GPU_STAND_INS; index++) symlinkSync("/dev/null", join(dir, `dev/nvidia${index}`));
+  }
   return gresConf.replaceAll(/File=(\/dev\/nvidia\S+)/g, (_, devices: string) => `File="${dir}${devices}"`);
 }

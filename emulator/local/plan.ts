@@ -6,6 +6,8 @@ export interface Plan {
   dir: string;
   /** The user's configuration, already checked. */
   files: ConfigFile[];
+  /** Where it was read from, if edits there are to be followed. */
+  configPath?: string;
   programs: SlurmPrograms;
   bootSeconds: number;
   syncSeconds: number;

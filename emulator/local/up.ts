@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
-import { closeSync, existsSync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { closeSync, existsSync, mkdirSync, openSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join, resolve as absolute } from "node:path";
 import { openConfigSource } from "../../shared/adapters/config-source.ts";
 import { type ConfigFile, parseConfig } from "../../shared/core/config/parse.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
@@ -25,6 +25,13 @@ async function readCheckedConfig(location: string): Promise<ConfigFile[]> {
   const files = await (await openConfigSource(location, {})).read();
   parseConfig(files);
   return files;
+}
+
+/** The absolute path of a configuration that can be edited. A pipe or a descriptor can be read only once. */
+function editablePath(location: string | undefined): string | undefined {
+  if (location === undefined || /^\/(dev\/(fd\/|stdin)|proc\/)/.test(absolute(location))) return undefined;
+  const found = statSync(location);
+  return found.isFile() || found.isDirectory() ? absolute(location) : undefined;
 }
 
 function pathsOfOneRun(layout: Layout): string[] {
@@ -87,12 +94,13 @@ function outcomeOf(supervisor: ChildProcess, plan: Plan): Promise<Outcome> {
 /** Starts a local cluster and returns when it is ready. After a failure nothing runs, and only the logs stay. */
 export async function up({ config, ...options }: UpOptions): Promise<Layout> {
   const files = await readCheckedConfig(config ?? BUILT_IN_CLUSTER);
+  const configPath = editablePath(config);
   const programs = findSlurmPrograms();
   const layout = layoutOf(options.dir);
   adoptFolder(layout);
   claimFolder(layout);
   const supervisor = startSupervisor(layout);
-  const outcome = await outcomeOf(supervisor, { ...options, dir: layout.dir, files, programs });
+  const outcome = await outcomeOf(supervisor, { ...options, dir: layout.dir, files, configPath, programs });
   if (supervisor.connected) supervisor.disconnect();
   supervisor.unref();
   if (outcome.kind === "ready") return layout;

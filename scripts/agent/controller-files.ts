@@ -20,7 +20,7 @@ export async function claimController(config: Config, env: Environment, spool?: 
       `The hooks in ${dir} serve cluster ${found.names.slurm_cluster_name}, not ${cluster}. Check SLURM_CONF and the configuration, or remove slurmburst.json there.`,
     );
   }
-  const slurmConfPath = env.SLURM_CONF || join(dir, "slurm.conf");
+  const slurmConfPath = slurmConfPathOf(env);
   const slurmConf = await readSlurmConf(slurmConfPath);
   const spoolDir = resolve(spool ?? found?.spoolDir ?? defaultSpoolDir(slurmConf, slurmConfPath));
   const slurmUser = slurmConf.get("slurmuser");
@@ -36,6 +36,10 @@ export async function claimController(config: Config, env: Environment, spool?: 
   await lockSpool(spoolDir);
   await installController({ dir, spoolDir, config, env, owner }).catch(explain);
   return readSettings(dir) ?? explain("their settings vanished");
+}
+
+export function slurmConfPathOf(env: Environment): string {
+  return resolve(env.SLURM_CONF || join(controllerDir(env), "slurm.conf"));
 }
 
 function defaultSpoolDir(slurmConf: Map<string, string>, path: string): string {

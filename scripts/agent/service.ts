@@ -1,6 +1,6 @@
-import { join } from "node:path";
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { bucketPathOf, openConfigSource } from "../../shared/adapters/config-source.ts";
+import { bucketPathOf } from "../../shared/adapters/config-source.ts";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
 import { jsonLog } from "../../shared/adapters/json-log.ts";
 import { connectBus, connectInbox } from "../../shared/adapters/pubsub/client.ts";
@@ -8,17 +8,31 @@ import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { fileSpool } from "../../shared/adapters/spool/file-spool.ts";
 import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../../shared/adapters/system-clock.ts";
-import { parseConfig } from "../../shared/core/config/parse.ts";
+import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import { runAgent } from "../../shared/workflows/agent/agent.ts";
+import type { AgentPorts } from "../../shared/workflows/agent/ports.ts";
+import { Routine } from "../../shared/workflows/agent/routine.ts";
+import { readPublishedShapes } from "../../shared/workflows/facts.ts";
+import { resolveShapes } from "../../shared/workflows/shapes.ts";
+import { installController } from "../controller/install.ts";
 import { logFileWriter, writeToStderr } from "../controller/log-file.ts";
-import { claimController } from "./controller-files.ts";
+import { controllerDir } from "../controller/settings.ts";
+import { hookPrograms, installedVersion } from "../controller/slurm-files.ts";
+import { ConfigFollower } from "./config-follower.ts";
+import { claimController, slurmConfPathOf } from "./controller-files.ts";
+import { openGoodConfig } from "./kept-config.ts";
+import { parseRestartCommand, runRestartCommand } from "./restart-command.ts";
+import { changeSlurmFiles, type SlurmSite } from "./slurm-change.ts";
 
 export interface AgentOptions {
   /** Of the configuration. */
   location: string;
   spool?: string;
+  /** As the command line gave it. */
+  restartCommand?: string[];
   env: Environment;
 }
 
@@ -26,38 +40,78 @@ export interface AgentOptions {
 const START_RETRY_MS = { first: 1000, longest: 60_000 } as const;
 
 /** Connects the agent's ports and runs it until the signal. */
-export async function serveAgent({ location, spool, env }: AgentOptions, signal: AbortSignal): Promise<void> {
+export async function serveAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
+  const { location, env } = options;
+  const restartCommand = options.restartCommand && parseRestartCommand(options.restartCommand);
   // The log folder is in the configuration, so until that is read there is only stderr.
-  const earlyLog = jsonLog("agent", writeToStderr, () => false);
-  const load = async () => parseConfig(await (await openConfigSource(location, env)).read());
-  const loaded = await waitOut("read the configuration", load, earlyLog, signal);
-  const { config } = loaded;
-  const cluster = config.slurm_cluster_name;
-  const bucketPath = bucketPathOf(location, config);
+  let writeLine = writeToStderr;
+  let isDebugOn = (): boolean => false;
+  const log = jsonLog(
+    "agent",
+    (line) => writeLine(line),
+    () => isDebugOn(),
+  );
+  const good = await waitOut("read the configuration", () => openGoodConfig(location, env, log), log, signal);
+  const first = await waitOut("read the configuration", () => good.load(), log, signal);
+  const cluster = first.config.slurm_cluster_name;
+  const bucketPath = bucketPathOf(location, first.config);
+  const { spoolDir, owner } = await claimController(first.config, env, options.spool);
 
-  const { spoolDir, logDir, owner } = await claimController(config, env, spool);
-  const log = jsonLog("agent", logFileWriter(join(logDir, "agent.log"), owner), () => config.enable_debug_logging);
-  log.info("The agent is starting", { cluster, spool: spoolDir, version: loaded.version, pid: process.pid });
+  const site = (): SlurmSite => ({
+    confPath: slurmConfPathOf(env),
+    binDir: follower.applied.config.slurm_bin_dir,
+    env,
+    restart: restartCommand && (() => runRestartCommand(restartCommand, env)),
+  });
+  const follower: ConfigFollower = new ConfigFollower(
+    {
+      good,
+      installHooks: (config) => installController({ dir: controllerDir(env), spoolDir, config, env, owner }),
+      generateFiles: (config) => generateFiles(config, ports, env),
+      changeSlurm: (files) => changeSlurmFiles(files, site()),
+      log,
+    },
+    first,
+  );
+  isDebugOn = () => follower.applied.config.enable_debug_logging;
+  writeLine = (line) => logFileWriter(resolve(follower.applied.config.slurm_log_dir, "agent.log"), owner)(line);
+  log.info("The agent is starting", { cluster, spool: spoolDir, version: first.version, pid: process.pid });
+  if (good.refusal !== undefined) {
+    log.error("Started on the last good configuration", { alert: "bad-config", error: good.refusal });
+  }
 
-  const connection = connectionFrom(env, config);
+  const connection = connectionFrom(env, first.config);
   const ports = {
     blobs: await waitOut("connect to Cloud Storage", () => connectBlobs(connection, bucketPath), log, signal),
     bus: await waitOut("connect to Pub/Sub", () => connectBus(connection, cluster), log, signal),
     inbox: await waitOut("connect to Pub/Sub", () => connectInbox(connection, cluster), log, signal),
     spool: fileSpool(spoolDir, owner),
-    slurm: slurmCommands({ binDir: config.slurm_bin_dir, env }),
+    slurm: slurmCommands({
+      env,
+      get binDir() {
+        return follower.applied.config.slurm_bin_dir;
+      },
+    }),
     clock: systemClock,
     log,
   };
+  const following = new Routine(ports, "follow the configuration", () => follower.step());
   signal.addEventListener("abort", () => log.info("The agent is stopping"));
   try {
-    await runAgent(ports, () => loaded, signal);
+    await Promise.all([runAgent(ports, () => follower.applied, signal), following.run(signal)]);
   } catch (error) {
     log.error("The agent failed", { error: messageOf(error) });
     throw error;
   } finally {
     await Promise.allSettled([ports.bus.close(), ports.inbox.close()]);
   }
+}
+
+/** The controller has no Compute permission, so hardware that is not known offline comes from the published facts. */
+async function generateFiles(config: Config, { blobs, slurm }: AgentPorts, env: Environment): Promise<SlurmFiles> {
+  const shapes = await resolveShapes(config, { published: () => readPublishedShapes(blobs, config) });
+  const slurmVersion = (await installedVersion(config, env)) ?? (await slurm.version());
+  return generateSlurmFiles({ config, shapes, slurmVersion, hooks: hookPrograms(config, env) });
 }
 
 /** Repeats a step of the start through an outage. Wrong input does not mend itself, so it ends the start. */

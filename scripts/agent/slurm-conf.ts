@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFile } from "node:fs/promises";
+import { readFile, realpath } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { promisify } from "node:util";
 import { type Owner, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
@@ -10,8 +10,23 @@ const MAX_INCLUDE_DEPTH = 8;
 
 /** The settings of slurm.conf by lower-case key. Read from the file, so that slurmctld need not be up. */
 export async function readSlurmConf(path: string): Promise<Map<string, string>> {
+  return (await followIncludes(path)).settings;
+}
+
+/** Whether slurm.conf includes the file, directly or not. */
+export async function isIncluded(confPath: string, file: string): Promise<boolean> {
+  return (await followIncludes(confPath)).files.has(await trueName(file));
+}
+
+async function trueName(file: string): Promise<string> {
+  return (await unlessMissing(realpath(file))) ?? resolve(file);
+}
+
+async function followIncludes(path: string): Promise<{ settings: Map<string, string>; files: Set<string> }> {
   const settings = new Map<string, string>();
+  const files = new Set<string>();
   const read = async (file: string, depth: number): Promise<void> => {
+    files.add(await trueName(file));
     // An included file may be one that `slurmburst conf` has yet to write.
     const text = (await unlessMissing(readFile(file, "utf8"))) ?? "";
     for (const line of text.replaceAll(/(?<!\\)#.*/g, "").split("\n")) {
@@ -23,7 +38,7 @@ export async function readSlurmConf(path: string): Promise<Map<string, string>> 
     }
   };
   await read(path, 0);
-  return settings;
+  return { settings, files };
 }
 
 export async function lookUpUser(name: string): Promise<Owner> {

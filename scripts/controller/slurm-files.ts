@@ -63,7 +63,7 @@ export async function provideSlurmFiles(
 }
 
 /** Asks slurmctld, because the client commands first want a slurm.conf that parses, and its includes may not exist. */
-async function installedVersion(config: Config, env: Environment): Promise<string | undefined> {
+export async function installedVersion(config: Config, env: Environment): Promise<string | undefined> {
   const binDirs = [config.slurm_bin_dir ?? [], (env.PATH ?? "").split(delimiter), "/usr/bin"].flat().filter(Boolean);
   const program = binDirs
     .flatMap((dir) => [join(dir, "slurmctld"), join(dir, "../sbin/slurmctld")])
@@ -76,7 +76,7 @@ async function installedVersion(config: Config, env: Environment): Promise<strin
 }
 
 /** Those in `install_dir`; else those that the agent has installed; else the checkout's, which need no installing. */
-function hookPrograms(config: Config, env: Environment): HookPrograms {
+export function hookPrograms(config: Config, env: Environment): HookPrograms {
   const inFolder = (dir: string): HookPrograms => ({
     resumeProgram: resolve(dir, "slurmburst-resume"),
     suspendProgram: resolve(dir, "slurmburst-suspend"),

@@ -7,11 +7,18 @@ export function register(program: Command): void {
     .command("agent")
     .description("run the controller's service: send spooled hook calls, apply commands, report Slurm's state")
     .option("--spool <dir>", "the spool's folder (default: the one in use, else beside StateSaveLocation)")
-    .action((options: { spool?: string }, command: Command) =>
+    .option(
+      "--restart-command <argv...>",
+      'what restarts slurmctld when its nodes change, such as "systemctl restart slurmctld"; run without a shell',
+    )
+    .action((options: { spool?: string; restartCommand?: string[] }, command: Command) =>
       runUntilStopped(async (signal) => {
         const location = configLocation(command);
         const { serveAgent } = await import("../../agent/service.ts");
-        await serveAgent({ location, spool: options.spool, env: process.env }, signal);
+        await serveAgent(
+          { location, spool: options.spool, restartCommand: options.restartCommand, env: process.env },
+          signal,
+        );
       }),
     );
 }

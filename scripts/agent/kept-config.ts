@@ -1,0 +1,32 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { bucketPathOf, openConfigSource } from "../../shared/adapters/config-source.ts";
+import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
+import { replaceFile, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
+import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
+import type { Log } from "../../shared/ports/log.ts";
+import { GoodConfig, type Shelf } from "../../shared/workflows/good-config.ts";
+import { controllerDir } from "../controller/settings.ts";
+
+const KEPT_NAME = "slurmburst-good-config.json";
+/** Slurm's users need not be able to read the configuration. */
+const KEPT_MODE = 0o640;
+
+/**
+ * The agent keeps its own last good copy. The functions' copy can be a sync pass older, and going back to it would
+ * take nodes away again, so it serves only a controller that has none.
+ */
+export async function openGoodConfig(location: string, env: Environment, log: Log): Promise<GoodConfig> {
+  const path = join(controllerDir(env), KEPT_NAME);
+  const own: Shelf = {
+    async read() {
+      const text = await unlessMissing(readFile(path, "utf8"));
+      return text === undefined ? undefined : { text };
+    },
+    write: (_name, text) => replaceFile(path, text, { mode: KEPT_MODE }),
+  };
+  const source = await openConfigSource(location, env);
+  const isInBucket = location.startsWith("gs://");
+  const spare = isInBucket ? await connectBlobs(connectionFrom(env), bucketPathOf(location, {})) : undefined;
+  return new GoodConfig({ readFiles: () => source.read(), blobs: own, spare, log });
+}
