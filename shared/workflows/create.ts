@@ -45,6 +45,8 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
     });
     if (run.idleBecause) return;
     const hasCalls = result.claimed.length + result.repeated.length > 0;
+    // A purge that has ended never saw this claim. It is taken over when the pause and its lease are over.
+    if (hasCalls && !(await run.refreshIfSlow())) return;
     const isUnderWay = hasCalls ? await callClaims(run, result.claimed, result.repeated) : true;
     if (isUnderWay && !needs.isCreateDue) return;
     if (!(await run.refresh())) return;

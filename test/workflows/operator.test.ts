@@ -284,6 +284,16 @@ describe("slurmburst purge", () => {
     });
   }
 
+  it("leaves no VM from a create function that began before the pause and claims after the purge", async () => {
+    cluster.scheduler.stop();
+    cluster.around.mishapFor = ({ process, name }) =>
+      process.kind === "create" && /^(store|compute)\./.test(name) ? "stall" : "none";
+    cluster.submit(3);
+    await cluster.run(2 * SECOND);
+    await assertPurges(0);
+    assert.ok(cluster.logs.some(({ source, fields }) => source === "create" && fields.event === "launched"));
+  });
+
   it("is not misled by stale listings", async () => {
     cluster.compute.faults.staleListings(MINUTE);
     await cluster.runJob(2);

@@ -4,12 +4,13 @@ import { isPermanent } from "../../core/fleet/plan.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { compressHostlist } from "../../core/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
+import { PAUSE_NOTICE_MS } from "../run.ts";
 import { readControls, setPaused } from "./controls.ts";
 import { Inventory, type Stock } from "./inventory.ts";
 
 const LOOK_PERIOD_MS = 2000;
-/** A function that read the controls just before the pause has recorded its claim by then. */
-const PAUSE_SETTLE_MS = 10_000;
+/** A function that read the controls just before the pause has recorded its claim by then, or will see the pause. */
+const PAUSE_SETTLE_MS = PAUSE_NOTICE_MS + 1000;
 /** A delete takes about a minute. One that was accepted can still fail, so it is then sent again. */
 const DELETE_AGAIN_MS = 150_000;
 /** How long nothing may be settled while VMs or creates are waited for. */
