@@ -6,13 +6,14 @@ import { serveStorage } from "../storage/server.ts";
 import { realTimeline } from "../timeline.ts";
 import type { Child } from "./children.ts";
 import { followVms, localCompute, shapesOf } from "./compute.ts";
+import { watchConfig } from "./config-watch.ts";
 import { serveControl } from "./control-server.ts";
 import { Controller } from "./controller.ts";
 import { eventLog } from "./event-log.ts";
 import { startFunctions, startScheduler } from "./functions.ts";
 import { Guests } from "./guests.ts";
 import { layoutOf } from "./layout.ts";
-import { BUCKET, localConfigOf } from "./local-config.ts";
+import { BUCKET, followedConfig, localConfigOf } from "./local-config.ts";
 import { Parts } from "./parts.ts";
 import type { Plan } from "./plan.ts";
 import { routesOf } from "./routes.ts";
@@ -63,8 +64,10 @@ export async function startCluster(plan: Plan): Promise<void> {
   await awaitReport(agent, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.report}`) !== undefined);
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
-  const routes = routesOf({ compute, parts, models: services.models, unbootable, config: () => config });
+  const current = followedConfig(config, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`));
+  const routes = routesOf({ compute, parts, models: services.models, unbootable, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
+  void watchConfig(plan, config.slurm_cluster_name, storage, compute);
   writeShellEnv(layout, variables, hooks, plan.programs.binDir);
 }
 

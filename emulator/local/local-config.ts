@@ -3,6 +3,7 @@ import { MAIN_FILE } from "../../shared/core/config/files.ts";
 import { Findings } from "../../shared/core/config/findings.ts";
 import { parseConfig } from "../../shared/core/config/parse.ts";
 import type { Config } from "../../shared/core/config/types.ts";
+import { InputError } from "../../shared/core/failure.ts";
 import type { Layout } from "./layout.ts";
 import type { Plan } from "./plan.ts";
 
@@ -65,4 +66,17 @@ export function localConfigOf({ files, programs }: Plan, layout: Layout): LocalC
   if (tree === undefined) throw findings.toError();
   const text = JSON.stringify(localMain(tree, overrides));
   return { text, config: parseConfig([{ name: MAIN_FILE, text }]).config, project, bucketPath };
+}
+
+/** Gives the configuration that `read` finds in the bucket, or the last valid one that it found. */
+export function followedConfig(first: Config, read: () => string | undefined): () => Config {
+  let config = first;
+  return () => {
+    try {
+      config = parseConfig([{ name: MAIN_FILE, text: read() ?? "" }]).config;
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+    }
+    return config;
+  };
 }
