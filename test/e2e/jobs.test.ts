@@ -1,6 +1,4 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { until, useCluster } from "../support/local-cluster.ts";
 
 // Each test has a nodeset of its own, so none waits for another's nodes to power down.
@@ -32,13 +30,9 @@ describe("a local cluster named ml-prod", function () {
 
   /** A job that runs until the test lets it end. */
   async function startHeldJob(partition: string) {
-    const id = await cluster().submit("until [ -e end-$SLURM_JOB_ID ]; do sleep 0.2; done", "-p", partition);
+    const id = await cluster().submitHeld(partition);
     await cluster().untilJob(id, "RUNNING");
-    return async () => {
-      writeFileSync(join(cluster().dir, `end-${id}`), "");
-      await cluster().untilJob(id, "COMPLETED");
-      assert.equal(await cluster().job(id, "RestartCnt"), "0");
-    };
+    return async () => assert.equal(await cluster().finish(id), 0);
   }
 
   /** Delivers again what a function has had about a node, and returns when all is acknowledged. */

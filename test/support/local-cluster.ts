@@ -82,9 +82,14 @@ export class LocalCluster {
     rmSync(this.dir, { recursive: true, force: true });
   }
 
-  /** Runs a command after `. DIR/env`, and returns its output. It must succeed. */
+  /** Runs a command after `. DIR/env`. */
+  tryRun(...argv: string[]): Promise<Result> {
+    return execute("sh", ["-c", '. ./env && exec "$@"', "sh", ...argv], this.dir);
+  }
+
+  /** Runs a command that must succeed, and returns its output. */
   async run(...argv: string[]): Promise<string> {
-    const { code, stdout, stderr } = await execute("sh", ["-c", '. ./env && exec "$@"', "sh", ...argv], this.dir);
+    const { code, stdout, stderr } = await this.tryRun(...argv);
     assert.equal(code, 0, `${argv.join(" ")}: ${stderr}`);
     return stdout.trim();
   }
@@ -100,6 +105,32 @@ export class LocalCluster {
 
   async createCalls(node: string): Promise<Call[]> {
     return (await this.calls()).filter(({ body }) => body?.perInstanceProperties?.[node] !== undefined);
+  }
+
+  fault(...argv: string[]): Promise<string> {
+    return this.run("slurmburst", "local", "fault", ...argv);
+  }
+
+  addVm(...argv: string[]): Promise<string> {
+    return this.run("slurmburst", "local", "add-vm", ...argv);
+  }
+
+  /** Waits for this many more sync passes, on a fresh report or on a stale one. */
+  async untilPasses(count: number, { isReportFresh = true } = {}): Promise<void> {
+    const passes = (): number =>
+      this.log("functions").filter((line) => line.event === "pass" && line.isReportFresh === isReportFresh).length;
+    const goal = passes() + count;
+    await until(`${count} more passes have ended`, () => passes() >= goal);
+  }
+
+  /** The node's State, as in `IDLE+CLOUD+POWERED_DOWN`, and its Reason without who set it and when. */
+  async node(name: string): Promise<{ state: string; reason: string | undefined }> {
+    const text = await this.run("scontrol", "show", "node", name);
+    return { state: /^ +State=(\S+)/m.exec(text)?.[1] ?? "", reason: /^ +Reason=(.*?)(?: \[\S+\])?$/m.exec(text)?.[1] };
+  }
+
+  async untilNode(name: string, state: RegExp): Promise<void> {
+    await until(`${name} is ${state}`, async () => state.test((await this.node(name)).state));
   }
 
   async stopPart(part: string): Promise<void> {
@@ -135,6 +166,18 @@ export class LocalCluster {
 
   submit(script: string, ...options: string[]): Promise<string> {
     return this.run("sbatch", "--parsable", "--output=job-%j.out", ...options, `--wrap=${script}`);
+  }
+
+  /** Submits a job that runs until `finish`. */
+  submitHeld(partition: string, ...options: string[]): Promise<string> {
+    return this.submit("until [ -e end-$SLURM_JOB_ID ]; do sleep 0.2; done", "-p", partition, ...options);
+  }
+
+  /** Lets a held job complete, and returns how often it was requeued. */
+  async finish(id: string): Promise<number> {
+    writeFileSync(join(this.dir, `end-${id}`), "");
+    await this.untilJob(id, "COMPLETED");
+    return Number(await this.job(id, "RestartCnt"));
   }
 
   /** One field of `squeue --Format`, also of a job that has ended. */
