@@ -57,10 +57,10 @@ export function hasLowMemory(state: NodeState): boolean {
 
 /**
  * A DOWN or DRAIN that is not known to be automatic is a person's. Reasons are matched whole, so that "Not responding
- * since Monday" stays a person's. Only Slurm can leave a node DOWN with no Reason at all.
+ * since Monday" stays a person's. Only Slurm can leave a node so with no Reason at all.
  */
 export function isSetByPerson(state: NodeState): boolean {
-  if (hasLowMemory(state)) return false;
+  if (state.reason === undefined || hasLowMemory(state)) return false;
   if (isDrained(state)) return true;
   return isDown(state) && !isOurReason(state) && !partsOf(state).every(isSlurmsOwn);
 }

@@ -3,7 +3,7 @@ import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 import { expandHostlist } from "../hostlist.ts";
 import { groupNodes } from "../node-groups.ts";
 import { isOurReason, isSetByPerson } from "../reasons.ts";
-import { isAllocated, isDown, isPowerDownPending, type NodeState, powerPhase } from "../slurm-state.ts";
+import { isAllocated, isDown, isDrained, isPowerDownPending, type NodeState, powerPhase } from "../slurm-state.ts";
 import { NEVER, type Stamp } from "../stamp.ts";
 import type { CallEntry } from "./journal.ts";
 
@@ -14,7 +14,7 @@ export const lifeSchema = z.object({
   stage: z.enum(["ended", "waking", "up"]),
   /** The newest hook call, until Slurm is seen to have moved past it. */
   call: z.object({ kind: z.enum(["resume", "suspend"]), stamp: stampSchema }).optional(),
-  /** A person's DOWN or DRAIN was seen. Slurm overwrites both when ResumeTimeout passes. */
+  /** A person's DOWN or DRAIN was seen. Slurm overwrites its Reason at ResumeTimeout, and erases it at a late boot. */
   isSetByPerson: z.boolean().optional(),
 });
 export type Life = z.infer<typeof lifeSchema>;
@@ -59,7 +59,7 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
 export function noteSighting(lives: Map<string, Life>, names: string[], state: NodeState, stamp: Stamp): void {
   change(lives, names, (before) => {
     const { endedAt, stage, call } = lifeAfter(before, state, stamp);
-    const isStillSet = before.isSetByPerson && isDown(state) && !isOurReason(state);
+    const isStillSet = before.isSetByPerson && (isDown(state) || isDrained(state)) && !isOurReason(state);
     return {
       endedAt,
       stage,

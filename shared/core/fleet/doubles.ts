@@ -1,18 +1,18 @@
 import type { Command } from "../controller/commands.ts";
 import { compressHostlist } from "../hostlist.ts";
 import type { Fleet } from "./fleet.ts";
-import type { NodeRecord, Vm } from "./records.ts";
+import type { Vm } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
 import { workingVms } from "./vms.ts";
 
-/** Of two working VMs for one node, the registered one stays. Where the records cannot say which, Slurm is asked. */
+/** Of two working VMs for one node, the registered one stays. One pass asks Slurm which that is, and the next acts. */
 export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
   const unclear: string[] = [];
   for (const [name, record] of fleet.records()) {
     if (record.vms.length < 2 || record.wish.want === "gone") continue;
     const working = workingVms(record);
     if (working.length < 2) continue;
-    const keeper = keeperOf(record, working, freshReport(situation)?.addresses.get(name));
+    const keeper = keeperOf(working, freshReport(situation)?.addresses.get(name));
     if (!keeper) unclear.push(name);
     for (const vm of keeper ? working : []) {
       if (vm === keeper) continue;
@@ -23,11 +23,9 @@ export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
   return unclear.length === 0 ? [] : [{ kind: "report", nodes: compressHostlist(unclear) }];
 }
 
-function keeperOf({ wish }: NodeRecord, working: Vm[], slurmAddress: string | undefined): Vm | undefined {
-  const registered = working.filter((vm) => vm.isRegistered);
-  // Until the node is up, an address that was sent may still be on its way to Slurm.
-  if (registered.length === 1 && wish.want === "boot") return registered[0];
+/** The records cannot say: from Slurm 23.11 on, whichever slurmd registers sets the node's address. */
+function keeperOf(working: Vm[], slurmAddress: string | undefined): Vm | undefined {
   if (slurmAddress === undefined) return undefined;
   const oldest = working.reduce((a, b) => (b.createdAtMs < a.createdAtMs ? b : a));
-  return working.find(({ address }) => address === slurmAddress) ?? registered[0] ?? oldest;
+  return working.find(({ address }) => address === slurmAddress) ?? working.find((vm) => vm.isRegistered) ?? oldest;
 }

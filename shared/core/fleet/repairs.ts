@@ -2,8 +2,8 @@ import type { Command } from "../controller/commands.ts";
 import type { ReportedNode, SlurmView } from "../controller/report.ts";
 import { compressHostlist } from "../hostlist.ts";
 import { type ConfiguredNode, findNode } from "../names.ts";
-import { hasLowMemory, isSetByPerson } from "../reasons.ts";
-import { isDown, isPowerDownPending, isRebooting, powerPhase } from "../slurm-state.ts";
+import { isSetByPerson } from "../reasons.ts";
+import { isDown, isDrained, isPowerDownPending, isRebooting, powerPhase } from "../slurm-state.ts";
 import type { Fleet } from "./fleet.ts";
 import { restCommands } from "./review.ts";
 import type { Situation } from "./situation.ts";
@@ -31,7 +31,7 @@ interface Facts {
 export function repairFor({ state, life }: ReportedNode, facts: Facts): Repair | undefined {
   if (isSetByPerson(state) || life.isSetByPerson || isPowerDownPending(state) || isRebooting(state)) return undefined;
   const phase = powerPhase(state);
-  const isOut = isDown(state) || hasLowMemory(state);
+  const isOut = isDown(state) || isDrained(state);
   // Slurm would give the node to a job at once, and a suspend hook that had yet to run would then take that job's VM.
   const isSuspendHeard = phase === "poweredDown" || life.call?.kind === "suspend";
   switch (phase) {

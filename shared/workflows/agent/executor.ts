@@ -79,7 +79,8 @@ export class Executor {
     const nodes = [...(await this.#fitting(command))];
     for (const id of jobs) this.#requeues.expect(id, id === holdJob);
     // A drained node keeps its own Reason.
-    const reasonOf = ([, state]: [string, NodeState]): string => (isDrained(state) && state.reason) || command.reason;
+    const reasonOf = ([, state]: [string, NodeState]): string =>
+      isDrained(state) ? (state.reason ?? "drained") : command.reason;
     for (const [reason, members] of Map.groupBy(nodes, reasonOf)) {
       await this.#set(
         members.map(([name]) => name),
