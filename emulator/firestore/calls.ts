@@ -1,11 +1,12 @@
 import { batchGetRequest, commitRequest, parseRequest, queryRequest, wireDocument, wireTimestamp } from "./messages.ts";
 import type { FirestoreModel } from "./model.ts";
-import { FirestoreError } from "./rules.ts";
+import { checkId, FirestoreError } from "./rules.ts";
 
 /** A decoded request in, the messages of its reply out. */
 export type Call = (request: unknown) => object[];
 
 const DATABASE_NAME = /^projects\/[^/]+\/databases\/(\(default\)|[a-z][a-z\d-]{2,61}[a-z\d])$/;
+const DATABASE_NAME_PARTS = 4;
 
 /** The methods of `google.firestore.v1.Firestore` that slurmburst uses. */
 export function firestoreCalls(model: FirestoreModel, databaseId?: string): Record<string, Call> {
@@ -30,11 +31,12 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
     },
     RunQuery(request) {
       const { parent, structuredQuery } = parseRequest(queryRequest, request);
-      if (!parent.endsWith("/documents")) throw new FirestoreError("UNIMPLEMENTED", "subcollections: not implemented");
-      const database = parent.slice(0, -"/documents".length);
+      const database = parent.split("/", DATABASE_NAME_PARTS).join("/");
       checkDatabase(database);
+      const [{ collectionId }] = structuredQuery.from;
+      checkId(collectionId);
       const readTime = wireTimestamp(model.nowUs());
-      const found = model.list(structuredQuery.from[0].collectionId);
+      const found = model.list(pathIn(database, `${parent}/${collectionId}`));
       return found.length === 0
         ? [{ readTime }]
         : found.map((one) => ({ document: wireDocument(database, one), readTime }));

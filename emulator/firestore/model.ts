@@ -2,7 +2,7 @@ import { FIELDS } from "../../shared/adapters/firestore/body.ts";
 import type { Timeline } from "../timeline.ts";
 import {
   areSameFields,
-  checkId,
+  checkCollection,
   checkPath,
   documentBytes,
   type Fields,
@@ -80,7 +80,7 @@ export class FirestoreModel {
   /** In order of name. */
   list(collection: string): ModelDocument[] {
     this.#requireUp();
-    checkId(collection);
+    checkCollection(collection);
     const prefix = `${collection}/`;
     const found: ModelDocument[] = [];
     for (const path of this.#documents.keys()) {

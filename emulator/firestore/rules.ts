@@ -46,6 +46,12 @@ export function checkPath(path: string): void {
   if (ids.length % 2 !== 0) throw new FirestoreError("INVALID_ARGUMENT", `"${path}" is not a document name.`);
 }
 
+export function checkCollection(path: string): void {
+  const ids = path.split("/");
+  ids.forEach(checkId);
+  if (ids.length % 2 === 0) throw new FirestoreError("INVALID_ARGUMENT", `"${path}" is not a collection name.`);
+}
+
 export function documentBytes(path: string, fields: Fields): number {
   let bytes = DOCUMENT_OVERHEAD_BYTES + Buffer.byteLength(path) + 1;
   for (const name in fields) {

@@ -4,6 +4,7 @@ import { register as agent } from "./commands/agent.ts";
 import { register as conf } from "./commands/conf.ts";
 import { register as config } from "./commands/config.ts";
 import { register as controls } from "./commands/controls.ts";
+import { register as cost } from "./commands/cost.ts";
 import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
@@ -22,6 +23,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   hostlist,
   sync,
   controls,
+  cost,
   purge,
   local,
 ];

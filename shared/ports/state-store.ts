@@ -22,6 +22,6 @@ export interface StateStore {
   read(paths: string[]): Promise<(StoredDocument | undefined)[]>;
   /** All or nothing. Returns false when a precondition failed. When it throws, the commit may have happened. */
   commit(writes: DocumentWrite[]): Promise<boolean>;
-  /** Every document of a collection. */
+  /** Every document of a collection, which may be nested: `collection/id/collection`. */
   list(collection: string): Promise<StoredDocument[]>;
 }

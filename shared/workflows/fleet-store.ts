@@ -96,9 +96,9 @@ export class FleetStore implements Records {
       if (shard.size === 0) delete revisions[key];
       else revisions[key] = revision;
     }
-    const head = { ...fleet.head, shards: revisions };
+    const head = { ...fleet.head, shards: revisions, commits: history.commit };
     writes.push({ path: HEAD_PATH, body: HEAD.encode(head), ifVersion: loaded.version });
-    if (history.events.length + history.usage.length > 0) {
+    if (history.events.length + history.usage.length + history.users.length > 0) {
       const path = `${historyCollection(history.atMs)}/${revision}`;
       writes.push({ path, body: HISTORY_PAGE.encode(history), expiresAtMs: history.atMs + HISTORY_KEPT_MS });
     }

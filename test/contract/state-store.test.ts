@@ -34,6 +34,18 @@ function reading() {
     assert.deepEqual(await store.list(collection), await store.read([a, b]));
   });
 
+  it("lists a nested collection, whose parent need not exist, and nothing beside or below it", async () => {
+    const inner = [`${a}/pages/1`, `${a}/pages/2`];
+    const others = [b, `${b}/pages/1`, `${a}/other/1`, `${a}/pages/1/pages/1`];
+    await store.commit([...inner, ...others].map((path) => ({ path, body: path })));
+    assert.deepEqual(await store.list(`${a}/pages`), await store.read(inner));
+    assert.deepEqual(await store.list(`${collection}/none/pages`), []);
+  });
+
+  it("throws when asked to list a document", async () => {
+    await assert.rejects(store.list(a));
+  });
+
   it("keeps any text as it is", async () => {
     for (const body of ["", '{"a":"é 日本 🙂\\n"}', "é".repeat(20_000), '{"node":"x"},'.repeat(200_000)]) {
       await put(a, body);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { userInfo } from "node:os";
 import { execute, until, useCluster } from "../support/local-cluster.ts";
 
 describe("an operator's commands on a local cluster", function () {
@@ -69,5 +70,14 @@ describe("an operator's commands on a local cluster", function () {
       return (await cluster().job(id, "State")) === "COMPLETED";
     });
     assert.equal(await cluster().job(id, "RestartCnt"), "1");
+  });
+
+  it("cost reads the history, and names the user of the jobs that ran", async () => {
+    const { total, users } = JSON.parse(await slurmburst("cost", "--since", "1h", "--json"));
+    assert.ok(total.nodeHours > 0);
+    assert.ok(users.some(({ user }) => user === userInfo().username));
+    assert.match(await slurmburst("cost"), /^NODESET .*^JOB .*^USER .*^Total: .*^Now: /ms);
+    for (const flags of ["--since yesterday", "--since 1h --until 2h", "--by zone"])
+      assert.equal((await shell(`slurmburst cost ${flags}`)).code, 2, flags);
   });
 });

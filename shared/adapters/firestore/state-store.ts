@@ -70,8 +70,10 @@ export async function connectStateStore(
         throw failure("write to", error);
       }
     },
-    list(collectionId) {
-      const request = { parent: root, structuredQuery: { from: [{ collectionId }] } };
+    list(collection) {
+      const ids = collection.split("/");
+      const collectionId = ids.pop();
+      const request = { parent: [root, ...ids].join("/"), structuredQuery: { from: [{ collectionId }] } };
       return fetchDocuments((ms) => client.runQuery(request, options(ms)));
     },
     close: () => client.close(),

@@ -1,9 +1,11 @@
 import { compressHostlist } from "../hostlist.ts";
-import type { Happening, HistoryPage, Usage } from "./history.ts";
-import type { Head, NodeRecord, Vm } from "./records.ts";
+import type { Charge, Happening, HistoryPage } from "./history.ts";
+import { billedUntil, type Head, type NodeRecord, type Vm } from "./records.ts";
 
 /** About 200 KB of records, so that a burst of 5,000 nodes touches ten documents. */
 const NODES_PER_SHARD = 500;
+/** Like charges that begin this close together share a row, which keeps the page of a burst small. */
+const CHARGE_GRAIN_MS = 1000;
 
 export type Shard = ReadonlyMap<string, NodeRecord>;
 
@@ -25,7 +27,8 @@ export class Fleet {
   readonly #shards: Map<string, Shard>;
   readonly #changed = new Map<string, Map<string, NodeRecord>>();
   readonly #events = new Map<string, { happening: Happening; names: string[] }>();
-  readonly #usage = new Map<string, Usage & { nodeMs: number }>();
+  readonly #usage = new Map<string, Charge>();
+  readonly #users: HistoryPage["users"] = [];
 
   constructor(base: FleetState) {
     this.#base = base;
@@ -78,9 +81,14 @@ export class Fleet {
     this.#events.set(key, event);
   }
 
-  bill(usage: Usage, nodeMs: number): void {
-    const key = JSON.stringify(usage);
-    this.#usage.set(key, { ...usage, nodeMs: (this.#usage.get(key)?.nodeMs ?? 0) + nodeMs });
+  bill(charge: Charge): void {
+    const key = JSON.stringify({ ...charge, nodeMs: 0, sinceMs: Math.floor(charge.sinceMs / CHARGE_GRAIN_MS) });
+    const { nodeMs = 0, sinceMs = Infinity } = this.#usage.get(key) ?? {};
+    this.#usage.set(key, { ...charge, nodeMs: nodeMs + charge.nodeMs, sinceMs: Math.min(sinceMs, charge.sinceMs) });
+  }
+
+  noteUser(job: number, user: string): void {
+    this.#users.push({ job, user });
   }
 
   get isChanged(): boolean {
@@ -100,7 +108,18 @@ export class Fleet {
       ...happening,
       nodes: compressHostlist(new Set(names)),
     }));
-    return { atMs, events, usage: [...this.#usage.values()] };
+    const place = { records: this.head.id, commit: this.head.commits + 1, openSinceMs: this.#openSinceMs(atMs) };
+    return { atMs, ...place, events, usage: [...this.#usage.values()], users: this.#users };
+  }
+
+  #openSinceMs(atMs: number): number {
+    let sinceMs = atMs;
+    for (const { claimedAtMs } of Object.values(this.head.operations)) sinceMs = Math.min(sinceMs, claimedAtMs);
+    for (const shard of this.#shards.values()) {
+      for (const { vms } of shard.values())
+        for (const vm of vms) if (vm.state !== "stopped") sinceMs = Math.min(sinceMs, billedUntil(vm));
+    }
+    return sinceMs;
   }
 
   #writable(name: string): Map<string, NodeRecord> {
@@ -112,7 +131,7 @@ export class Fleet {
   }
 }
 
-type HeadTable = "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures";
+type HeadTable = "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures" | "unnamedJobs";
 
 /** Names come from the configuration, where `constructor` is as good a nodeset as any. */
 export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {

@@ -42,10 +42,21 @@ const usageSchema = z.object({
 });
 export type Usage = z.infer<typeof usageSchema>;
 
+const chargeSchema = usageSchema.extend({ nodeMs: z.number(), sinceMs: z.number(), untilMs: z.number() });
+/** VM time, spread evenly between two moments. */
+export type Charge = z.infer<typeof chargeSchema>;
+
 const pageSchema = z.object({
   atMs: z.number(),
+  /** The id of the records, and the commit's place in their order. */
+  records: z.string(),
+  commit: z.int(),
+  /** All VM time before this is on this page or an earlier one. */
+  openSinceMs: z.number(),
   events: z.array(happeningSchema.extend({ nodes: hostlistSchema })),
-  usage: z.array(usageSchema.extend({ nodeMs: z.number() })),
+  usage: z.array(chargeSchema),
+  /** The users of jobs that an earlier page charged before any report had shown them. */
+  users: z.array(z.object({ job: z.int(), user: z.string() })),
 });
 
 /** What one commit to the records did. It is stored by that same commit, so nothing is counted twice or missed. */
@@ -54,6 +65,7 @@ export type FleetEvent = HistoryPage["events"][number];
 
 export const HISTORY_PAGE = defineFormat("history page", 1, pageSchema);
 
+export const HOUR_MS = 3_600_000;
 export const DAY_MS = 86_400_000;
 /** Long enough to check a quarter's invoices. */
 export const HISTORY_KEPT_MS = 100 * DAY_MS;

@@ -2,6 +2,7 @@ import type { Command } from "../controller/commands.ts";
 import type { ReportedNode, SlurmView } from "../controller/report.ts";
 import { hasLowMemory, hasTimedOut } from "../reasons.ts";
 import { isDown, powerPhase } from "../slurm-state.ts";
+import { closeOldAccounts, nameJobs } from "./billing.ts";
 import { applyBrake } from "./brake.ts";
 import { noteBootFailure } from "./breaker.ts";
 import { resolveDoubles } from "./doubles.ts";
@@ -31,6 +32,8 @@ export function decidePass(fleet: Fleet, survey: Survey, situation: Situation): 
   heedSilence(fleet, situation);
   retryLingeringDeletes(fleet, survey, situation);
   expire(fleet, situation);
+  closeOldAccounts(fleet, situation);
+  nameJobs(fleet, situation);
   if (!report) return [];
 
   for (const [name, record] of fleet.records()) {

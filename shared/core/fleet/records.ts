@@ -58,6 +58,10 @@ const vmSchema = purchaseSchema.extend({
 });
 export type Vm = z.infer<typeof vmSchema>;
 
+export function billedUntil(vm: Vm): number {
+  return vm.billedUntilMs ?? vm.createdAtMs;
+}
+
 const refusalSchema = purchaseSchema.extend({
   /** `full`: no capacity. `busy`: the quota is in use. `tooLarge`: the job passes the quota by itself. */
   kind: z.enum(["full", "busy", "tooLarge"]),
@@ -133,6 +137,8 @@ export type Operation = z.infer<typeof operationSchema>;
 const headSchema = z.object({
   /** Tells these records from any that were lost before them. */
   id: z.string(),
+  /** How many commits these records have had. */
+  commits: z.int().default(0),
   /** The revision of each document of node records. */
   shards: z.record(z.string(), z.string()),
   /** A whole listing has been taken in, so a node without a record is not expected to have a VM. */
@@ -161,6 +167,8 @@ const headSchema = z.object({
     }),
   ),
   jobFailures: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })),
+  /** Jobs that were charged without a user, and when. */
+  unnamedJobs: z.record(z.string(), z.number()).default({}),
 });
 /** What concerns the whole cluster. Every commit is conditional on it, which puts all changes in one order. */
 export type Head = z.infer<typeof headSchema>;
@@ -171,6 +179,7 @@ export const SHARD = defineFormat("node document", 1, z.object({ nodes: z.record
 export function newHead(id: string): Head {
   return {
     id,
+    commits: 0,
     shards: {},
     isSurveyed: false,
     prunedAt: 0,
@@ -182,5 +191,6 @@ export function newHead(id: string): Head {
     cooldowns: {},
     breakers: {},
     jobFailures: {},
+    unnamedJobs: {},
   };
 }

@@ -46,7 +46,11 @@ export class Reporter {
     const ledgerBefore = (await spool.read()).ledger;
     const mark = await spool.append(MARK);
     await spool.markSent(mark);
-    const [states, jobs, addresses] = await Promise.all([slurm.readNodes(), this.#readJobs(), this.#readAddresses()]);
+    const [states, holding, addresses] = await Promise.all([
+      slurm.readNodes(),
+      slurm.readJobs(),
+      this.#readAddresses(),
+    ]);
 
     // Read after Slurm, so that it holds every call that Slurm's state could reflect.
     const contents = await spool.read();
@@ -58,6 +62,7 @@ export class Reporter {
     const groups = sight(ledger, states, stamp, () => noteItems(ledger, contents.items, log));
     await spool.saveLedger(encodeLedger(ledger));
 
+    const jobs = await this.#withRecentJobs(holding, contents);
     const text = REPORT.encode({ stamp, configVersion, groups, jobs, addresses, answers });
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {
@@ -89,11 +94,19 @@ export class Reporter {
     return { epoch, since: mark, through: mark, lives: new Map() };
   }
 
-  async #readJobs(): Promise<SlurmJob[]> {
-    const jobs = await this.#ports.slurm.readJobs();
-    const nowMs = this.#ports.clock.nowMs();
-    for (const job of jobs) this.#recentJobs.set(job.id, { job, seenAtMs: nowMs });
-    const current = new Set(jobs);
+  /** A job can come and go between two reports. Its resume call is still in the spool, and Slurm still knows its user. */
+  async #withRecentJobs(holding: SlurmJob[], { items }: SpoolContents): Promise<SlurmJob[]> {
+    const { slurm, clock } = this.#ports;
+    const entries = items.map(({ body }) => decodeOr(ENTRY, body, () => {}));
+    const missed = new Set(
+      entries.flatMap((entry) => (entry?.kind === "resume" ? entry.jobs.map(({ id }) => id) : [])),
+    );
+    for (const { id } of holding) missed.delete(id);
+    const brief = missed.size === 0 ? [] : await slurm.readJobs([...missed]);
+    const nowMs = clock.nowMs();
+    for (const job of [...holding, ...brief]) this.#recentJobs.set(job.id, { job, seenAtMs: nowMs });
+    const jobs = [...holding];
+    const current = new Set(holding);
     for (const [id, { job, seenAtMs }] of this.#recentJobs) {
       if (Math.abs(nowMs - seenAtMs) > REMEMBER_MS) this.#recentJobs.delete(id);
       else if (!current.has(job)) jobs.push({ ...job, state: "", nodes: "" });

@@ -1,0 +1,38 @@
+import { DAY_MS, HISTORY_PAGE, type HistoryPage, historyCollection } from "../core/fleet/history.ts";
+import { FormatError } from "../core/formats.ts";
+import type { StateStore } from "../ports/state-store.ts";
+
+/** Each day is one query with its own deadline, and they share one connection. */
+const DAYS_AT_ONCE = 4;
+
+export interface History {
+  /** Oldest first. */
+  pages: HistoryPage[];
+  /** The paths of the pages of those days that this release cannot read. */
+  unreadable: string[];
+}
+
+export function startOfDay(atMs: number): number {
+  return Math.floor(atMs / DAY_MS) * DAY_MS;
+}
+
+/** The pages written from `sinceMs` up to, and not including, `untilMs`. Each UTC day that this touches is read whole. */
+export async function readHistory(store: StateStore, sinceMs: number, untilMs: number): Promise<History> {
+  const days: string[] = [];
+  for (let atMs = startOfDay(sinceMs); atMs < untilMs; atMs += DAY_MS) days.push(historyCollection(atMs));
+  const history: History = { pages: [], unreadable: [] };
+  for (let at = 0; at < days.length; at += DAYS_AT_ONCE) {
+    const lists = await Promise.all(days.slice(at, at + DAYS_AT_ONCE).map((day) => store.list(day)));
+    for (const { path, body } of lists.flat()) {
+      try {
+        const page = HISTORY_PAGE.decode(body);
+        if (page.atMs >= sinceMs && page.atMs < untilMs) history.pages.push(page);
+      } catch (error) {
+        if (!(error instanceof FormatError)) throw error;
+        history.unreadable.push(path);
+      }
+    }
+  }
+  history.pages.sort((a, b) => a.atMs - b.atMs || a.commit - b.commit);
+  return history;
+}
