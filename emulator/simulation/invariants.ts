@@ -16,6 +16,9 @@ export interface Violation {
 /** Three report periods, what a function's clock may be off by, and the stalls of one pass. */
 const STALE_REPORT_MS = 60_000 + 20_000 + 40_000;
 
+/** From the agent's read of Slurm to the delete that a pass on that report asks for, with no fault. */
+const REPORT_WRITE_MS = 1000;
+
 /** P1 to P5, the spending cap and all-or-nothing, checked at the moment of each act that could break them. */
 export class Invariants {
   readonly violations: Violation[] = [];
@@ -113,8 +116,12 @@ export class Invariants {
     const { seenUp } = story;
     const wasSeenUp = seenUp !== undefined && seenUp.readAtMs > endedAtMs && seenUp.storedAtMs < this.#askerBeganAtMs;
     const isWanted = wasSeenUp || (story.wantedAtMs >= endedAtMs && vm.labels[LABELS.generation] !== undefined);
+    // Of two VMs, the one to stay is the one that Slurm had at the report which the pass could have read.
+    const isReported = ({ atMs }: { atMs: number }): boolean => atMs < this.#askerBeganAtMs - REPORT_WRITE_MS;
+    const reported = witness.addressReadings.get(vm.name)?.findLast(isReported)?.address ?? node.address;
     const isSpare =
-      node.address !== vm.address && this.#cluster.vms(vm.name).some((other) => other !== vm && isLive(other));
+      (node.address !== vm.address || reported !== vm.address) &&
+      this.#cluster.vms(vm.name).some((other) => other !== vm && isLive(other));
     const isGivenBack = story.isForGroup && !story.hasRunJob;
     if (isWanted && !isSpare && !isGivenBack)
       this.fail("P2", `The working VM of ${vm.name} was deleted while Slurm wanted it`);

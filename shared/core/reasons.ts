@@ -1,11 +1,10 @@
 import { isDown, isDrained, type NodeState } from "./slurm-state.ts";
 
-/** The codes in a node's Reason and a job's comment. docs/reasons.md says what to do about each. */
+/** The codes in a node's Reason and a job's comment. docs/runbook.md says what to do about each. */
 export const REASON_CODES = [
   "no-capacity",
   "quota",
   "cost-cap",
-  "create-failed",
   "breaker-open",
   "name-taken",
   "held",
@@ -60,7 +59,7 @@ export function hasLowMemory(state: NodeState): boolean {
  * since Monday" stays a person's. Only Slurm can leave a node so with no Reason at all.
  */
 export function isSetByPerson(state: NodeState): boolean {
-  if (state.reason === undefined || hasLowMemory(state)) return false;
+  if (state.reason === undefined || isOurReason(state) || hasLowMemory(state)) return false;
   if (isDrained(state)) return true;
-  return isDown(state) && !isOurReason(state) && !partsOf(state).every(isSlurmsOwn);
+  return isDown(state) && !partsOf(state).every(isSlurmsOwn);
 }

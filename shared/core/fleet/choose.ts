@@ -55,7 +55,9 @@ export function choose(unit: Unit, market: Market): Choice {
   const isInTime = nowMs < deadlineMs || unit.attempt.refusals.length === 0;
   const bought = isInTime ? bestOf(standings, unit, market) : undefined;
   if (bought) return bought;
-  if (anchor && unit.joined.length === 0 && isInTime) return { kind: "rollBack" };
+  // A VM that was only found may have been in use for long.
+  const canRollBack = unit.joined.length === 0 && unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
+  if (anchor && canRollBack && isInTime) return { kind: "rollBack" };
   const wait = waitFor(standings, market);
   if (wait && wait.untilMs < deadlineMs && !anchor) return wait;
   return { kind: "fail", ...whySpent(standings, unit, market) };

@@ -3,7 +3,6 @@ import { openBreaker } from "./breaker.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
 import type { Cause } from "./records.ts";
 import type { Situation } from "./situation.ts";
-import { workingVms } from "./vms.ts";
 
 /** What a failure means for the job: another try that counts towards its limit, one that does not, or none. */
 export type Retry = "counted" | "free" | "never";
@@ -22,7 +21,10 @@ export function failLostNode(fleet: Fleet, name: string, cause: Cause): void {
   fleet.note([name], { kind: "failed", code: cause.code, text: cause.text, job: record.wish.jobs?.[0] });
 }
 
-/** A job gets all its new nodes or none, so `names` holds every booting node of it, and their VMs are taken back. */
+/**
+ * A job gets all its new nodes or none, so `names` holds every booting node of it. Their VMs go with the suspend that
+ * follows: a node that has come up meanwhile is not failed, and may be running another job already.
+ */
 export function failBoot(
   fleet: Fleet,
   names: string[],
@@ -36,12 +38,7 @@ export function failBoot(
   for (const name of names) {
     const record = fleet.get(name);
     if (!record || record.verdict) continue;
-    // A VM that is taken back may have registered first.
-    const evenIfUp = record.vms.length > 0 && !situation.held.has(name);
-    if (!situation.held.has(name)) {
-      for (const vm of workingVms(record)) fleet.updateVm(name, vm.id, { doom: "rollback" });
-    }
-    fleet.update(name, { verdict: { code: failing.code, text, life: record.wish.stamp, evenIfUp, holdJob } });
+    fleet.update(name, { verdict: { code: failing.code, text, life: record.wish.stamp, evenIfUp: false, holdJob } });
     fleet.note([name], { kind: "failed", code: failing.code, text, job });
   }
 }

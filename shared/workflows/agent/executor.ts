@@ -4,13 +4,13 @@ import { jobsByNode } from "../../core/controller/report.ts";
 import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
 import { findNode } from "../../core/names.ts";
 import { isSetByPerson } from "../../core/reasons.ts";
-import { isDown, isDrained, type NodeState } from "../../core/slurm-state.ts";
+import { isDown, isDrained } from "../../core/slurm-state.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../spooled-calls.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import type { Requeues } from "./requeues.ts";
 
-type Fitting = Map<string, NodeState>;
+type Fitting = Map<string, NodeNow>;
 type CommandOf<Kind> = Extract<NodeCommand, { kind: Kind }>;
 
 const CHANGES = {
@@ -78,9 +78,9 @@ export class Executor {
     // Telling many jobs takes time, in which a person may have drained a node.
     const nodes = [...(await this.#fitting(command))];
     for (const id of jobs) this.#requeues.expect(id, id === holdJob);
-    // A drained node keeps its own Reason.
-    const reasonOf = ([, state]: [string, NodeState]): string =>
-      isDrained(state) ? (state.reason ?? "drained") : command.reason;
+    // A drained node keeps its own Reason. Where Slurm has erased a person's, ours must not take its place.
+    const reasonOf = ([, { state, life }]: [string, NodeNow]): string =>
+      (isDrained(state) && (state.reason ?? (life.isSetByPerson && "drained"))) || command.reason;
     for (const [reason, members] of Map.groupBy(nodes, reasonOf)) {
       await this.#set(
         members.map(([name]) => name),
@@ -121,7 +121,7 @@ export class Executor {
       command.kind === "address" ? command.addresses.map(({ node }) => node) : expandHostlist(command.nodes);
     const nodes = await this.#read(asked.filter((name) => findNode(config, name)?.name === name));
     const fitting: Fitting = new Map();
-    for (const [name, node] of nodes) if (stillFits(command, node)) fitting.set(name, node.state);
+    for (const [name, node] of nodes) if (stillFits(command, node)) fitting.set(name, node);
     if (fitting.size < asked.length) {
       const dropped = compressHostlist(asked.filter((name) => !fitting.has(name)));
       this.#ports.log.debug("Dropped a command that no longer fits", { command: command.kind, nodes: dropped });
