@@ -1,0 +1,106 @@
+import { fingerprint, type Topic } from "./deployment.ts";
+
+/** Who may do what. The Pulumi program grants exactly this, and the local cloud enforces it. */
+
+export const IDENTITY_NAMES = ["create", "delete", "register", "interrupt", "slurmsync", "controller", "node"] as const;
+export type IdentityName = (typeof IDENTITY_NAMES)[number];
+
+export interface Grants {
+  /** Permissions on the project, as one custom role. */
+  project: readonly string[];
+  /** Permissions on the cluster's own Firestore database. */
+  database: readonly string[];
+  publishes: readonly Topic[];
+  pulls: readonly Topic[];
+  /** Prefixes under `bucket_path`. `creates` allows new objects only; `writes` also replaces them. */
+  objects: { reads: readonly string[]; creates: readonly string[]; writes: readonly string[]; lists: boolean };
+  /** It may run VMs as the nodes' service accounts. */
+  actsAsNodes?: boolean;
+  readsMungeKey?: boolean;
+}
+
+/** Any function may be the first to find the records empty, and must then survey the cloud. */
+const SURVEY = [
+  "compute.instances.get",
+  "compute.instances.list",
+  "compute.instanceTemplates.get",
+  "compute.machineTypes.get",
+  "compute.regions.get",
+  "compute.regionOperations.list",
+  "compute.zoneOperations.list",
+] as const;
+
+const CREATE = [
+  "compute.disks.create",
+  "compute.disks.setLabels",
+  "compute.disks.use",
+  "compute.disks.useReadOnly",
+  "compute.images.useReadOnly",
+  "compute.instances.create",
+  "compute.instances.setLabels",
+  "compute.instances.setMetadata",
+  "compute.instances.setServiceAccount",
+  "compute.instances.setTags",
+  "compute.instanceTemplates.useReadOnly",
+  "compute.networks.use",
+  "compute.networks.useExternalIp",
+  "compute.subnetworks.use",
+  "compute.subnetworks.useExternalIp",
+] as const;
+
+const RECORDS = ["create", "delete", "get", "update"].map((verb) => `datastore.entities.${verb}`);
+
+/** Each function passes on whatever the records call for, to whoever's part it is. */
+function functionGrants(project: readonly string[], objects: Partial<Grants["objects"]> = {}): Grants {
+  return {
+    project: [...SURVEY, ...project],
+    database: RECORDS,
+    publishes: ["create", "delete", "register", "commands"],
+    pulls: [],
+    objects: { reads: [""], creates: [], writes: [], lists: true, ...objects },
+  };
+}
+
+export const GRANTS: Record<IdentityName, Grants> = {
+  create: { ...functionGrants(CREATE), actsAsNodes: true },
+  delete: functionGrants(["compute.instances.delete", "compute.instances.getSerialPortOutput"], {
+    creates: ["consoles/"],
+  }),
+  register: functionGrants(["compute.regionOperations.get", "compute.zoneOperations.get"]),
+  interrupt: functionGrants([]),
+  slurmsync: functionGrants([], { writes: ["published/"] }),
+  controller: {
+    project: [],
+    database: [],
+    publishes: ["create", "delete"],
+    pulls: ["commands"],
+    objects: { reads: [""], creates: [], writes: ["controller/", "operator/"], lists: true },
+    readsMungeKey: true,
+  },
+  // Every user with a job on a node can get this identity's token, so it can change nothing that others rely on.
+  node: {
+    project: ["logging.logEntries.create", "monitoring.timeSeries.create"],
+    database: [],
+    publishes: [],
+    pulls: [],
+    objects: { reads: ["boot/", "slurm-"], creates: ["boot-failures/"], writes: [], lists: true },
+    readsMungeKey: true,
+  },
+};
+
+/** The one account that Pub/Sub and the scheduler call the functions as. */
+export const INVOKER = "invoker";
+
+/** An id has at most 30 characters, so a long cluster name is cut, and a hash keeps clusters apart. */
+export function accountId(cluster: string, identity: IdentityName | typeof INVOKER): string {
+  return `sb-${cluster.slice(0, 9)}-${fingerprint(cluster).slice(0, 6)}-${identity}`;
+}
+
+export function accountEmail(project: string, cluster: string, identity: IdentityName | typeof INVOKER): string {
+  return `${accountId(cluster, identity)}@${project}.iam.gserviceaccount.com`;
+}
+
+/** The Secret Manager secret that holds the munge key, where the deployment keeps one. */
+export function mungeSecretName(cluster: string): string {
+  return `slurmburst-${cluster}-munge-key`;
+}
