@@ -40,6 +40,10 @@ const EVERY_SPOT_OPTION = [
 ];
 const NO_CAPACITY = /slurmburst:no-capacity ZONE_RESOURCE_POOL_EXHAUSTED.*us-central1-a, us-central1-b/;
 
+interface CreateBody {
+  instanceProperties: { machineType: string; scheduling: { provisioningModel: string } };
+}
+
 describe("a local cluster that is short of capacity", function () {
   const cluster = useCluster(this);
   before(() => cluster().up(CONFIG, "--sync-seconds", "2", "--boot-seconds", "0"));
@@ -51,7 +55,7 @@ describe("a local cluster that is short of capacity", function () {
   /** What each create call for the nodeset's first node asked for, and where. */
   async function asked(nodeset: string) {
     return (await cluster().createCalls(`lab-${nodeset}-0`)).map(({ url, body }) => {
-      const { machineType, scheduling } = (body as any).instanceProperties;
+      const { machineType, scheduling } = (body as CreateBody).instanceProperties;
       return `${/zones\/([\w-]+)/.exec(url)?.[1]} ${machineType} ${scheduling.provisioningModel}`;
     });
   }
@@ -154,7 +158,7 @@ describe("a local cluster that is short of capacity", function () {
     await cluster().untilNoVm("lab-dud-");
     const saved = cluster()
       .log("functions")
-      .flatMap(({ object }) => object ?? []);
+      .flatMap(({ object }) => (typeof object === "string" ? object : []));
     assert.match(saved.join(), /consoles\/dud\//);
 
     // Neither the cure nor the end of a cool-down closes the breaker.
