@@ -27,7 +27,7 @@ describe("scripts/demo", function () {
     );
   }
 
-  it("tells a job's way from the hook to its deleted VMs, and stops all that it started", async () => {
+  it("tells a job's way to its deleted VMs, a stockout and a preemption, and stops all that it started", async () => {
     const demo = startDemo();
     assert.deepEqual(await demo.ended, [0, null], demo.output);
     const steps = ["resume hook", "Pub/Sub", "create ", "Compute API", "register ", "agent", "suspend hook", "delete "];
@@ -36,6 +36,10 @@ describe("scripts/demo", function () {
     assert.match(demo.output, /bulkInsert.*runs slurmd.*Hello from.*No VM is left/s);
     assert.match(demo.output, /compute\.instances\.delete/);
     assert.equal(new Set(demo.output.match(/^Hello from lab-cpu-\d+/gm)).size, 4);
+    const [, stockout = "", preemption = ""] = demo.output.split(/^== A (?:stockout|preemption)/m);
+    assert.match(stockout, /ZONE_RESOURCE_POOL_EXHAUSTED.*^lab-cpu-\d+ [^\n]*us-central1-b.*^2 +RUNNING +0 /ms);
+    assert.match(preemption, / s {2}interrupt .*runs slurmd.*^2 +COMPLETED +1 +slurmburst:preempted/ms);
+    assert.doesNotMatch(preemption.split("== No VM is left")[1] ?? "lab-cpu", /lab-cpu/);
     assertNothingLeft();
   });
 

@@ -25,7 +25,8 @@ let hasFailed = false;
 try {
   console.log("== Starting real Slurm, the agent and the functions, on an emulated Google Cloud");
   const { boot: bootSeconds, sync: syncSeconds } = DEFAULT_SECONDS;
-  const layout = await up({ dir, bootSeconds, syncSeconds, slurmd: true, googleEmulators: false });
+  const config = join(import.meta.dirname, "cluster.yaml");
+  const layout = await up({ dir, config, bootSeconds, syncSeconds, slurmd: true, googleEmulators: false });
   await new Story(layout, interruption.signal).tell();
 } catch (error) {
   hasFailed = !interruption.signal.aborted;

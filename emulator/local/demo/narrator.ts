@@ -43,15 +43,22 @@ export class Narrator {
   readonly #logDir: string;
   readonly #startMs = Date.now();
   readonly #linesTold = new Map<string, number>();
+  readonly #muted = new Set<string>();
 
   constructor(logDir: string) {
     this.#logDir = logDir;
   }
 
+  mute(...speakers: string[]): void {
+    for (const speaker of speakers) this.#muted.add(speaker);
+  }
+
   /** Prints what is new in the logs, together with `others`. The same words about several nodes make one line. */
   tell(others: Event[]): void {
     const events = [...Object.keys(SPEAKERS).flatMap((log) => this.#newEvents(log)), ...others];
-    const recent = events.filter(({ atMs }) => atMs >= this.#startMs).sort((a, b) => a.atMs - b.atMs);
+    const recent = events
+      .filter(({ atMs, speaker }) => atMs >= this.#startMs && !this.#muted.has(speaker))
+      .sort((a, b) => a.atMs - b.atMs);
     for (const same of Map.groupBy(recent, ({ speaker, text }) => `${speaker} ${text}`).values()) {
       const [first] = same;
       if (first === undefined) continue;

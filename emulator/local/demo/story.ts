@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -9,13 +9,17 @@ import type { CallListing, VmListing } from "../routes.ts";
 import { type Event, Narrator } from "./narrator.ts";
 
 const POLL_MS = 300;
-/** Each half of the story takes about ten seconds. */
+/** Each chapter of the story takes about ten seconds. */
 const CHAPTER_LIMIT_MS = 180_000;
 const JOB = `srun sh -c 'echo "Hello from $SLURMD_NODENAME, task $SLURM_PROCID of $SLURM_NTASKS"'`;
 const JOB_OUTPUT = "job.out";
+/** The second job runs until this file exists, so that the preemption finds it running on any machine. */
+const END_FILE = "end";
+const LONG_JOB = `until [ -e ${END_FILE} ]; do sleep 0.2; done`;
+const EMPTY_ZONE = "us-central1-a";
 const UNDER_WAY = ["PENDING", "CONFIGURING", "RUNNING", "COMPLETING"];
 
-/** A four-node job on a running cluster, from `sbatch` until its VMs are gone. */
+/** Two jobs on a running cluster: one goes well, and one meets a stockout and a preemption. */
 export class Story {
   readonly #layout: Layout;
   readonly #signal: AbortSignal;
@@ -30,18 +34,64 @@ export class Story {
   }
 
   async tell(): Promise<void> {
-    console.log(`\n== The nodes have no VMs yet\n$ sinfo\n${await this.#run("sinfo")}`);
-    console.log(`\n== A job asks for four of them\n$ sbatch -N4 job.sh    # ${JOB}`);
-    const id = await this.#run("sbatch", "--parsable", "-N4", `--output=${JOB_OUTPUT}`, `--wrap=${JOB}`);
-    await this.#follow(id, "the job to end", () => !UNDER_WAY.includes(this.#jobState));
-    if (this.#jobState !== "COMPLETED") throw new Error(`The job ended as ${this.#jobState}.`);
+    console.log("\n== The nodes have no VMs yet");
+    await this.#show("sinfo");
+    await this.#plainJob();
+    // The first job has shown how the parts reach each other. From here on, what they decide is the story.
+    this.#narrator.mute("Pub/Sub", "Compute API", "resume hook", "suspend hook");
+    const id = await this.#stockout();
+    await this.#preemption(id);
+    console.log("\n== No VM is left");
+    await this.#show("slurmburst", "local", "vms");
+  }
 
+  async #plainJob(): Promise<void> {
+    console.log(`\n== A job asks for four of them\n$ sbatch -N4 job.sh    # ${JOB}`);
+    const id = await this.#submit("-N4", JOB);
+    await this.#followToEnd(id);
     const output = readFileSync(join(this.#layout.dir, JOB_OUTPUT), "utf8").trimEnd();
     console.log(`\n== The job's output\n${output}`);
     console.log("\n== The nodes are idle, so Slurm gives them up");
+    await this.#followToNoVm(id);
+  }
+
+  /** Returns the id of the job, which is left running. */
+  async #stockout(): Promise<string> {
+    console.log("\n== A stockout: the first zone has no capacity for the next job");
+    await this.#show("slurmburst", "local", "fault", "stockout", "--zone", EMPTY_ZONE);
+    console.log("$ sbatch -N1 long-job.sh");
+    const id = await this.#submit("-N1", LONG_JOB);
+    await this.#follow(id, "the job to start", () => this.#jobState === "RUNNING");
+    console.log("\n== The node got its VM in the second zone, and Slurm saw no failure");
+    await this.#show("slurmburst", "local", "vms");
+    await this.#showJob(id);
+    return id;
+  }
+
+  async #preemption(id: string): Promise<void> {
+    console.log("\n== A preemption: Google takes the Spot VM back while the job runs");
+    await this.#show("slurmburst", "local", "fault", "preempt", await this.#jobField(id, "NodeList"));
+    await this.#follow(id, "the job to be requeued", async () => (await this.#jobField(id, "RestartCnt")) !== "0");
+    writeFileSync(join(this.#layout.dir, END_FILE), "");
+    await this.#followToEnd(id);
+    console.log("\n== The job ran again on a new VM, and its comment says why");
+    await this.#showJob(id);
+    await this.#followToNoVm(id);
+  }
+
+  #submit(size: string, script: string): Promise<string> {
+    this.#jobState = "";
+    return this.#run("sbatch", "--parsable", size, `--output=${JOB_OUTPUT}`, `--wrap=${script}`);
+  }
+
+  async #followToEnd(id: string): Promise<void> {
+    await this.#follow(id, "the job to end", () => !UNDER_WAY.includes(this.#jobState));
+    if (this.#jobState !== "COMPLETED") throw new Error(`The job ended as ${this.#jobState}.`);
+  }
+
+  #followToNoVm(id: string): Promise<void> {
     const hasNoVm = async (): Promise<boolean> => (await askCluster<VmListing[]>(this.#layout.dir, "vms")).length === 0;
-    await this.#follow(id, "the VMs to be deleted", hasNoVm);
-    console.log(`\n== No VM is left\n$ slurmburst local vms\n${await this.#run("slurmburst", "local", "vms")}`);
+    return this.#follow(id, "the VMs to be deleted", hasNoVm);
   }
 
   async #follow(jobId: string, what: string, isOver: () => boolean | Promise<boolean>): Promise<void> {
@@ -57,7 +107,7 @@ export class Story {
   }
 
   async #jobChanges(id: string): Promise<Event[]> {
-    const state = await this.#run("squeue", "--noheader", "--states=all", `--jobs=${id}`, "--format=%T");
+    const state = await this.#jobField(id, "State");
     if (state === this.#jobState) return [];
     this.#jobState = state;
     return [{ atMs: Date.now(), speaker: "Slurm", text: `Job ${id} is ${state}` }];
@@ -67,6 +117,18 @@ export class Story {
     const calls = (await askCluster<CallListing[]>(this.#layout.dir, "calls")).slice(this.#callsTold);
     this.#callsTold += calls.length;
     return calls.map(({ at, method }) => ({ atMs: at, speaker: "Compute API", text: method }));
+  }
+
+  #jobField(id: string, field: string): Promise<string> {
+    return this.#run("squeue", "--noheader", "--states=all", `--jobs=${id}`, `--Format=${field}:0`);
+  }
+
+  #showJob(id: string): Promise<void> {
+    return this.#show("squeue", "-t", "all", "-j", id, "-O", "JobID:7,State:11,RestartCnt:15,Comment:0");
+  }
+
+  async #show(...argv: string[]): Promise<void> {
+    console.log(`$ ${argv.join(" ")}\n${await this.#run(...argv)}`.trimEnd());
   }
 
   /** As a person would, after `. DIR/env`. */
