@@ -1,0 +1,35 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { ownFile } from "../../shared/adapters/own-files.ts";
+import { compiledFiles } from "./compile.ts";
+
+/** The lockfile is for the functions' archive. */
+const SHIPPED = ["shared", "functions", "scripts", "emulator", "infra", "package-lock.json"];
+/** Tools that work only in a checkout. */
+const NOT_SHIPPED =
+  /^scripts\/(lint\/|simulation\/|setup\.d\/(node|packages)|[^/.]+$)|^emulator\/(simulation|virtual)\//;
+
+/** Replaces `outDir` with the code of the package. Node does not strip types inside node_modules. */
+export async function buildCode(outDir: string): Promise<void> {
+  const files = await compiledFiles(SHIPPED.filter((path) => existsSync(ownFile(path))));
+  await rm(outDir, { recursive: true, force: true });
+  for (const [path, content] of files) {
+    if (NOT_SHIPPED.test(path)) continue;
+    const isProgram = content.subarray(0, 2).toString() === "#!";
+    await mkdir(dirname(join(outDir, path)), { recursive: true });
+    await writeFile(join(outDir, path), content, { mode: isProgram ? 0o755 : 0o644 });
+  }
+}
+
+/** Adds the type declarations of `slurmburst/infra`, which only a Pulumi program in TypeScript needs. */
+export async function buildDeclarations(outDir: string): Promise<void> {
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+  const args = [tsc, "--project", ownFile("tsconfig.build.json"), "--outDir", outDir];
+  await promisify(execFile)(process.execPath, args).catch((error: { stdout?: string }) => {
+    throw new Error(`Cannot write the type declarations:\n${error.stdout}`, { cause: error });
+  });
+}
