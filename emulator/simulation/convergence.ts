@@ -81,6 +81,27 @@ export class Convergence {
     this.#invariants.fail("P7", `The cluster did not come to rest: ${unrest ?? "each pass still does something"}`);
   }
 
+  /** A cluster that gives no job a VM keeps every other promise. */
+  async checkService(): Promise<void> {
+    const { slurm, timeline, loaded, compute } = this.#cluster;
+    const isFree = ({ name, base, flags }: NodeView): boolean =>
+      findNode(loaded.config, name) !== undefined &&
+      base === "IDLE" &&
+      !flags.includes("DRAIN") &&
+      flags.includes("POWERED_DOWN") &&
+      compute.vms(name).length === 0;
+    const nodes = slurm
+      .nodes()
+      .filter(isFree)
+      .slice(0, 2)
+      .map(({ name }) => name);
+    if (nodes.length === 0) return;
+    const id = slurm.submit({ nodes, durationMs: STEP_MS, canRequeue: false });
+    const hasStarted = (): boolean => slurm.job(id)?.history.some(({ kind }) => kind === "start") ?? false;
+    for (let waitedMs = 0; waitedMs < PASS_MS && !hasStarted(); waitedMs += STEP_MS) await timeline.runFor(STEP_MS);
+    if (!hasStarted()) this.#invariants.fail("P7", `A new job on ${nodes.join(", ")} did not start within a minute`);
+  }
+
   #noteMarks(): void {
     const kept = [...this.#witness.marks].filter(
       ([name, { reason }]) => this.#cluster.slurm.node(name)?.reason === reason,

@@ -73,7 +73,8 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
       return "stall";
     };
   },
-  "functions' clock stepped": forAWhile(({ skewsMs, chance }) => {
+  "functions' clock stepped": forAWhile(({ skewsMs, chance, witness }) => {
+    witness.wasClockStepped = true;
     skewsMs.functions = chance.seconds(-20, 20);
     return () => (skewsMs.functions = 0);
   }),

@@ -5,6 +5,7 @@ import type { Vm } from "../compute/vm.ts";
 import type { JobEvent } from "../slurm/model.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import type { IoCall } from "../virtual/process.ts";
+import { NEVER_NODES } from "./sites.ts";
 import { isLive, OUR_NAME, type Witness } from "./witness.ts";
 
 export interface Violation {
@@ -16,9 +17,6 @@ export interface Violation {
 /** Three report periods, what a function's clock may be off by, and the stalls of one pass. */
 const STALE_REPORT_MS = 60_000 + 20_000 + 40_000;
 
-/** From the agent's read of Slurm to the delete that a pass on that report asks for, with no fault. */
-const REPORT_WRITE_MS = 1000;
-
 /** P1 to P5, the spending cap and all-or-nothing, checked at the moment of each act that could break them. */
 export class Invariants {
   readonly violations: Violation[] = [];
@@ -26,6 +24,8 @@ export class Invariants {
   readonly #witness: Witness;
   /** When the request that is making the present call began. It cannot know of anything later. */
   #askerBeganAtMs = 0;
+  /** When each sync pass looked at the cloud. */
+  readonly #listedAtMs: number[] = [];
   readonly #allocatedAtMs = new Map<number, number>();
 
   constructor(cluster: VirtualCluster, witness: Witness) {
@@ -60,6 +60,7 @@ export class Invariants {
           ? args[0].map((call: { method: string }) => call.method)
           : (args[0] as { method: string }).method,
       );
+      if (text.includes("aggregatedList") && process.kind === "slurmsync") this.#listedAtMs.push(this.#witness.nowMs);
       if (text.includes("bulkInsert") && process.kind !== "create") this.fail("P1", `${process.kind} made a VM`);
       if (text.includes("instances.delete") && process.kind !== "delete")
         this.fail("P1", `${process.kind} deleted a VM`);
@@ -91,8 +92,19 @@ export class Invariants {
       ({ machine_type, spot = false }) => machine_type === vm.machineType && spot === vm.spot,
     );
     if (nodeset && !isConfigured) this.fail("purchase", `${vm.name} is a ${vm.machineType} that is not configured`);
+    const onDemand = this.#cluster
+      .vms()
+      .filter((each) => isLive(each) && priceOf(each) === 3 && each.labels[LABELS.generation]);
+    const waitedMs = this.#witness.nowMs - (this.#witness.storyOf(vm)?.wantedAtMs ?? 0);
+    const fallback = priceOf(vm) === 3 ? nodeset?.fallbacks.at(-1) : undefined;
+    const resumedMs = this.#witness.nowMs - (this.#witness.resumedAtMs.get(vm.name) ?? -Infinity);
+    const isEarly = Math.max(waitedMs, resumedMs) < (fallback?.after_seconds ?? 0) * 1000;
+    if (isEarly && !this.#witness.wasClockStepped)
+      this.fail("purchase", `${vm.name} was bought before its fallback's after_seconds`);
     // Lost records take their claims with them, and only what the cloud shows can be counted again.
     if (this.#witness.recordsLostAtMs.length > 0) return;
+    if (onDemand.length > (fallback?.max_nodes ?? Infinity))
+      this.fail("purchase", `${vm.name} passes its fallback's max_nodes`);
     const made = this.#cluster.vms().filter((each) => isLive(each) && each.labels[LABELS.generation]);
     const cost = made.reduce((sum, each) => sum + priceOf(each), 0);
     if (cost > (config.max_hourly_cost ?? Infinity))
@@ -108,6 +120,11 @@ export class Invariants {
     if ((witness.heldSinceMs.get(vm.name) ?? Infinity) < this.#askerBeganAtMs)
       return this.fail("P5", `${vm.name} is held, and was deleted`);
 
+    // No hook can have asked for a VM of a node that never existed, so the brake must have had its two passes.
+    const passes = this.#listedAtMs.filter((atMs) => atMs >= vm.createdAtMs).length;
+    if (NEVER_NODES.includes(vm.name) && passes < 2)
+      return this.fail("P4", `${vm.name} was deleted on the word of one pass`);
+
     const story = witness.storyOf(vm);
     const node = slurm.node(vm.name);
     if (!story || story.isHarmed || !node || !isLive({ ...vm, status: from ?? "GONE" })) return;
@@ -116,12 +133,8 @@ export class Invariants {
     const { seenUp } = story;
     const wasSeenUp = seenUp !== undefined && seenUp.readAtMs > endedAtMs && seenUp.storedAtMs < this.#askerBeganAtMs;
     const isWanted = wasSeenUp || (story.wantedAtMs >= endedAtMs && vm.labels[LABELS.generation] !== undefined);
-    // Of two VMs, the one to stay is the one that Slurm had at the report which the pass could have read.
-    const isReported = ({ atMs }: { atMs: number }): boolean => atMs < this.#askerBeganAtMs - REPORT_WRITE_MS;
-    const reported = witness.addressReadings.get(vm.name)?.findLast(isReported)?.address ?? node.address;
     const isSpare =
-      (node.address !== vm.address || reported !== vm.address) &&
-      this.#cluster.vms(vm.name).some((other) => other !== vm && isLive(other));
+      node.address !== vm.address && this.#cluster.vms(vm.name).some((other) => other !== vm && isLive(other));
     const isGivenBack = story.isForGroup && !story.hasRunJob;
     if (isWanted && !isSpare && !isGivenBack)
       this.fail("P2", `The working VM of ${vm.name} was deleted while Slurm wanted it`);

@@ -1,7 +1,7 @@
 import { compressHostlist } from "../../shared/core/hostlist.ts";
 import { nodeNames } from "../../shared/core/names.ts";
 import type { NodeUpdate } from "../slurm/model.ts";
-import { ZONES } from "./sites.ts";
+import { NEVER_NODES, ZONES } from "./sites.ts";
 import type { Fault, Stage } from "./stage.ts";
 
 /** Known to Slurm, and named much like ours, but not in the configuration. */
@@ -79,7 +79,7 @@ export const PEOPLE_FAULTS: Record<string, Fault> = {
     const isFree = (name: string): boolean =>
       cluster.compute.vms(name).length === 0 && cluster.slurm.node(name)?.job === undefined;
     const idle = Object.values(config.nodeset).flatMap((nodeset) => nodeNames(config, nodeset).slice(1));
-    const name = chance.oneOf([...idle, "sim-cpu-77", "sim-retired-0"].filter(isFree));
+    const name = chance.oneOf([...idle, ...NEVER_NODES].filter(isFree));
     if (name === undefined) return false;
     const vm = cluster.compute.addVm({ name, zone: chance.oneOf(ZONES), cluster: cluster.name, status: "TERMINATED" });
     const story = witness.storyOf(vm);

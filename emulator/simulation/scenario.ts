@@ -61,6 +61,7 @@ export async function simulate(seed: number): Promise<Outcome> {
     const convergence = new Convergence(cluster, witness, invariants);
     if (invariants.violations.length === 0) await convergence.checkThreePasses();
     if (invariants.violations.length === 0) await convergence.checkRest(() => releaseBreakers(cluster));
+    if (invariants.violations.length === 0) await convergence.checkService();
   } catch (error) {
     invariants.fail("harness", error instanceof Error ? (error.stack ?? error.message) : messageOf(error));
   }

@@ -2,6 +2,8 @@ import { type LoadedConfig, parseConfig } from "../../shared/core/config/parse.t
 import type { SlurmTimers } from "../slurm/model.ts";
 
 export const ZONES = ["us-central1-a", "us-central1-b"] as const;
+/** Names of the cluster's form that no site has. */
+export const NEVER_NODES = ["sim-cpu-77", "sim-retired-0"];
 export const MACHINE_TYPES = ["n2-standard-2", "n2d-standard-2"] as const;
 
 /** Short, so that one run holds several lives of a node. */

@@ -39,8 +39,9 @@ export class Witness {
   readonly everMarked = new Set<string>();
   readonly heldSinceMs = new Map<string, number>();
   readonly recordsLostAtMs: number[] = [];
-  /** By node, the address that Slurm had at each time the agent asked. */
-  readonly addressReadings = new Map<string, { atMs: number; address: string }[]>();
+  /** By node: when Slurm last called the resume hook for it. */
+  readonly resumedAtMs = new Map<string, number>();
+  wasClockStepped = false;
   reportedAtMs = -Infinity;
   /** When the agent last read each node. */
   readonly #readAtMs = new Map<string, number>();
@@ -54,6 +55,7 @@ export class Witness {
     this.#cluster = cluster;
     cluster.around.observers.push((call) => this.#observe(call));
     cluster.endListeners.push((nodes) => this.noteEnd(nodes));
+    cluster.resumeListeners.push((nodes) => nodes.forEach((name) => this.resumedAtMs.set(name, this.nowMs)));
     cluster.compute.onVmChange(({ vm, from, to, cause }) => {
       const story = from === undefined ? this.#beginStory(vm) : this.stories.get(vm);
       if (story && to === "RUNNING") story.runningAtMs ??= this.nowMs;
@@ -112,11 +114,6 @@ export class Witness {
       const names = Array.isArray(first) ? (first as string[]) : [];
       for (const node of names) this.#readAtMs.set(node, this.nowMs);
       if (first === undefined) this.#lastFullRead = { atMs: this.nowMs, serving: new Map(this.#cluster.serving) };
-    } else if (name === "slurm.readAddresses") {
-      for (const node of first as string[]) {
-        const reading = { atMs: this.nowMs, address: this.#cluster.slurm.node(node)?.address ?? "" };
-        this.addressReadings.set(node, [...(this.addressReadings.get(node) ?? []), reading]);
-      }
     } else if (name === "bus.publish" && (process.kind === "hook" || process.kind === "agent")) {
       this.#date((JSON.parse(String(second)) as { stamp: Stamp }).stamp);
     } else if (name === "blobs.write" && first === OBJECTS.report) this.#readReport(String(second));

@@ -59,6 +59,7 @@ export class VirtualCluster {
   readonly jobListeners: ((event: JobEvent) => void)[] = [];
   /** Told when Slurm calls the suspend hook for a node, or the one for a failed resume. */
   readonly endListeners: ((nodes: string[]) => void)[] = [];
+  readonly resumeListeners: ((nodes: string[]) => void)[] = [];
   readonly #otherNodes: string[];
   readonly #booted = new Set<Vm>();
 
@@ -83,7 +84,10 @@ export class VirtualCluster {
       ...slurm,
       ...this.#specOf(loaded.config),
       hooks: {
-        resume: (call) => this.controller.callHook("resume", call),
+        resume: (call) => {
+          for (const listener of this.resumeListeners) listener(call.nodes);
+          this.controller.callHook("resume", call);
+        },
         suspend,
         resumeFail: suspend,
         jobEvent: (event) => this.jobListeners.forEach((listener) => listener(event)),

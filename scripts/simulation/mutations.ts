@@ -47,6 +47,7 @@ export const MUTATIONS: Record<string, Edit[]> = {
       to: "  if (isDrained(state)) return false;",
     },
   ],
+  "the brake": [{ file: `${FLEET}/brake.ts`, from: "{ suspectedAt: report.stamp }", to: '{ doom: "unasked" }' }],
   holds: [{ file: `${FLEET}/removal.ts`, from: " || held.has(name)", to: "" }],
   "own names": [
     {
@@ -55,8 +56,8 @@ export const MUTATIONS: Record<string, Edit[]> = {
       to: "return true || !Object.keys(config.nodeset_dyn)",
     },
   ],
-  "spending cap": [{ file: `${FLEET}/spend.ts`, from: "launch.count, hourlyCost ?? 0)", to: "launch.count, 0)" }],
+  "spending cap": [{ file: `${FLEET}/spend.ts`, from: "launch.count, hourlyCost ??", to: "launch.count, 0 ??" }],
   "one zone for a job": [
-    { file: `${FLEET}/choose.ts`, from: "(unit.joined[0] ?? unit.provided[0])?.[1]", to: "unit.joined[-1]?.[1]" },
+    { file: `${FLEET}/choose.ts`, from: "anchor ? allowed.filter(", to: "anchor && false ? allowed.filter(" },
   ],
 };

@@ -4,14 +4,14 @@ import { learn } from "../core/fleet/learn.ts";
 import { ABSENCE_POLL_MS, workIn } from "../core/fleet/review.ts";
 import { settle } from "../core/fleet/settle.ts";
 import type { Launch } from "../core/machine.ts";
-import { REGISTER, type RegisterMessage } from "../core/messages.ts";
+import type { RegisterMessage } from "../core/messages.ts";
 import type { Progress, RunningLaunch } from "../ports/capacity.ts";
 import type { Cloud } from "./cloud.ts";
 import { ask, openRecords } from "./observe.ts";
 import { Run, WATCH_HORIZON_MS } from "./run.ts";
 
-/** With the two minutes that a last wait can take, this stays inside the ack deadline. */
-const FOLLOW_LIMIT_MS = 400_000;
+/** By then a sync pass has sent the next follower. */
+const FOLLOW_LIMIT_MS = 75_000;
 /** Under load a wait returns at once. */
 const POLL_MS = { first: 250, longest: 5000 } as const;
 /** The watcher reads this many awaited VMs in one round, within a small share of the read quota. */
@@ -30,8 +30,7 @@ async function follow(run: Run, running: RunningLaunch): Promise<void> {
   const operation = head.operations[running.id];
   if (!operation && !head.inherited.some(({ id }) => id === running.id)) return;
   const progress = await awaitEnd(run, running, operation && launchOf(operation));
-  if (!progress.done) return run.publish("register", REGISTER.encode({ kind: "follow", ...running }));
-  if (!(await run.refresh())) return;
+  if (!progress.done || !(await run.refresh())) return;
   await run.decide((fleet, situation) => ({ result: settle(fleet, running.id, progress, situation) }));
 }
 

@@ -29,7 +29,13 @@ const commandSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("rest"), nodes: hostlistSchema, reason: z.string(), untilMs: z.number() }),
   z.object({ kind: z.enum(["powerDown", "returnToService", "powerUp"]), ...target, expected: nodeStateSchema }),
   /** Asks for a report now, with the addresses of `nodes` in it. */
-  z.object({ kind: z.literal("report"), nodes: hostlistSchema, token: z.string().max(100).optional() }),
+  z.object({
+    kind: z.literal("report"),
+    nodes: hostlistSchema,
+    token: z.string().max(100).optional(),
+    /** A stamp that the cloud has seen. A controller that is behind it has lost its counter and its epoch. */
+    after: stampSchema.optional(),
+  }),
 ]);
 
 /** All that the cloud can ask of the controller. */

@@ -97,7 +97,10 @@ export class Batches {
 
   /** Records each batch as an operation that holds its nodes. */
   claim(newId: () => string): Operation[] {
-    return this.#batches.map(({ nodeset, buy, recipe, parts, latest }) => {
+    return this.#batches.flatMap(({ nodeset, buy, recipe, parts: added, latest }) => {
+      // A job may have been failed in another nodeset since it was added.
+      const parts = added.filter(({ names }) => !this.#fleet.get(names[0] ?? "")?.verdict);
+      if (parts.length === 0) return [];
       const id = newId();
       const names = parts.flatMap((part) => part.names);
       const { purchase, hourlyCost } = buy.option;

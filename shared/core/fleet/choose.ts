@@ -45,8 +45,10 @@ export function choose(unit: Unit, market: Market): Choice {
   const timeoutMs = resumeTimeoutSeconds(config, unit.nodeset.nodeset_name) * 1000;
   const deadlineMs = unit.attempt.sinceMs + timeoutMs - Math.min(BOOT_MARGIN_MS, timeoutMs / 4);
   const anchor = (unit.joined[0] ?? unit.provided[0])?.[1];
+  // A VM that was only found may have been in use for long.
+  const canRollBack = unit.joined.length === 0 && unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
   const options = optionsOf(unit.nodeset, market.facts);
-  const alike = options.filter(({ purchase }) => anchor && isSamePurchase(purchase, anchor));
+  const alike = options.filter(({ purchase }) => anchor && canRollBack && isSamePurchase(purchase, anchor));
   const allowed = zonesOf(unit.nodeset, market.facts);
   const zones = anchor ? allowed.filter((zone) => zone === anchor.zone) : allowed;
   const standings = (alike.length > 0 ? alike : options).map((option) => standingOf(option, zones, unit, market));
@@ -55,12 +57,15 @@ export function choose(unit: Unit, market: Market): Choice {
   const isInTime = nowMs < deadlineMs || unit.attempt.refusals.length === 0;
   const bought = isInTime ? bestOf(standings, unit, market) : undefined;
   if (bought) return bought;
-  // A VM that was only found may have been in use for long.
-  const canRollBack = unit.joined.length === 0 && unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
   if (anchor && canRollBack && isInTime) return { kind: "rollBack" };
+  // A requeued job comes back to the nodes that survived. Those are not its new nodes, and only suggest the zone.
+  const areSurvivors = unit.joined.every(([, vm]) => vm.createdAtMs < unit.attempt.sinceMs);
+  if (unit.joined.length > 0 && areSurvivors) return choose({ ...unit, joined: [] }, market);
   const wait = waitFor(standings, market);
   if (wait && wait.untilMs < deadlineMs && !anchor) return wait;
-  return { kind: "fail", ...whySpent(standings, unit, market) };
+  const { failing, coolsDown } = whySpent(standings, unit, market);
+  // Tied to one zone, the job has not learnt that the nodeset is spent.
+  return { kind: "fail", failing, coolsDown: coolsDown && (!anchor || canRollBack) };
 }
 
 function standingOf(option: Option, zones: string[], unit: Unit, { spend, situation }: Market): Standing {
@@ -126,7 +131,12 @@ function whySpent(
   const tooLarge = refused.filter(({ kind }) => kind === "tooLarge");
   const isHopeless = tooLarge.length + costs.filter((cost) => passes(cost, cap)).length === standings.length;
   // Smaller jobs still fit, so one that never can does not rest the nodeset. Without a job to hold, that must.
-  const outlook = { retry: isHopeless ? "never" : "free", coolsDown: !isHopeless || unit.job === undefined } as const;
+  // Waiting its turn is not held against a job, unless each try makes VMs in vain.
+  const busyRetry = unit.hasOtherVms ? "counted" : "free";
+  const outlook = {
+    retry: isHopeless ? "never" : busyRetry,
+    coolsDown: !isHopeless || unit.job === undefined,
+  } as const;
   const quota = isHopeless ? tooLarge[0] : refused.find(({ kind }) => kind === "busy");
   if (quota)
     return { failing: { code: "quota", text: quota.text, retry: outlook.retry }, coolsDown: outlook.coolsDown };

@@ -12,7 +12,12 @@ export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
     if (record.vms.length < 2 || record.wish.want === "gone") continue;
     const working = workingVms(record);
     if (working.length < 2) continue;
-    const keeper = keeperOf(working, freshReport(situation)?.addresses.get(name));
+    const running = working.filter((vm) => vm.state !== "starting");
+    const report = freshReport(situation);
+    // Until the node is up, either VM's slurmd may be the one that registers.
+    const isSettled = report?.nodes.get(name)?.state.flags.includes("POWERING_UP") === false;
+    const address = isSettled ? report?.addresses.get(name) : undefined;
+    const keeper = running.length === 1 && running[0]?.isRegistered ? running[0] : keeperOf(working, address);
     if (!keeper) unclear.push(name);
     for (const vm of keeper ? working : []) {
       if (vm === keeper) continue;

@@ -70,8 +70,11 @@ export class Fleet {
 
   /** Sets, or with `undefined` removes, one entry of one of the head's tables. */
   put<Table extends HeadTable>(table: Table, key: string, value: Head[Table][string] | undefined): void {
-    const { [key]: before, ...others } = this.head[table];
-    if (before !== value) this.updateHead({ [table]: value === undefined ? others : { ...others, [key]: value } });
+    if (entryOf<unknown>(this.head[table], key) === value) return;
+    if (this.head[table] === this.#base.head[table]) this.updateHead({ [table]: { ...this.head[table] } });
+    const entries: Record<string, unknown> = this.head[table];
+    if (value === undefined) delete entries[key];
+    else entries[key] = value;
   }
 
   note(names: string[], happening: Happening): void {

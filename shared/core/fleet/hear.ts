@@ -83,14 +83,15 @@ function endLife(name: string, record: NodeRecord, next: Wish, { config, nowMs }
   const mayHaveFailed = (want === "boot" || want === "wait") && next.want === "gone" && !record.verdict;
   const silent = mayHaveFailed ? workingVms(record).find((vm) => vm.isClaimed && !vm.hasJoined) : undefined;
   const timeoutMs = resumeTimeoutSeconds(config, nodesetNameOf(config, name) ?? "") * 1000;
+  // A VM that was made late, after a wait for quota or capacity, shows nothing about the nodeset by not joining.
+  const hadTime = (silent && nowMs - silent.createdAtMs >= timeoutMs / 2) || undefined;
   // The VM goes before any report can say why Slurm let it go, so its console is kept on suspicion.
-  const hadTime = nowMs - (record.attempt?.sinceMs ?? nowMs) >= timeoutMs / 2;
   const vms = record.vms.map((vm) => ({
     ...vm,
     suspectedAt: undefined,
     keepsConsole: (vm === silent && hadTime) || vm.keepsConsole,
   }));
-  const unjoined = want === "gone" ? record.unjoined : silent && { createdAtMs: silent.createdAtMs };
+  const unjoined = want === "gone" ? record.unjoined : silent && { createdAtMs: silent.createdAtMs, hadTime };
   return { ...record, vms, attempt: undefined, verdict: undefined, unjoined };
 }
 

@@ -12,7 +12,7 @@ import { DAY_MS } from "./history.ts";
 import { learn, type Sighting } from "./learn.ts";
 import type { NodeRecord } from "./records.ts";
 import { repairSlurm } from "./repairs.ts";
-import { freshReport, reportAgeMs, type Situation } from "./situation.ts";
+import { freshReport, isAbandoned, reportAgeMs, type Situation } from "./situation.ts";
 import { failLostNode } from "./verdicts.ts";
 import { isEmpty, workingVms } from "./vms.ts";
 import { reportedWish, wantOf } from "./wish.ts";
@@ -42,7 +42,7 @@ export function decidePass(fleet: Fleet, survey: Survey, situation: Situation): 
     noteFailedBoot(fleet, name, record, node, situation);
     repeatLostCommands(fleet, name, node);
   }
-  const questions = resolveDoubles(fleet, situation);
+  const questions = [...resolveDoubles(fleet, situation), ...checkCounter(fleet, report)];
   if (survey.coverage !== "none") applyBrake(fleet, report, situation);
   const repairs = repairSlurm(fleet, report, survey.coverage !== "none", situation);
   prune(fleet, report, situation);
@@ -63,6 +63,15 @@ function hearEveryNode(fleet: Fleet, report: SlurmView, situation: Situation): v
     const wish = reportedWish(situation, name);
     if (wish && (fleet.get(name) || wish.want === "boot" || wish.want === "up")) hear(fleet, name, wish, situation);
   }
+}
+
+/** Usually a hook has merely overtaken the report. Only the agent can tell that from a counter that began again. */
+function checkCounter(fleet: Fleet, report: SlurmView): Command[] {
+  let after = Math.max(fleet.head.prunedAt, fleet.head.brakedAt);
+  for (const [, { wish, vms }] of fleet.records()) {
+    after = vms.reduce((newest, vm) => Math.max(newest, vm.generation ?? 0), Math.max(after, wish.stamp));
+  }
+  return after > report.stamp ? [{ kind: "report", nodes: "", after }] : [];
 }
 
 /** A node that still powers up lacks its address, and one that is not DOWN has not been failed. */
@@ -86,7 +95,7 @@ function noteFailedBoot(
   const lowMemory = `registered with too little memory (${state.reason})`;
   if (record.unjoined) {
     fleet.update(name, { unjoined: undefined });
-    if (hasTimedOut(state))
+    if (hasTimedOut(state) && record.unjoined.hadTime)
       noteBootFailure(fleet, name, { ...record.unjoined, symptom: "never joined Slurm" }, situation);
     else if (hasLowMemory(state)) noteBootFailure(fleet, name, { ...record.unjoined, symptom: lowMemory }, situation);
     return;
@@ -102,18 +111,18 @@ function noteFailedBoot(
 function heedSilence(fleet: Fleet, situation: Situation): void {
   const { silent_controller_seconds, delete_when_silent_seconds = Infinity } = situation.config.tuning;
   const ageSeconds = (reportAgeMs(situation) ?? 0) / 1000;
-  const isAbandoned = ageSeconds > delete_when_silent_seconds;
+  const isGivenUp = isAbandoned(situation);
   for (const [name, { vms }] of fleet.records()) {
     for (const vm of vms) {
-      if (isAbandoned && vm.doom === undefined) fleet.updateVm(name, vm.id, { doom: "silent" });
-      if (!isAbandoned && vm.doom === "silent") fleet.updateVm(name, vm.id, { doom: undefined });
+      if (isGivenUp && vm.doom === undefined) fleet.updateVm(name, vm.id, { doom: "silent" });
+      if (!isGivenUp && vm.doom === "silent") fleet.updateVm(name, vm.id, { doom: undefined });
     }
   }
   if (situation.report && ageSeconds <= Math.min(silent_controller_seconds, delete_when_silent_seconds)) return;
   const count = fleet.records().reduce((sum, [, { vms }]) => sum + vms.length, 0);
   if (!situation.report && count === 0) return;
   const since = situation.report ? `for ${Math.round(ageSeconds)} s` : "at all";
-  const fate = isAbandoned ? "are being deleted" : "are left as they are";
+  const fate = isGivenUp ? "are being deleted" : "are left as they are";
   const text = `The controller has not reported ${since}. Its ${count} VMs ${fate}. Check slurmctld and the agent`;
   fleet.note([], { kind: "alert", code: "controller-silent", text });
 }

@@ -106,7 +106,7 @@ const nodeSchema = z.object({
   /** The node stays DOWN until then, for a fault that is its own and not its nodeset's. */
   restUntilMs: z.number().optional(),
   /** The last life ended on a running VM that was never seen to join. The next report says whether Slurm gave up. */
-  unjoined: z.object({ createdAtMs: z.number() }).optional(),
+  unjoined: z.object({ createdAtMs: z.number(), hadTime: flag }).optional(),
 });
 export type NodeRecord = z.infer<typeof nodeSchema>;
 

@@ -13,6 +13,9 @@ const DELETE_LEASE_MS = 30_000;
 /** A delete takes about a minute. A VM that outlives this one's was not deleted after all. */
 const DELETE_PATIENCE_MS = 150_000;
 const REFUSED_RETRY_MS = 5000;
+/** Compute refills its rate limits on the minute, and refuses everything until then. */
+const RATE_WINDOW_MS = 60_000;
+const REFILL_MARGIN_MS = 1000;
 /** Deletion protection and missing permissions need a person. */
 const FORBIDDEN_RETRY_MS = 300_000;
 
@@ -56,7 +59,9 @@ export function noteRemoval(
   if (outcome.kind !== "refused")
     return fleet.updateVm(name, id, { isDeleting: true, deleteAfterMs: nowMs + DELETE_PATIENCE_MS });
   const isForbidden = isPermanent(outcome.failure);
-  fleet.updateVm(name, id, { deleteAfterMs: nowMs + (isForbidden ? FORBIDDEN_RETRY_MS : REFUSED_RETRY_MS) });
+  const untilRefillMs = RATE_WINDOW_MS - (nowMs % RATE_WINDOW_MS) + REFILL_MARGIN_MS;
+  const waitMs = outcome.failure.kind === "throttled" ? untilRefillMs : REFUSED_RETRY_MS;
+  fleet.updateVm(name, id, { deleteAfterMs: nowMs + (isForbidden ? FORBIDDEN_RETRY_MS : waitMs) });
   const text = `The VM cannot be deleted, and goes on costing money. ${describeFailure(outcome.failure)}`;
   if (isForbidden) fleet.note([name], { kind: "alert", code: "delete-refused", text });
 }

@@ -30,6 +30,11 @@ export function freshReport(situation: Situation): SlurmView | undefined {
   return (reportAgeMs(situation) ?? Infinity) <= limitSeconds * 1000 ? situation.report : undefined;
 }
 
+/** The controller has been silent for so long that the site wants its VMs gone. */
+export function isAbandoned(situation: Situation): boolean {
+  return (reportAgeMs(situation) ?? 0) / 1000 > (situation.config.tuning.delete_when_silent_seconds ?? Infinity);
+}
+
 /** In shadow mode and during a pause, everything is decided and logged, and nothing is done. */
 export function whyIdle({ config, controls }: Situation): "shadow" | "paused" | undefined {
   if (config.mode === "shadow") return "shadow";

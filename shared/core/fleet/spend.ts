@@ -1,6 +1,7 @@
 import type { Purchase } from "../machine.ts";
 import { nodesetNameOf } from "../names.ts";
-import type { Fleet } from "./fleet.ts";
+import { entryOf, type Fleet } from "./fleet.ts";
+import { priceOf } from "./options.ts";
 import { purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { doomOf } from "./vms.ts";
@@ -16,13 +17,20 @@ export class Spend {
   readonly #counts = new Map<string, number>();
 
   constructor(fleet: Fleet, { config, held }: Situation) {
+    // What was bought before it had a price counts at the one that it has now.
+    const priceNow = (name: string, bought: Purchase): number => {
+      const nodeset = entryOf(config.nodeset, name);
+      return (nodeset && priceOf(nodeset, bought)) ?? 0;
+    };
     for (const { launch, hourlyCost } of Object.values(fleet.head.operations)) {
-      this.add(launch.nodeset, launch.purchase, launch.count, hourlyCost ?? 0);
+      this.add(launch.nodeset, launch.purchase, launch.count, hourlyCost ?? priceNow(launch.nodeset, launch.purchase));
     }
     for (const [name, { vms, wish }] of fleet.records()) {
+      const nodeset = nodesetNameOf(config, name) ?? "";
       for (const vm of vms) {
-        this.add(nodesetNameOf(config, name) ?? "", vm, 1, vm.hourlyCost ?? 0);
-        if (vm.isDeleting || (doomOf(vm, wish) && !held.has(name))) this.leavingCost += vm.hourlyCost ?? 0;
+        const price = vm.hourlyCost ?? priceNow(nodeset, vm);
+        this.add(nodeset, vm, 1, price);
+        if (vm.isDeleting || (doomOf(vm, wish) && !held.has(name))) this.leavingCost += price;
       }
     }
   }

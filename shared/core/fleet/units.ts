@@ -2,7 +2,7 @@ import type { Nodeset } from "../config/types.ts";
 import { findNode } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Attempt, NodeRecord, Vm } from "./records.ts";
-import type { Situation } from "./situation.ts";
+import { isAbandoned, type Situation } from "./situation.ts";
 import { isLacking, workingVms } from "./vms.ts";
 
 /** Nodes that are made together or not at all: one job's new nodes in one nodeset, or a single node. */
@@ -17,10 +17,14 @@ export interface Unit {
   joined: [string, Vm][];
   /** Every new node of the job that is booting, in any nodeset. */
   booting: string[];
+  /** Other VMs were made, or are being made, for the job, in any nodeset. */
+  hasOtherVms: boolean;
   attempt: Attempt;
 }
 
-export function unitsOf(fleet: Fleet, { config, nowMs }: Situation): Unit[] {
+export function unitsOf(fleet: Fleet, situation: Situation): Unit[] {
+  if (isAbandoned(situation)) return [];
+  const { config, nowMs } = situation;
   const records = fleet.records();
   const booting = records.filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
   if (!booting.some(([, record]) => isLacking(record))) return [];
@@ -45,6 +49,7 @@ export function unitsOf(fleet: Fleet, { config, nowMs }: Situation): Unit[] {
         provided: own.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
         joined: joined.get(key)?.filter(([name]) => findNode(config, name)?.nodeset === nodeset) ?? [],
         booting: names,
+        hasOtherVms: names.length > lacking.length || joined.has(key),
         attempt: jointAttempt(lacking, nowMs),
       });
     }

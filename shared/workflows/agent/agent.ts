@@ -42,7 +42,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
     const message = decodeOr(COMMANDS, body, (error) => ports.log.error("Dropped a message", { error: error.message }));
     for (const command of message?.commands ?? []) {
       if (command.kind === "report") {
-        reporter.request(expandHostlist(command.nodes), command.token);
+        reporter.request(expandHostlist(command.nodes), command.token, command.after);
         reporting.runWithin(0);
       } else if (applied().config.mode === "shadow") {
         ports.log.info("Shadow mode: dropped a command", { command: command.kind });

@@ -25,6 +25,7 @@ export class Reporter {
   readonly #applied: AppliedConfig;
   #published: { blob: Blob; stamp: Stamp } | undefined;
   #answers: string[] = [];
+  #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
   readonly #recentJobs = new Map<number, { job: SlurmJob; seenAtMs: number }>();
 
@@ -33,7 +34,8 @@ export class Reporter {
     this.#applied = applied;
   }
 
-  request(nodes: string[], token?: string): void {
+  request(nodes: string[], token?: string, after: Stamp = NEVER): void {
+    this.#seenInCloud = Math.max(this.#seenInCloud, after);
     for (const name of nodes) this.#askedAbout.set(name, this.#ports.clock.nowMs());
     if (token !== undefined) this.#answers = [...this.#answers, token].slice(-ANSWERS_KEPT);
   }
@@ -41,6 +43,7 @@ export class Reporter {
   async report(): Promise<void> {
     const { spool, slurm, blobs, log } = this.#ports;
     const answers = this.#answers;
+    const seenInCloud = this.#seenInCloud;
     const configVersion = this.#applied().version;
     const previous = await this.#readPublished();
     const ledgerBefore = (await spool.read()).ledger;
@@ -57,7 +60,7 @@ export class Reporter {
     if (contents.ledger !== ledgerBefore || contents.items.find(({ counter }) => counter === mark)?.body !== MARK) {
       throw new Error("The spool was replaced while Slurm was read.");
     }
-    const ledger = await this.#ledgerAt(mark, contents, previous?.stamp ?? NEVER);
+    const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
     const groups = sight(ledger, states, stamp, () => noteItems(ledger, contents.items, log));
     await spool.saveLedger(encodeLedger(ledger));
