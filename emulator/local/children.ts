@@ -45,7 +45,11 @@ export function startNodeChild(layout: Layout, name: string, argv: string[], var
     });
   });
   ended.catch(() => console.error(`The ${name} process has ended.`));
-  const killNow = (): void => void child.kill("SIGKILL");
+  // With its children: the agent's sinfo would otherwise go on waiting for a controller that has gone.
+  const killNow = (): void => {
+    const isRunning = child.exitCode === null && child.signalCode === null;
+    if (isRunning && child.pid !== undefined) killAtOnce(familyOf([child.pid], listProcesses()));
+  };
   process.once("exit", killNow);
   child.once("exit", () => process.off("exit", killNow));
   const kill = async (): Promise<void> => {
