@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 
 import { join } from "node:path";
 import { type HookPrograms, installController } from "../../scripts/controller/install.ts";
 import { hookPrograms } from "../../scripts/controller/slurm-files.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import type { MachineShape } from "../../shared/core/machine.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
@@ -17,7 +18,7 @@ import { actingAs, CLI, LOOPBACK_ONLY, type Variables } from "./shell-env.ts";
 const NO_ADDRESS = "127.0.0.9";
 /** As many as the largest machine type has. */
 const GPU_STAND_INS = 16;
-const RESTART_SLURMCTLD = join(import.meta.dirname, "restart-slurmctld.ts");
+const RESTART_SLURMCTLD = ownFile("emulator/local/restart-slurmctld.ts");
 
 /** The controller's host: a private Slurm with the generated files, and the hooks. */
 export class Controller {

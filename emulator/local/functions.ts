@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { join } from "node:path";
+import { ownFile } from "../../shared/adapters/own-files.ts";
 import { FUNCTIONS } from "../../shared/core/deployment.ts";
 import { messageOf } from "../../shared/core/failure.ts";
 import type { Log } from "../../shared/ports/log.ts";
@@ -12,7 +12,7 @@ import type { Layout } from "./layout.ts";
 import type { Parts } from "./parts.ts";
 import type { Variables } from "./shell-env.ts";
 
-const FUNCTION_HOST = join(import.meta.dirname, "function-host.ts");
+const FUNCTION_HOST = ownFile("emulator/local/function-host.ts");
 
 /** The address of each function, by its name. */
 export type FunctionUrls = Record<string, string>;

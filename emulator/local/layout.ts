@@ -1,7 +1,5 @@
 import { join, resolve } from "node:path";
 
-export const CHECKOUT = resolve(import.meta.dirname, "../..");
-
 /** Where a local cluster keeps its things. */
 export interface Layout {
   dir: string;

@@ -1,10 +1,11 @@
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CHECKOUT, type Layout } from "./layout.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
+import type { Layout } from "./layout.ts";
 
-export const CLI = join(CHECKOUT, "scripts/cli/main.ts");
+export const CLI = ownFile("scripts/cli/main.ts");
 /** Makes any connection that would leave this machine fail. */
-export const LOOPBACK_ONLY = ["--import", join(CHECKOUT, "emulator/loopback-only.ts")];
+export const LOOPBACK_ONLY = ["--import", ownFile("emulator/loopback-only.ts")];
 
 export type Variables = Record<string, string>;
 

@@ -2,9 +2,10 @@ import { type ChildProcess, fork } from "node:child_process";
 import { closeSync, existsSync, mkdirSync, openSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve as absolute } from "node:path";
 import { openConfigSource } from "../../shared/adapters/config-source.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
 import { type ConfigFile, parseConfig } from "../../shared/core/config/parse.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
-import { findSlurmPrograms } from "../slurm/programs.ts";
+import { provideSlurmPrograms } from "../slurm/programs.ts";
 import { baseEnvironment } from "./children.ts";
 import { down } from "./down.ts";
 import { type Layout, layoutOf } from "./layout.ts";
@@ -12,7 +13,7 @@ import { liveProcesses, recordProcess } from "./pid-ledger.ts";
 import type { Outcome, Plan } from "./plan.ts";
 import { LOOPBACK_ONLY } from "./shell-env.ts";
 
-const BUILT_IN_CLUSTER = join(import.meta.dirname, "built-in-cluster.yaml");
+const BUILT_IN_CLUSTER = ownFile("emulator/local/built-in-cluster.yaml");
 /** Every step has its own, shorter limit. This one ends a supervisor that hangs between them. */
 const START_LIMIT_MS = 300_000;
 
@@ -67,7 +68,7 @@ function claimFolder(layout: Layout): void {
 
 function startSupervisor(layout: Layout): ChildProcess {
   const log = openSync(join(layout.log, "supervisor.log"), "a");
-  const supervisor = fork(join(import.meta.dirname, "supervisor.ts"), [layout.dir], {
+  const supervisor = fork(ownFile("emulator/local/supervisor.ts"), [layout.dir], {
     cwd: layout.dir,
     detached: true,
     env: baseEnvironment(),
@@ -95,7 +96,7 @@ function outcomeOf(supervisor: ChildProcess, plan: Plan): Promise<Outcome> {
 export async function up({ config, ...options }: UpOptions): Promise<Layout> {
   const files = await readCheckedConfig(config ?? BUILT_IN_CLUSTER);
   const configPath = editablePath(config);
-  const programs = findSlurmPrograms();
+  const programs = provideSlurmPrograms();
   const layout = layoutOf(options.dir);
   adoptFolder(layout);
   claimFolder(layout);

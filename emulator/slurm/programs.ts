@@ -1,6 +1,8 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { IS_COMPILED, ownFile } from "../../shared/adapters/own-files.ts";
 import { InputError } from "../../shared/core/failure.ts";
 
 export interface SlurmPrograms {
@@ -16,9 +18,26 @@ export interface SlurmPrograms {
   version: string;
 }
 
-const CHECKOUT_SLURM = join(import.meta.dirname, "../../.tools/slurm");
+const CHECKOUT_SLURM = ownFile(".tools/slurm");
 /** An ordinary user's PATH lacks the folders of daemons. */
 const SYSTEM_FOLDERS = ["/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin"];
+const HOW_TO_INSTALL = "install Slurm and munge (on Debian: apt-get install slurmctld slurmd slurm-client munge)";
+
+/** A checkout gets its Slurm from `scripts/setup`. An installed package uses the system's, else has it unpack one. */
+export function provideSlurmPrograms(): SlurmPrograms {
+  try {
+    return findSlurmPrograms();
+  } catch (error) {
+    if (!IS_COMPILED || !(error instanceof InputError)) throw error;
+  }
+  const cache = resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "slurmburst");
+  console.error(`Slurm is not installed here in full, so the cluster uses a private copy in ${cache}.`);
+  const { status } = spawnSync("bash", [ownFile("scripts/setup"), "--slurm-into", cache], {
+    stdio: ["ignore", "ignore", "inherit"],
+  });
+  if (status !== 0) throw new InputError(`Could not get Slurm. Mend the fault above, or ${HOW_TO_INSTALL}.`);
+  return findSlurmPrograms(join(cache, "slurm"));
+}
 
 /** The Slurm unpacked in `unpackedDir` (with `bin` and `plugins`), else an installed one. */
 export function findSlurmPrograms(unpackedDir = CHECKOUT_SLURM): SlurmPrograms {
@@ -30,18 +49,19 @@ export function findSlurmPrograms(unpackedDir = CHECKOUT_SLURM): SlurmPrograms {
     const path = folders.map((folder) => join(folder, name)).find((candidate) => existsSync(candidate));
     if (path) return path;
     throw new InputError(
-      `A local cluster needs the program ${name}, which was not found. Run ./scripts/setup, or install Slurm and ` +
-        "munge (on Debian: apt-get install slurmctld slurmd slurm-client munge).",
+      `A local cluster needs the program ${name}, which was not found. Run ./scripts/setup, or ${HOW_TO_INSTALL}.`,
     );
   };
   const slurmctld = find("slurmctld");
+  // An unpacked Slurm may also be found on the PATH, as in a shell that has sourced a cluster's `env`.
+  const plugins = join(dirname(slurmctld), "../plugins");
   return {
     binDir: dirname(find("scontrol")),
     slurmctld,
     slurmd: find("slurmd"),
     slurmstepd: find("slurmstepd"),
     munged: find("munged"),
-    pluginDir: isUnpacked ? realpathSync(join(unpackedDir, "plugins")) : undefined,
+    pluginDir: existsSync(join(plugins, "auth_munge.so")) ? realpathSync(plugins) : undefined,
     version: versionOf(slurmctld),
   };
 }

@@ -1,6 +1,6 @@
 import { dirname, join, resolve } from "node:path";
 import type { Environment } from "../../shared/adapters/connection.ts";
-import { ensureFolder } from "../../shared/adapters/spool/durable-files.ts";
+import { ensureFolder, type Owner } from "../../shared/adapters/spool/durable-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { installController } from "../controller/install.ts";
@@ -10,8 +10,12 @@ import { lookUpUser, readSlurmConf } from "./slurm-conf.ts";
 
 const SPOOL_NAME = "slurmburst-spool";
 
-/** Takes the spool for this agent, then brings the hooks and their settings into line with the configuration. */
-export async function claimController(config: Config, env: Environment, spool?: string): Promise<ControllerSettings> {
+/** Where the hooks and the spool belong, and whose they are. It writes nothing. */
+export async function locateController(
+  config: Config,
+  env: Environment,
+  spool?: string,
+): Promise<{ dir: string; spoolDir: string; owner?: Owner }> {
   const dir = controllerDir(env);
   const found = readSettings(dir);
   const cluster = config.slurm_cluster_name;
@@ -25,7 +29,12 @@ export async function claimController(config: Config, env: Environment, spool?: 
   const spoolDir = resolve(spool ?? found?.spoolDir ?? defaultSpoolDir(slurmConf, slurmConfPath));
   const slurmUser = slurmConf.get("slurmuser");
   const owner = found?.owner ?? (slurmUser === undefined ? undefined : await lookUpUser(slurmUser));
+  return { dir, spoolDir, owner };
+}
 
+/** Takes the spool for this agent, then brings the hooks and their settings into line with the configuration. */
+export async function claimController(config: Config, env: Environment, spool?: string): Promise<ControllerSettings> {
+  const { dir, spoolDir, owner } = await locateController(config, env, spool);
   const explain = (error: unknown): never => {
     throw new Error(
       `Cannot set up the hooks: ${messageOf(error)}. Run the agent as a user who may write to ${dir} and ${spoolDir}.`,

@@ -3,6 +3,7 @@ import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { register as agent } from "./commands/agent.ts";
 import { register as conf } from "./commands/conf.ts";
 import { register as config } from "./commands/config.ts";
+import { register as controller } from "./commands/controller.ts";
 import { register as controls } from "./commands/controls.ts";
 import { register as cost } from "./commands/cost.ts";
 import { register as hooks } from "./commands/hooks.ts";
@@ -16,6 +17,7 @@ const EXIT_BAD_INPUT = 2;
 
 const COMMANDS: ((program: Command) => void)[] = [
   // In the order of the help text.
+  controller,
   agent,
   hooks,
   config,

@@ -1,6 +1,7 @@
 import { mkdir, readFile, stat } from "node:fs/promises";
-import { extname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
 import {
   ensureFolder,
   type FileAccess,
@@ -31,8 +32,7 @@ export interface HookPrograms {
 /** The settings may hold a token. */
 const SETTINGS_MODE = 0o640;
 const PROGRAM_MODE = 0o755;
-/** `.ts` in a checkout, `.js` once compiled. */
-const HOOK_MAIN = join(import.meta.dirname, "..", "hooks", `main${extname(import.meta.filename)}`);
+export const HOOK_MAIN = ownFile("scripts/hooks/main.ts");
 
 /** Writes the hook programs and their settings. Files that are already right are not touched. */
 export async function installController(installation: Installation): Promise<HookPrograms> {
@@ -45,7 +45,7 @@ export async function installController(installation: Installation): Promise<Hoo
   await mkdir(dir, { recursive: true });
   await ensureFolder(spoolDir, owner);
   await ensureFolder(cacheDir, owner);
-  await update(join(dir, SETTINGS_NAME), `${JSON.stringify(settings, null, 2)}\n`, { mode: SETTINGS_MODE, owner });
+  await updateFile(join(dir, SETTINGS_NAME), `${JSON.stringify(settings, null, 2)}\n`, { mode: SETTINGS_MODE, owner });
 
   const install = async (kind: "resume" | "suspend"): Promise<string> => {
     const path = join(dir, `slurmburst-${kind}`);
@@ -55,7 +55,7 @@ export async function installController(installation: Installation): Promise<Hoo
       `export SLURMBURST_CONTROLLER=${quote(dir)} NODE_COMPILE_CACHE=${quote(cacheDir)}`,
       `exec ${quote(process.execPath)} ${quote(HOOK_MAIN)} ${kind} "$@"`,
     ];
-    await update(path, `${lines.join("\n")}\n`, { mode: PROGRAM_MODE });
+    await updateFile(path, `${lines.join("\n")}\n`, { mode: PROGRAM_MODE });
     return path;
   };
   return { resumeProgram: await install("resume"), suspendProgram: await install("suspend") };
@@ -84,7 +84,8 @@ async function defaultOwner(spoolDir: string): Promise<Owner> {
   return isRoot() ? ownerOf(spoolDir) : { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
 }
 
-async function update(path: string, text: string, access: FileAccess): Promise<void> {
+/** A file that is already right is not touched. */
+export async function updateFile(path: string, text: string, access: FileAccess): Promise<void> {
   const found = await unlessMissing(stat(path));
   const isRight = found && (found.mode & 0o777) === access.mode && (await readFile(path, "utf8")) === text;
   if (!isRight) await replaceFile(path, text, access);

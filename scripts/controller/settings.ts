@@ -7,6 +7,8 @@ import { InputError, messageOf } from "../../shared/core/failure.ts";
 
 export const SETTINGS_NAME = "slurmburst.json";
 export const SETTINGS_FORMAT = 1;
+/** Where Debian's and the RPM packages of Slurm look for slurm.conf. */
+export const USUAL_SLURM_DIR = "/etc/slurm";
 
 const text = z.string().min(1);
 const count = z.int().nonnegative();

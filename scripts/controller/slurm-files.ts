@@ -4,15 +4,16 @@ import { delimiter, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { bucketPathOf } from "../../shared/adapters/config-source.ts";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
+import { IS_COMPILED, ownFile } from "../../shared/adapters/own-files.ts";
 import { type SwapOutcome, swapSlurmFiles, writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { systemClock } from "../../shared/adapters/system-clock.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
-import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import { OLDEST_RELEASE } from "../../shared/core/slurm-conf/release.ts";
 import { resolveShapes, type ShapeSources } from "../../shared/workflows/shapes.ts";
 import type { HookPrograms } from "./install.ts";
-import { controllerDir } from "./settings.ts";
+import { controllerDir, USUAL_SLURM_DIR } from "./settings.ts";
 
 export interface ConfOptions {
   out: string;
@@ -38,20 +39,8 @@ export async function provideSlurmFiles(
   options: ConfOptions,
   env: Environment,
 ): Promise<{ paths: string[]; notes: string[] }> {
-  const notes: string[] = [];
   const dir = resolve(options.out);
-  const slurmVersion = options.slurmVersion ?? (await installedVersion(config, env));
-  if (slurmVersion === undefined) {
-    notes.push(`Found no slurmctld here, so the files are for Slurm ${OLDEST_RELEASE}. Choose with --slurm-version.`);
-  } else if (!/^\d\d\.\d\d(\.\d+)?$/.test(slurmVersion)) {
-    throw new InputError(`${JSON.stringify(slurmVersion)} is not a Slurm version. Write it as in 24.11 or 24.11.5.`);
-  }
-  const hooks = hookPrograms(config, env);
-  if (!existsSync(hooks.resumeProgram)) {
-    notes.push(`${hooks.resumeProgram} does not exist. Start the agent with SLURMBURST_CONTROLLER set to its folder.`);
-  }
-  const shapes = await resolveShapes(config, shapeSources(config, location, env));
-  const files = generateSlurmFiles({ config, shapes, slurmVersion: slurmVersion ?? OLDEST_RELEASE, hooks });
+  const { files, notes } = await generateForHost(config, shapeSources(config, location, env), options, env);
   try {
     if (!options.reconfigure) await writeSlurmFiles(dir, files);
     else notes.push(OUTCOME_NOTES[await swapSlurmFiles(dir, files, { binDir: config.slurm_bin_dir, env })]);
@@ -60,6 +49,28 @@ export async function provideSlurmFiles(
     throw new InputError(`Cannot write to ${dir} (${messageOf(error)}). Give --out a folder that you can write to.`);
   }
   return { paths: Object.keys(files).map((name) => join(dir, name)), notes };
+}
+
+export async function generateForHost(
+  config: Config,
+  sources: ShapeSources,
+  options: Pick<ConfOptions, "slurmVersion">,
+  env: Environment,
+): Promise<{ files: SlurmFiles; notes: string[] }> {
+  const notes: string[] = [];
+  const slurmVersion = options.slurmVersion ?? (await installedVersion(config, env));
+  if (slurmVersion === undefined) {
+    notes.push(`Found no slurmctld here, so the files are for Slurm ${OLDEST_RELEASE}. Choose with --slurm-version.`);
+  } else if (!/^\d\d\.\d\d(\.\d+)?$/.test(slurmVersion)) {
+    throw new InputError(`${JSON.stringify(slurmVersion)} is not a Slurm version. Write it as in 24.11 or 24.11.5.`);
+  }
+  const hooks = hookPrograms(config, env);
+  if (!existsSync(hooks.resumeProgram)) {
+    notes.push(`${hooks.resumeProgram} does not exist. \`slurmburst controller install\` writes it.`);
+  }
+  const shapes = await resolveShapes(config, sources);
+  const files = generateSlurmFiles({ config, shapes, slurmVersion: slurmVersion ?? OLDEST_RELEASE, hooks });
+  return { files, notes };
 }
 
 /** Asks slurmctld, because the client commands first want a slurm.conf that parses, and its includes may not exist. */
@@ -75,7 +86,7 @@ export async function installedVersion(config: Config, env: Environment): Promis
   return /\d+\.\d+\.\d+/.exec(stdout)?.[0];
 }
 
-/** Those in `install_dir`; else those that the agent has installed; else the checkout's, which need no installing. */
+/** Those in `install_dir`; else those that the agent has installed; else a checkout's, which need no installing. */
 export function hookPrograms(config: Config, env: Environment): HookPrograms {
   const inFolder = (dir: string): HookPrograms => ({
     resumeProgram: resolve(dir, "slurmburst-resume"),
@@ -83,11 +94,12 @@ export function hookPrograms(config: Config, env: Environment): HookPrograms {
   });
   if (config.install_dir !== undefined) return inFolder(config.install_dir);
   const installed = env.SLURMBURST_CONTROLLER || env.SLURM_CONF ? inFolder(controllerDir(env)) : undefined;
-  return installed && existsSync(installed.resumeProgram) ? installed : inFolder(join(import.meta.dirname, ".."));
+  if (IS_COMPILED) return installed ?? inFolder(USUAL_SLURM_DIR);
+  return installed && existsSync(installed.resumeProgram) ? installed : inFolder(ownFile("scripts"));
 }
 
 /** The clients are loaded only when asked for: Compute's takes over a second. */
-function shapeSources(config: Config, location: string, env: Environment): ShapeSources {
+export function shapeSources(config: Config, location: string, env: Environment): ShapeSources {
   const connection = connectionFrom(env, config);
   const sources: ShapeSources = {
     async capacity() {

@@ -10,8 +10,7 @@ import { compiledFiles } from "./compile.ts";
 /** The lockfile is for the functions' archive. */
 const SHIPPED = ["shared", "functions", "scripts", "emulator", "infra", "package-lock.json"];
 /** Tools that work only in a checkout. */
-const NOT_SHIPPED =
-  /^scripts\/(lint\/|simulation\/|setup\.d\/(node|packages)|[^/.]+$)|^emulator\/(simulation|virtual)\//;
+const NOT_SHIPPED = /^scripts\/(lint\/|simulation\/|(?!setup$)[^/.]+$)|^emulator\/(simulation|virtual)\//;
 
 /** Replaces `outDir` with the code of the package. Node does not strip types inside node_modules. */
 export async function buildCode(outDir: string): Promise<void> {

@@ -38,7 +38,7 @@ write_launcher() {
 
 unpack_debian_slurm() {
   local work=$SLURM_HOME/apt archive plugins libraries name program
-  say "unpacking Debian's Slurm and munge into .tools/slurm"
+  say "unpacking Debian's Slurm and munge into $SLURM_HOME"
   mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
   # One unreachable source need not matter; the download says if it does.
   private_apt "$work" update || true

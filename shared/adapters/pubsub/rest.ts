@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
-import { extname } from "node:path";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../core/failure.ts";
 import type { Bus } from "../../ports/bus.ts";
 import type { Connection } from "../connection.ts";
+import { ownFile } from "../own-files.ts";
 import { topicPath } from "./paths.ts";
 
 /** Enough for Google's error, but not for a proxy's whole page. */
@@ -46,7 +46,7 @@ function readyAuthorization({ accessToken, project, endpoints }: Connection): Au
 /** The auth library's requests and retries cannot be cancelled, so it runs in a thread, which can. */
 async function fetchAuthorization(connection: Connection, signal: AbortSignal): Promise<Authorization> {
   const { Worker } = await import("node:worker_threads");
-  const script = new URL(`./authorization-thread${extname(import.meta.filename)}`, import.meta.url);
+  const script = ownFile("shared/adapters/pubsub/authorization-thread.ts");
   const thread = new Worker(script, { workerData: connection });
   try {
     const [authorization] = (await once(thread, "message", { signal })) as [Authorization];

@@ -25,7 +25,7 @@ const HEADER = "# Written by slurmburst from its configuration. Changes made her
 const SUSPEND_TIME_SECONDS = 300;
 const MIN_MB_PER_CPU = 100;
 /** Where slurm-gcp's images put the scripts that they fetch from the bucket. */
-const CUSTOM_SCRIPTS_DIR = "/slurm/custom_scripts";
+export const CUSTOM_SCRIPTS_DIR = "/slurm/custom_scripts";
 
 export function generateSlurmFiles(inputs: SlurmFileInputs): SlurmFiles {
   const { config, shapes } = inputs;
