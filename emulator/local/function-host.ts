@@ -4,7 +4,9 @@
  */
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
+import { pathToFileURL } from "node:url";
 import { getTestServer } from "@google-cloud/functions-framework/testing";
+import { ownFile } from "../../shared/adapters/own-files.ts";
 import { FUNCTIONS } from "../../shared/core/deployment.ts";
 import { tokenOf } from "./shell-env.ts";
 
@@ -12,7 +14,7 @@ import { tokenOf } from "./shell-env.ts";
 async function loadAs(name: string): Promise<void> {
   const { env } = process;
   process.env = { ...env, SLURMBURST_ACCESS_TOKEN: tokenOf(name, env) };
-  await import(`../../functions/index.ts?as=${name}`);
+  await import(`${pathToFileURL(ownFile("functions/index.ts")).href}?as=${name}`);
   process.env = env;
 }
 
