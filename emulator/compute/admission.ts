@@ -1,7 +1,8 @@
 /** What can refuse a call before its method is looked at: faults, permissions and rate limits. */
 import type { ComputeCall } from "../../shared/adapters/compute/api.ts";
 import { regionOf } from "../../shared/adapters/compute/scope.ts";
-import { notFound, Refusal, rateLimited, unavailable } from "./errors.ts";
+import { authorizeCall, forbidden, permissionOf } from "../iam/compute.ts";
+import { notFound, rateLimited, unavailable } from "./errors.ts";
 import { isUnreachable, type Origin, type Project } from "./project.ts";
 
 const MINUTE_MS = 60_000;
@@ -13,8 +14,9 @@ export function admit(project: Project, call: ComputeCall, { principal }: Origin
     if ((trouble.method ?? method) !== method || (trouble.principal ?? principal) !== principal) continue;
     if (trouble.kind === "outage") throw unavailable();
     if (trouble.kind === "throttle") throw rateLimited("Queries");
-    throw new Refusal(403, "forbidden", `Required '${permissionOf(call)}' permission for 'projects/${params.project}'`);
+    throw forbidden(permissionOf(call), `projects/${params.project}`);
   }
+  authorizeCall(project.iam, principal, call);
   // A template can be shared from another project.
   if (params.project !== project.id && params.instanceTemplate === undefined) {
     throw notFound(`projects/${params.project}`);
@@ -23,12 +25,6 @@ export function admit(project: Project, call: ComputeCall, { principal }: Origin
   if (params.region !== undefined) project.catalog.zonesOf(params.region);
   charge(project, call);
   if (params.zone !== undefined && isUnreachable(project, params.zone)) throw unavailable();
-}
-
-function permissionOf({ method }: ComputeCall): string {
-  if (method.endsWith(".bulkInsert")) return "compute.instances.create";
-  const plain = method.replace("regionInstanceTemplates", "instanceTemplates");
-  return `compute.${plain.replace(".aggregatedList", ".list").replace(".wait", ".get")}`;
 }
 
 function charge(project: Project, { method, params }: ComputeCall): void {

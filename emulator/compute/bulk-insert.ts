@@ -1,5 +1,6 @@
 import type { ComputeCall } from "../../shared/adapters/compute/api.ts";
 import type { Scope } from "../../shared/adapters/compute/scope.ts";
+import { authorizeBulk } from "../iam/compute.ts";
 import { BulkRun } from "./bulk-run.ts";
 import { readBulkRequest } from "./bulk-request.ts";
 import { Refusal, rateLimited } from "./errors.ts";
@@ -15,6 +16,7 @@ export function bulkInsert(project: Project, { params, body }: ComputeCall, { pr
   if (earlier !== undefined) return earlier.json;
 
   const request = readBulkRequest(project, scope, body);
+  const denial = authorizeBulk(project.iam, principal, request);
   const count = request.names.length;
   if (load.bulks >= limits.runningBulks || load.vms + count > limits.vmsUnderCreation) {
     throw rateLimited("Concurrent bulk insert operations", "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED");
@@ -31,7 +33,8 @@ export function bulkInsert(project: Project, { params, body }: ComputeCall, { pr
     targetLink: `${LINK_ROOT}projects/${project.id}`,
     ...(params.requestId !== undefined && { clientOperationId: params.requestId }),
   });
-  new BulkRun(project, request, operation, group).schedule();
+  if (denial) timeline.after(project.timings.planMs, () => operations.finish(operation, [denial]));
+  else new BulkRun(project, request, operation, group).schedule();
   return operation.json;
 }
 

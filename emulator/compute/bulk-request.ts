@@ -33,6 +33,7 @@ export interface BulkRequest extends Purchase {
   targetShape: string;
   vcpus: number;
   properties: Properties;
+  hasTemplate: boolean;
 }
 
 export function readBulkRequest(project: Project, scope: Scope, json: unknown): BulkRequest {
@@ -54,7 +55,8 @@ export function readBulkRequest(project: Project, scope: Scope, json: unknown): 
   const { vcpus, gpu } = project.catalog.shape(example.zone, machineType);
   checkProperties(properties, gpu !== undefined);
   const targetShape = body.locationPolicy?.targetShape ?? "ANY_SINGLE_ZONE";
-  return { names, minCount, region, zones, targetShape, machineType, spot: isSpot(properties), vcpus, properties };
+  const [spot, hasTemplate] = [isSpot(properties), body.sourceInstanceTemplate !== undefined];
+  return { names, minCount, region, zones, targetShape, machineType, spot, vcpus, properties, hasTemplate };
 }
 
 function readNames(body: BulkBody, limit: number): { names: string[]; minCount: number } {

@@ -51,7 +51,7 @@ export function answer(project: Project, call: ComputeCall, origin: Origin): obj
     case "machineTypes.get":
       return catalog.machineTypeJson(zone, machineType);
     case "regions.get":
-      return catalog.regionJson(region);
+      return { ...catalog.regionJson(region), quotas: project.supply.quotasOf(region) };
     default:
       throw notImplemented(`compute.${String(method)}`);
   }

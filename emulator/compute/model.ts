@@ -1,6 +1,7 @@
 import type { ComputeCall, ComputeReply } from "../../shared/adapters/compute/api.ts";
 import { ownerLabels } from "../../shared/adapters/compute/properties.ts";
 import { InputError } from "../../shared/core/failure.ts";
+import type { Iam } from "../iam/model.ts";
 import type { Timeline } from "../timeline.ts";
 import { admit } from "./admission.ts";
 import { AuditLog, type LogEntry } from "./audit-log.ts";
@@ -108,6 +109,11 @@ export class ComputeModel {
       entry.status = error.reply.status;
       return error.reply;
     }
+  }
+
+  /** From now on a call needs its permissions. */
+  enforce(iam: Iam): void {
+    this.#state.iam = iam;
   }
 
   /** Every call so far, refused ones too. Each part of a batch is a call. */

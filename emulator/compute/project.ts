@@ -1,4 +1,5 @@
 import type { ComputeMethod } from "../../shared/adapters/compute/api.ts";
+import type { Iam } from "../iam/model.ts";
 import type { Timeline } from "../timeline.ts";
 import type { AuditLog } from "./audit-log.ts";
 import type { Catalog } from "./catalog.ts";
@@ -31,6 +32,8 @@ export interface Project extends Settings {
   supply: Supply;
   auditLog: AuditLog;
   troubles: Troubles;
+  /** Unset: every caller may do everything. */
+  iam?: Iam;
   /** The bulk operations that are running, and the VMs that they ask for. */
   load: { bulks: number; vms: number };
   /** Requests in the present window, by quota. */

@@ -15,6 +15,9 @@ export interface Stockout {
 
 const AT_REST = new Set<Vm["status"] | undefined>([undefined, "TERMINATED", "STOPPED", "SUSPENDED", "GONE"]);
 
+/** The API always shows a number, so this stands for no quota. */
+const AMPLE_CPUS = 100_000_000;
+
 /** What zones have left, and what a project's CPU quotas allow. */
 export class Supply {
   /** With the ids of the VMs that have taken from it, by zone. */
@@ -36,6 +39,12 @@ export class Supply {
   cpuLimit(region: string): number {
     const quotas = [...this.cpuQuotas].filter((quota) => (quota.region ?? region) === region);
     return Math.min(...quotas.map(({ cpus }) => cpus));
+  }
+
+  /** As `regions.get` shows them. */
+  quotasOf(region: string): object[] {
+    const limit = Math.min(this.cpuLimit(region), AMPLE_CPUS);
+    return [{ metric: "CPUS", limit, usage: this.#usedCpus.get(region) ?? 0 }];
   }
 
   freeCpus(region: string): number {

@@ -1,9 +1,10 @@
+import { authorizeFirestore } from "../iam/firestore.ts";
 import { batchGetRequest, commitRequest, parseRequest, queryRequest, wireDocument, wireTimestamp } from "./messages.ts";
 import type { FirestoreModel } from "./model.ts";
 import { checkId, FirestoreError } from "./rules.ts";
 
-/** A decoded request in, the messages of its reply out. */
-export type Call = (request: unknown) => object[];
+/** A decoded request and its bearer token in, the messages of its reply out. */
+export type Call = (request: unknown, token: string) => object[];
 
 const DATABASE_NAME = /^projects\/[^/]+\/databases\/(\(default\)|[a-z][a-z\d-]{2,61}[a-z\d])$/;
 const DATABASE_NAME_PARTS = 4;
@@ -17,7 +18,8 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
   }
 
   return {
-    BatchGetDocuments(request) {
+    BatchGetDocuments(request, token) {
+      authorizeFirestore(model.iam, token, "get");
       const { database, documents } = parseRequest(batchGetRequest, request);
       checkDatabase(database);
       // The service promises no order, so a caller that relies on one should fail here.
@@ -29,7 +31,8 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
           one ? { found: wireDocument(database, one), readTime } : { missing: names[index], readTime },
         );
     },
-    RunQuery(request) {
+    RunQuery(request, token) {
+      authorizeFirestore(model.iam, token, "query");
       const { parent, structuredQuery } = parseRequest(queryRequest, request);
       const database = parent.split("/", DATABASE_NAME_PARTS).join("/");
       checkDatabase(database);
@@ -41,8 +44,9 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
         ? [{ readTime }]
         : found.map((one) => ({ document: wireDocument(database, one), readTime }));
     },
-    Commit(request) {
+    Commit(request, token) {
       const { database, writes } = parseRequest(commitRequest, request);
+      authorizeFirestore(model.iam, token, writes);
       checkDatabase(database);
       const result = model.commit(writes.map(({ name, ...write }) => ({ path: pathIn(database, name), ...write })));
       if (result.kind === "refused")

@@ -1,5 +1,6 @@
 import { FIELDS, packBody, unpackBody } from "../../shared/adapters/firestore/body.ts";
 import type { DocumentWrite, StateStore, StoredDocument } from "../../shared/ports/state-store.ts";
+import { authorizeFirestore } from "../iam/firestore.ts";
 import type { FirestoreModel, ModelDocument, ModelWrite } from "./model.ts";
 import { type FieldValue, MAX_DOCUMENT_BYTES } from "./rules.ts";
 
@@ -7,15 +8,23 @@ import { type FieldValue, MAX_DOCUMENT_BYTES } from "./rules.ts";
 const MAX_UNPACKED_CHARACTERS = MAX_DOCUMENT_BYTES / 4;
 
 /** The port straight over the model, with no client and no wire. */
-export function directStateStore(model: FirestoreModel): StateStore {
+export function directStateStore(model: FirestoreModel, caller?: string): StateStore {
   return {
-    read: async (paths) => model.get(paths).map((document) => document && storedDocument(document)),
+    read: async (paths) => {
+      authorizeFirestore(model.iam, caller, "get");
+      return model.get(paths).map((document) => document && storedDocument(document));
+    },
     commit: async (writes) => {
       if (writes.length === 0) return true;
       const mustPack = writes.reduce((sum, { body }) => sum + (body?.length ?? 0), 0) > MAX_UNPACKED_CHARACTERS;
-      return model.commit(writes.map((write) => modelWrite(write, mustPack))).kind === "committed";
+      const sent = writes.map((write) => modelWrite(write, mustPack));
+      authorizeFirestore(model.iam, caller, sent);
+      return model.commit(sent).kind === "committed";
     },
-    list: async (collection) => model.list(collection).map(storedDocument),
+    list: async (collection) => {
+      authorizeFirestore(model.iam, caller, "query");
+      return model.list(collection).map(storedDocument);
+    },
   };
 }
 

@@ -1,4 +1,5 @@
 import { FIELDS } from "../../shared/adapters/firestore/body.ts";
+import type { Iam } from "../iam/model.ts";
 import type { Timeline } from "../timeline.ts";
 import {
   areSameFields,
@@ -42,6 +43,8 @@ export class FirestoreModel {
   readonly counters = { reads: 0, writes: 0, deletes: 0 };
   /** The bearer tokens that came over the wire. */
   readonly callers = new Set<string>();
+  /** Unset: every caller may do everything. */
+  iam: Iam | undefined;
   readonly #timeline: Timeline;
   readonly #documents = new Map<string, ModelDocument>();
   #lastCommitUs = 0;

@@ -33,7 +33,7 @@ export async function serveFirestore(model: FirestoreModel, options: FirestoreSe
     model.callers.add(token);
     const implementation = calls[method];
     if (implementation === undefined) throw new FirestoreError("UNIMPLEMENTED", `${method}: not implemented`);
-    return implementation(call.request);
+    return implementation(call.request, token);
   }
 
   const unary =

@@ -1,3 +1,4 @@
+import { authorizePubSub } from "../iam/pubsub.ts";
 import { PubSubError } from "./message.ts";
 import type { PubSubModel } from "./model.ts";
 
@@ -30,15 +31,22 @@ export function notImplemented(what: string): PubSubError {
   return new PubSubError("UNIMPLEMENTED", `${what} is not implemented.`);
 }
 
+function tokenIn({ authorization }: CallContext): string | undefined {
+  return authorization?.replace(/^Bearer /, "");
+}
+
 export function publish(model: PubSubModel, request: PublishRequest, context: CallContext): object {
+  authorizePubSub(model.iam, tokenIn(context), "publish", request.topic);
   const drafts = (request.messages ?? []).map(({ data = "", attributes, orderingKey }) => {
     if (orderingKey) throw notImplemented("ordering_key");
     return { data: typeof data === "string" ? Buffer.from(data, "base64") : data, attributes };
   });
-  return { messageIds: model.publish(request.topic, drafts, context.authorization?.replace(/^Bearer /, "")) };
+  return { messageIds: model.publish(request.topic, drafts, tokenIn(context)) };
 }
 
-export async function pull(model: PubSubModel, request: PullRequest, { signal }: CallContext): Promise<object> {
+export async function pull(model: PubSubModel, request: PullRequest, context: CallContext): Promise<object> {
+  authorizePubSub(model.iam, tokenIn(context), "consume", request.subscription);
+  const { signal } = context;
   const waitMs = request.returnImmediately ? 0 : IDLE_PULL_MS;
   const leases = await model.pull(request.subscription, { maxMessages: request.maxMessages, waitMs, signal });
   return {
@@ -49,7 +57,8 @@ export async function pull(model: PubSubModel, request: PullRequest, { signal }:
   };
 }
 
-export function acknowledge(model: PubSubModel, request: AcknowledgeRequest): object {
+export function acknowledge(model: PubSubModel, request: AcknowledgeRequest, context: CallContext): object {
+  authorizePubSub(model.iam, tokenIn(context), "consume", request.subscription);
   model.acknowledge(request.subscription, request.ackIds);
   return {};
 }

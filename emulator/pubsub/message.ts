@@ -1,5 +1,12 @@
 export type Status =
-  "INVALID_ARGUMENT" | "NOT_FOUND" | "ALREADY_EXISTS" | "FAILED_PRECONDITION" | "UNAVAILABLE" | "UNIMPLEMENTED";
+  | "INVALID_ARGUMENT"
+  | "NOT_FOUND"
+  | "ALREADY_EXISTS"
+  | "FAILED_PRECONDITION"
+  | "UNAVAILABLE"
+  | "UNIMPLEMENTED"
+  | "UNAUTHENTICATED"
+  | "PERMISSION_DENIED";
 
 export class PubSubError extends Error {
   readonly status: Status;

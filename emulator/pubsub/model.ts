@@ -1,3 +1,4 @@
+import type { Iam } from "../iam/model.ts";
 import type { Timeline } from "../timeline.ts";
 import { Backlog, type DeliveryPolicy, type Lease } from "./backlog.ts";
 import { checkDrafts, type Draft, demand, type Message, PubSubError } from "./message.ts";
@@ -33,6 +34,8 @@ const DELIVERY_ATTEMPTS = { minimum: 5, maximum: 100 } as const;
 export class PubSubModel {
   /** Every message that was published, dropped ones too, oldest first. */
   readonly history: Message[] = [];
+  /** Unset: every caller may do everything. */
+  iam: Iam | undefined;
   readonly #timeline: Timeline;
   readonly #topics = new Map<string, Subscription[]>();
   readonly #subscriptions = new Map<string, Subscription>();

@@ -9,6 +9,8 @@ import { checkJson, PROTOS } from "./protos.ts";
 const HTTP_STATUSES: Record<Status | "INTERNAL", number> = {
   INVALID_ARGUMENT: 400,
   FAILED_PRECONDITION: 400,
+  UNAUTHENTICATED: 401,
+  PERMISSION_DENIED: 403,
   NOT_FOUND: 404,
   ALREADY_EXISTS: 409,
   INTERNAL: 500,

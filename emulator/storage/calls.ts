@@ -1,9 +1,12 @@
 import { z } from "zod";
+import { authorizeStorage } from "../iam/storage.ts";
 import { checksumsOf, objectChecksums } from "./checksums.ts";
 import { StorageError, type StorageModel, type StoredObject } from "./model.ts";
 import { parseMultipart } from "./multipart.ts";
 
 export interface StorageCall {
+  /** The bearer token. */
+  token: string;
   method: string;
   url: URL;
   contentType: string;
@@ -20,7 +23,7 @@ const getQuery = z.strictObject({ alt: z.enum(["json", "media"]).optional(), gen
 const listQuery = z.strictObject({ prefix: z.string().default(""), pageToken: z.base64url().default("") });
 const insertQuery = z.strictObject({
   name: z.string(),
-  uploadType: z.literal("multipart"),
+  uploadType: z.enum(["multipart", "media"]),
   ifGenerationMatch: generation,
 });
 const insertFields = z.strictObject({
@@ -32,15 +35,20 @@ const insertFields = z.strictObject({
   crc32c: z.string().optional(),
 });
 
-/** The JSON API's `objects.get`, `objects.list` and multipart `objects.insert`. */
+/** The JSON API's `objects.get`, `objects.list` and `objects.insert` in one request. */
 export function answerCall(model: StorageModel, call: StorageCall): StorageReply {
   const { method, url } = call;
   const query = Object.fromEntries(url.searchParams);
   const [, upload, bucket, name] = /^(\/upload)?\/storage\/v1\/b\/([^/]+)\/o(?:\/([^/]+))?$/.exec(url.pathname) ?? [];
   if (bucket && method === "GET" && !upload) {
+    authorizeStorage(
+      model,
+      call.token,
+      name ? { verb: "get", bucket, name: decodeName(name) } : { verb: "list", bucket },
+    );
     return name ? getObject(model, bucket, decodeName(name), query) : listObjects(model, bucket, query);
   }
-  if (bucket && method === "POST" && upload && !name && query.uploadType === "multipart") {
+  if (bucket && method === "POST" && upload && !name && /^(multipart|media)$/.test(query.uploadType ?? "")) {
     return insertObject(model, bucket, query, call);
   }
   throw new StorageError(501, "notImplemented", `${method} ${url.pathname}${url.search}: not implemented`);
@@ -80,8 +88,9 @@ function listObjects(model: StorageModel, bucket: string, query: unknown): Stora
 }
 
 function insertObject(model: StorageModel, bucket: string, query: unknown, call: StorageCall): StorageReply {
-  const { name, ifGenerationMatch } = parse(insertQuery, query);
-  const { metadata, data } = parseMultipart(call.contentType, call.body);
+  const { name, uploadType, ifGenerationMatch } = parse(insertQuery, query);
+  authorizeStorage(model, call.token, { verb: "insert", bucket, name, ifGeneration: ifGenerationMatch });
+  const { metadata, data } = uploadType === "media" ? { metadata: { contentType: call.contentType }, data: call.body } : parseMultipart(call.contentType, call.body);
   const fields = parse(insertFields, metadata);
   const actual = checksumsOf(data);
   for (const hash of ["md5Hash", "crc32c"] as const) {

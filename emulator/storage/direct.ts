@@ -1,12 +1,14 @@
 import { parseBucketPath, refuseOversized } from "../../shared/adapters/storage/bucket-path.ts";
 import type { BlobInfo, Blobs } from "../../shared/ports/blobs.ts";
+import { authorizeStorage } from "../iam/storage.ts";
 import type { StorageModel } from "./model.ts";
 
 /** The port straight over the model, with no client and no wire. The bucket must exist. */
-export function directBlobs(model: StorageModel, bucketPath: string): Blobs {
+export function directBlobs(model: StorageModel, bucketPath: string, caller?: string): Blobs {
   const { bucket, prefix } = parseBucketPath(bucketPath);
   return {
     read: async (name, known) => {
+      authorizeStorage(model, caller, { verb: "get", bucket, name: prefix + name });
       const object = model.read(bucket, prefix + name);
       if (object === undefined) return undefined;
       const version = String(object.generation);
@@ -22,9 +24,11 @@ export function directBlobs(model: StorageModel, bucketPath: string): Blobs {
     },
     write: async (name, data, ifVersion) => {
       const ifGeneration = ifVersion === undefined ? undefined : Number(ifVersion ?? 0);
+      authorizeStorage(model, caller, { verb: "insert", bucket, name: prefix + name, ifGeneration });
       return model.write(bucket, prefix + name, { data, ifGeneration }) !== undefined;
     },
     list: async (start) => {
+      authorizeStorage(model, caller, { verb: "list", bucket });
       const found: BlobInfo[] = [];
       let after: string | undefined;
       do {

@@ -1,3 +1,4 @@
+import type { Iam } from "../iam/model.ts";
 import type { Timeline } from "../timeline.ts";
 
 const MAX_NAME_BYTES = 1024;
@@ -43,6 +44,8 @@ export class StorageModel {
   readonly callers = new Set<string>();
   /** Bearer tokens that get a 403. */
   readonly deniedCallers = new Set<string>();
+  /** Unset: every caller may do everything. */
+  iam: Iam | undefined;
   readonly #timeline: Timeline;
   readonly #pageSize: number;
   readonly #buckets = new Map<string, Map<string, StoredObject>>();
@@ -69,6 +72,10 @@ export class StorageModel {
   /** The object's text. */
   get(bucket: string, name: string): string | undefined {
     return this.#buckets.get(bucket)?.get(name)?.data.toString();
+  }
+
+  has(bucket: string, name: string): boolean {
+    return this.#buckets.get(bucket)?.has(name) === true;
   }
 
   remove(bucket: string, name: string): void {

@@ -35,6 +35,7 @@ async function answer(model: StorageModel, request: IncomingMessage): Promise<St
   model.callers.add(token);
   if (model.deniedCallers.has(token)) throw new StorageError(403, "forbidden", "The caller does not have permission.");
   return answerCall(model, {
+    token,
     method: request.method ?? "",
     url: new URL(request.url ?? "", "http://127.0.0.1"),
     contentType: request.headers["content-type"] ?? "",

@@ -60,8 +60,8 @@ export class VirtualController {
     const ports = {
       spool: process.connect("spool", this.spool),
       bus: process.connect("bus", directBus(pubsub, project, name, "agent")),
-      inbox: process.connect("inbox", directInbox(pubsub, project, name)),
-      blobs: process.connect("blobs", directBlobs(storage, bucketPath)),
+      inbox: process.connect("inbox", directInbox(pubsub, project, name, "agent")),
+      blobs: process.connect("blobs", directBlobs(storage, bucketPath, "agent")),
       slurm: process.connect("slurm", slurm),
       clock: process.clock,
       log: process.log,

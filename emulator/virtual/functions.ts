@@ -72,8 +72,8 @@ export class VirtualFunctions {
     const { clock, log } = process;
     const source = process.connect("config", { load: () => Promise.resolve(this.#cluster.loaded) });
     const cloud = new Cloud({
-      store: process.connect("store", directStateStore(firestore)),
-      blobs: process.connect("blobs", directBlobs(storage, bucketPath)),
+      store: process.connect("store", directStateStore(firestore, name)),
+      blobs: process.connect("blobs", directBlobs(storage, bucketPath, name)),
       bus: process.connect("bus", directBus(pubsub, project, cluster, name)),
       capacity: computeCapacity(process.connect("compute", directCompute(compute, name)), { project, cluster }, clock),
       clock,

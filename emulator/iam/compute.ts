@@ -1,0 +1,73 @@
+import type { ComputeCall } from "../../shared/adapters/compute/api.ts";
+import { Refusal, type Setback } from "../compute/errors.ts";
+import type { Properties } from "../compute/properties.ts";
+import { ACT_AS } from "./bindings.ts";
+import { BAD_CREDENTIALS, type Holder, type Iam } from "./model.ts";
+
+export function permissionOf({ method }: ComputeCall): string {
+  if (method.endsWith(".bulkInsert")) return "compute.instances.create";
+  const plain = method.replace("regionInstanceTemplates", "instanceTemplates");
+  return `compute.${plain.replace(".aggregatedList", ".list").replace(".wait", ".get")}`;
+}
+
+export function forbidden(permission: string, resource: string): Refusal {
+  return new Refusal(403, "forbidden", `Required '${permission}' permission for '${resource}'`);
+}
+
+export function authorizeCall(iam: Iam | undefined, principal: string, call: ComputeCall): void {
+  if (iam) demand(iam, principal, [permissionOf(call)]);
+}
+
+/** `properties` are the request's over its template's. A missing actAs is not refused at once: it fails the operation. */
+export function authorizeBulk(
+  iam: Iam | undefined,
+  principal: string,
+  { properties, hasTemplate }: { properties: Properties; hasTemplate: boolean },
+): Setback | undefined {
+  if (!iam) return undefined;
+  demand(iam, principal, impliedPermissions(properties, hasTemplate));
+  const holder = holderOf(iam, principal);
+  const refused = accountsOf(properties).find((email) => iam.lacking(holder, [ACT_AS], email));
+  if (refused === undefined) return undefined;
+  const message = `The user does not have access to service account '${refused}'.  User: '${principal}'.  Ask a project owner to grant you the iam.serviceAccountUser role on the service account`;
+  return { status: 400, entry: { code: "SERVICE_ACCOUNT_ACCESS_DENIED", message } };
+}
+
+function impliedPermissions(properties: Properties, hasTemplate: boolean): string[] {
+  const { labels = {}, metadata, disks = [], networkInterfaces = [] } = properties;
+  const implied = [
+    hasTemplate && "instanceTemplates.useReadOnly",
+    Object.keys(labels).length > 0 && "instances.setLabels",
+    Boolean(metadata?.items?.length) && "instances.setMetadata",
+    properties.tags !== undefined && "instances.setTags",
+    accountsOf(properties).length > 0 && "instances.setServiceAccount",
+    ...disks.flatMap(({ initializeParams: made, source, mode, type }) => [
+      made !== undefined && type !== "SCRATCH" && "disks.create",
+      made?.sourceImage !== undefined && "images.useReadOnly",
+      made?.labels !== undefined && "disks.setLabels",
+      source !== undefined && (mode === "READ_ONLY" ? "disks.useReadOnly" : "disks.use"),
+    ]),
+    ...networkInterfaces.flatMap(({ subnetwork, accessConfigs }) => {
+      const kind = subnetwork === undefined ? "networks" : "subnetworks";
+      return [`${kind}.use`, Array.isArray(accessConfigs) && accessConfigs.length > 0 && `${kind}.useExternalIp`];
+    }),
+  ];
+  return implied.filter((name) => name !== false).map((name) => `compute.${name}`);
+}
+
+function accountsOf({ serviceAccounts = [] }: Properties): string[] {
+  return (serviceAccounts as { email?: string }[]).map(({ email = "default" }) => email);
+}
+
+function demand(iam: Iam, principal: string, permissions: string[]): void {
+  const resource = `projects/${iam.deployment.project}`;
+  const permission = iam.lacking(holderOf(iam, principal), permissions, resource);
+  if (permission !== undefined) throw forbidden(permission, resource);
+}
+
+/** The model makes a principal of a token by adding the project's domain. */
+function holderOf(iam: Iam, principal: string): Holder {
+  const holder = iam.holderOf(principal.replace(`@${iam.deployment.project}.iam.gserviceaccount.com`, ""));
+  if (holder === undefined) throw new Refusal(401, "authError", BAD_CREDENTIALS);
+  return holder;
+}
