@@ -11,6 +11,7 @@ import { serveControl } from "./control-server.ts";
 import { Controller } from "./controller.ts";
 import { eventLog } from "./event-log.ts";
 import { startFunctions, startScheduler } from "./functions.ts";
+import { prepareGuests } from "./guest-surroundings.ts";
 import { Guests } from "./guests.ts";
 import { layoutOf } from "./layout.ts";
 import { BUCKET, followedConfig, localConfigOf } from "./local-config.ts";
@@ -52,8 +53,17 @@ export async function startCluster(plan: Plan): Promise<void> {
   const { slurm } = controller;
   const onStart = (): void => controller.recordDaemons();
   const unbootable = new Set<string>();
-  const guests = { slurm, cluster: config.slurm_cluster_name, unbootable, bootSeconds: plan.bootSeconds, log, onStart };
-  followVms(compute, log, plan.slurmd ? new Guests(guests) : undefined);
+  const options = {
+    slurm,
+    compute,
+    cluster: config.slurm_cluster_name,
+    unbootable,
+    bootSeconds: plan.bootSeconds,
+    log,
+    onStart,
+  };
+  const guests = plan.slurmd ? new Guests(options, await prepareGuests(layout, local, storage, variables)) : undefined;
+  followVms(compute, log, guests);
 
   const hooks = await controller.install(await shapesOf(local), variables);
   const [urls] = await Promise.all([startFunctions(parts, layout, variables), controller.startSlurmctld(parts)]);
@@ -65,7 +75,7 @@ export async function startCluster(plan: Plan): Promise<void> {
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
   const current = followedConfig(config, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`));
-  const routes = routesOf({ compute, parts, models: services.models, unbootable, config: current });
+  const routes = routesOf({ compute, parts, models: services.models, unbootable, guests, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
   void watchConfig(plan, config.slurm_cluster_name, storage, compute);
   writeShellEnv(layout, variables, hooks, plan.programs.binDir);

@@ -6,9 +6,11 @@ import { ownFile } from "../../shared/adapters/own-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import type { MachineShape } from "../../shared/core/machine.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { inlineIncludes } from "../slurm/base-conf.ts";
 import { PrivateCluster } from "../slurm/private-cluster.ts";
 import type { SlurmPrograms } from "../slurm/programs.ts";
 import { type Child, startNodeChild } from "./children.ts";
+import { withRootedScripts } from "./guest-surroundings.ts";
 import type { Layout } from "./layout.ts";
 import type { Parts } from "./parts.ts";
 import { recordProcess } from "./pid-ledger.ts";
@@ -68,7 +70,9 @@ export class Controller {
     const read = (name: string): string => readFileSync(join(dir, name), "utf8");
     writeFileSync(join(dir, "topology.conf"), read("cloud_topology.conf"));
     writeFileSync(join(dir, "gres.conf"), withGpuStandIns(read("cloud_gres.conf"), dir));
-    await this.slurm.configure("include cloud.conf", { nodeAddress: NO_ADDRESS });
+    await this.slurm.configure(withRootedScripts(inlineIncludes("include cloud.conf", dir), this.#layout), {
+      nodeAddress: NO_ADDRESS,
+    });
   }
 
   startSlurmctld(parts: Parts): Promise<void> {

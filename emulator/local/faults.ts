@@ -5,6 +5,7 @@ import { findNode } from "../../shared/core/names.ts";
 import type { Cure } from "../compute/faults.ts";
 import type { ComputeModel } from "../compute/model.ts";
 import type { Route } from "./control-server.ts";
+import type { Guests } from "./guests.ts";
 import type { Parts } from "./parts.ts";
 import type { Models } from "./services.ts";
 import { tokenOf } from "./shell-env.ts";
@@ -28,6 +29,8 @@ export interface Targets {
   models?: Models;
   /** Nodes whose VMs start no slurmd. */
   unbootable: Set<string>;
+  /** Left out where VMs are records only. */
+  guests?: Guests;
   config(): Config;
 }
 
@@ -88,7 +91,13 @@ function nodeFaults(targets: Targets): Record<string, Route> {
     throw new InputError(`"${node}" is neither a node nor a VM. Give one name from \`sinfo -N\` or \`local vms\`.`);
   };
   return {
-    preempt: strike("preempt", "preempted"),
+    preempt: async (body) => {
+      const vms = compute.vms(nodeSchema.parse(body).node);
+      for (const { id } of vms) await targets.guests?.givePreemptionNotice(id);
+      // A job that ends on the notice can have its VM deleted meanwhile.
+      if (vms.length > 0 && vms.every(({ status }) => status === "GONE")) return "The VM went during its notice.";
+      return strike("preempt", "preempted")(body);
+    },
     stop: strike("stop", "stopped"),
     vanish: strike("vanish", "deleted"),
     hide: (body) => {

@@ -1,8 +1,12 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LABELS } from "../../shared/core/deployment.ts";
 import { messageOf } from "../../shared/core/failure.ts";
 import type { Log } from "../../shared/ports/log.ts";
+import type { ComputeModel } from "../compute/model.ts";
+import type { Vm } from "../compute/vm.ts";
 import type { PrivateCluster } from "../slurm/private-cluster.ts";
+import { type GuestSurroundings, GuestSystem, startupScriptOf } from "./guest-system.ts";
 import { startRelay } from "./relay.ts";
 
 /**
@@ -11,16 +15,12 @@ import { startRelay } from "./relay.ts";
  */
 const ADDRESS_WAIT_MS = 30_000;
 const ADDRESS_POLL_MS = 400;
-
-export interface GuestVm {
-  id: string;
-  name: string;
-  address: string;
-  labels: Readonly<Record<string, string>>;
-}
+/** A notice lasts until the guest has signalled its jobs, at most as long as Compute's, and then a moment for them. */
+const NOTICE_MS = { longest: 30_000, forJobs: 2000 } as const;
 
 export interface GuestOptions {
   slurm: PrivateCluster;
+  compute: ComputeModel;
   /** A VM of another cluster speaks to another controller. */
   cluster: string;
   /** Nodes whose VMs start no slurmd. */
@@ -31,19 +31,23 @@ export interface GuestOptions {
   onStart(): void;
 }
 
-/** What runs inside the VMs: a real slurmd each, reachable at the VM's address. */
+/** What runs inside the VMs: the startup script and then a real slurmd each, reachable at the VM's address. */
 export class Guests {
   readonly #options: GuestOptions;
   readonly #power = new Map<string, AbortController>();
   /** By node name. A VM's life begins when that of the VM before it has been cleared away. */
   readonly #lives = new Map<string, Promise<void>>();
+  readonly #surroundings: GuestSurroundings;
+  /** By VM id, the guests that are watching for a preemption notice. */
+  readonly #watching = new Map<string, GuestSystem>();
 
-  constructor(options: GuestOptions) {
+  constructor(options: GuestOptions, surroundings: GuestSurroundings) {
+    this.#surroundings = surroundings;
     this.#options = options;
   }
 
   /** `isAdded`: slurmburst did not make it. */
-  boot(vm: GuestVm, isAdded: boolean): void {
+  boot(vm: Vm, isAdded: boolean): void {
     if (this.#power.has(vm.id) || vm.labels[LABELS.cluster] !== this.#options.cluster) return;
     const power = new AbortController();
     this.#power.set(vm.id, power);
@@ -64,11 +68,21 @@ export class Guests {
     this.#power.delete(id);
   }
 
+  /** Returns when the VM may be stopped. */
+  async givePreemptionNotice(id: string): Promise<void> {
+    const system = this.#watching.get(id);
+    if (system === undefined) return;
+    const signalled = once(system, "unit-ended");
+    system.metadata.givePreemptionNotice();
+    await Promise.race([signalled, sleep(NOTICE_MS.longest, undefined, { ref: false })]);
+    await sleep(NOTICE_MS.forJobs);
+  }
+
   /**
    * Slurm finds slurm-gcp's VMs through DNS, and setting the address stands in for that. Returns whether Slurm expects
    * the node: a slurmd behind a powered-down one would bring it up, where a forgotten VM is meant.
    */
-  async #introduce({ name, address }: GuestVm): Promise<boolean> {
+  async #introduce({ name, address }: Vm): Promise<boolean> {
     const { slurm, log } = this.#options;
     const state = await slurm.run("sinfo", ["-ah", "-n", name, "-O", "StateComplete:0"]);
     const isExpected = /powering_up/i.test(state) || (state.trim() !== "" && !/power(ed|ing)_down/i.test(state));
@@ -77,14 +91,21 @@ export class Guests {
     return isExpected;
   }
 
-  async #live(vm: GuestVm, signal: AbortSignal): Promise<void> {
+  async #live(vm: Vm, signal: AbortSignal): Promise<void> {
     const { slurm, bootSeconds, unbootable, log } = this.#options;
     const halted = new Promise((resolve) => signal.addEventListener("abort", resolve));
     await sleep(bootSeconds * 1000, undefined, { signal });
     const port = await this.#awaitAddress(vm, signal);
     if (unbootable.has(vm.name)) return log.info("The VM starts no slurmd: no-boot", { nodes: vm.name });
     const closeRelay = await startRelay(vm.address, slurm.address, port);
+    let system: GuestSystem | undefined;
     try {
+      // A VM without a startup script stands for one that slurm-gcp's has booted.
+      if (startupScriptOf(vm) !== undefined) {
+        system = await GuestSystem.start(vm, this.#surroundings);
+        this.#serve(vm, system);
+        await once(system, "slurmd", { signal });
+      }
       await Promise.race([slurm.startSlurmd(vm.name), halted]);
       signal.throwIfAborted();
       this.#options.onStart();
@@ -92,12 +113,21 @@ export class Guests {
       await halted;
     } finally {
       closeRelay();
-      await slurm.stopSlurmd(vm.name);
+      this.#watching.delete(vm.id);
+      await Promise.all([slurm.stopSlurmd(vm.name), system?.halt()]);
     }
   }
 
+  #serve({ id }: Vm, system: GuestSystem): void {
+    const { compute } = this.#options;
+    system.on("console", (text) => compute.writeConsole(id, text));
+    system.on("poweroff", () => compute.faults.guestTerminate(id));
+    system.on("unit-started", () => this.#watching.set(id, system));
+    system.on("unit-ended", () => this.#watching.delete(id));
+  }
+
   /** Returns the node's port. */
-  async #awaitAddress(vm: GuestVm, signal: AbortSignal): Promise<number> {
+  async #awaitAddress(vm: Vm, signal: AbortSignal): Promise<number> {
     const deadlineMs = performance.now() + ADDRESS_WAIT_MS;
     for (;;) {
       const node = await this.#options.slurm.run("scontrol", ["-a", "-o", "show", "node", vm.name]).catch(() => "");

@@ -4,6 +4,7 @@ import { Findings } from "../../shared/core/config/findings.ts";
 import { parseConfig } from "../../shared/core/config/parse.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError } from "../../shared/core/failure.ts";
+import { mungeSecretName } from "../../shared/core/identities.ts";
 import type { Layout } from "./layout.ts";
 import type { Plan } from "./plan.ts";
 
@@ -60,6 +61,7 @@ export function localConfigOf({ files, programs }: Plan, layout: Layout): LocalC
     slurm_log_dir: layout.log,
     slurm_bin_dir: programs.binDir,
     google_app_cred_path: null,
+    munge_secret: mungeSecretName(given.slurm_cluster_name),
   };
   const findings = new Findings(MAIN_FILE);
   const tree = files[0] && joinDocuments(files[0], files, findings);

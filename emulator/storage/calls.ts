@@ -90,7 +90,10 @@ function listObjects(model: StorageModel, bucket: string, query: unknown): Stora
 function insertObject(model: StorageModel, bucket: string, query: unknown, call: StorageCall): StorageReply {
   const { name, uploadType, ifGenerationMatch } = parse(insertQuery, query);
   authorizeStorage(model, call.token, { verb: "insert", bucket, name, ifGeneration: ifGenerationMatch });
-  const { metadata, data } = uploadType === "media" ? { metadata: { contentType: call.contentType }, data: call.body } : parseMultipart(call.contentType, call.body);
+  const { metadata, data } =
+    uploadType === "media"
+      ? { metadata: { contentType: call.contentType }, data: call.body }
+      : parseMultipart(call.contentType, call.body);
   const fields = parse(insertFields, metadata);
   const actual = checksumsOf(data);
   for (const hash of ["md5Hash", "crc32c"] as const) {

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Part of scripts/setup: leaves node and npm in .tools/node/bin, and node_modules as the lock file describes it.
 
 NODE_MAJOR=24

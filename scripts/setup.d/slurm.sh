@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Part of scripts/setup: leaves every Slurm and munge program in .tools/slurm/bin, and PluginDir at .tools/slurm/plugins.
 
 SLURM_HOME=$TOOLS/slurm
@@ -31,6 +32,7 @@ CONF
 # Slurm gives hooks and step daemons no environment, so each program finds its libraries by itself.
 write_launcher() {
   local name=$1 program=$2 libraries=$3
+  # shellcheck disable=SC2016 # The launcher expands these when it runs.
   printf '#!/bin/sh\nLD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec %s "$@"\n' \
     "'${libraries//\'/\'\\\'\'}'" "'${program//\'/\'\\\'\'}'" >"$SLURM_HOME/bin/$name"
   chmod 755 "$SLURM_HOME/bin/$name"
@@ -45,6 +47,7 @@ unpack_debian_slurm() {
   private_apt "$work" install --download-only --reinstall --no-install-recommends --yes "${SLURM_PACKAGES[@]}" ||
     fail "apt could not download Slurm. Check the network and apt's sources, and run this again."
   for archive in "$work"/cache/archives/*.deb; do
+    # shellcheck disable=SC2016 # These are dpkg's fields.
     say "  $(dpkg-deb --show --showformat='${Package} ${Version}' "$archive")"
     dpkg-deb --extract "$archive" "$SLURM_HOME"
   done
@@ -90,7 +93,7 @@ ensure_slurm() {
     debian-12 | debian-13) unpack_debian_slurm ;;
     *) link_installed_slurm ;;
   esac
-  quietly "$SLURM_HOME/bin/munged" --version && quietly "$SLURM_HOME/bin/slurmd" -V ||
+  { quietly "$SLURM_HOME/bin/munged" --version && quietly "$SLURM_HOME/bin/slurmd" -V; } ||
     fail "Slurm or munge does not start; the reason is above."
   echo "$stamp" >"$SLURM_HOME/made-for"
 }

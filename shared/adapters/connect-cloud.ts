@@ -24,14 +24,15 @@ export interface CloudServices {
 export async function connectServices(env: Environment, location: string, config: Config): Promise<CloudServices> {
   const connection = connectionFrom(env, config);
   const cluster = config.slurm_cluster_name;
+  const bucketPath = bucketPathOf(location, config);
   const [store, blobs, bus, { api, project }] = await Promise.all([
     connectStateStore(connection, cluster),
-    connectBlobs(connection, bucketPathOf(location, config)),
+    connectBlobs(connection, bucketPath),
     connectBus(connection, cluster),
     connectCompute(connection),
   ]);
   const close = async (): Promise<void> => {
     await Promise.allSettled([store.close(), bus.close()]);
   };
-  return { store, blobs, bus, capacity: computeCapacity(api, { project, cluster }, systemClock), close };
+  return { store, blobs, bus, capacity: computeCapacity(api, { project, cluster, bucketPath }, systemClock), close };
 }

@@ -28,6 +28,8 @@ export const INTERRUPTING_METHODS = Object.keys(CAUSES).map((method) => `compute
 export interface Interruption {
   machine: MachineRef;
   cause: Cause;
+  /** The VM powered itself off, as one does whose boot has failed. */
+  isByGuest?: true;
 }
 
 /** An audit log entry, as the sink publishes it. Undefined for one that interrupts nothing. */
@@ -37,5 +39,6 @@ export function decodeAuditEntry(text: string): Interruption | undefined {
   const [zone = "", , name = ""] = protoPayload.resourceName.split("/").slice(-3);
   const who = protoPayload.authenticationInfo?.principalEmail ?? "someone else";
   const cause = Object.hasOwn(CAUSES, method) ? CAUSES[method]?.(zone, who) : undefined;
-  return cause && { machine: { name, zone, id: resource.labels.instance_id }, cause };
+  const machine = { name, zone, id: resource.labels.instance_id };
+  return cause && { machine, cause, ...(method === "guestTerminate" && { isByGuest: true }) };
 }

@@ -38,15 +38,24 @@ export function databaseName(cluster: string): string {
   return `slurmburst-${cluster}`;
 }
 
+/** The network that the `controller` block makes, and its subnetwork in each region. */
+export function networkName(cluster: string): string {
+  return `slurmburst-${cluster}`;
+}
+
 /** Objects under the cluster's `bucket_path`. */
 export const OBJECTS = {
   config: "config.yaml",
+  /** scripts/node/boot.sh, put there by the deployment. */
+  bootScript: "boot/boot.sh",
   /** Written by the agent. */
   report: "controller/report.json",
   epoch: "controller/epoch.json",
   /** Written by the functions, for a controller that has no Compute permission. */
   facts: "published/facts.json",
   goodConfig: "published/good-config.json",
+  /** Written after each scheduled pass, also in shadow mode, when nothing is recorded in Firestore. */
+  lastPass: "published/last-pass.json",
   /** Holds, the pause and releases, written by operators. */
   controls: "operator/controls.json",
 } as const;
@@ -55,6 +64,9 @@ export const OBJECTS = {
 export function consoleFolder(nodeset: string): string {
   return `consoles/${nodeset}/`;
 }
+
+/** Where a VM says why it could not boot, as `<name>-<instance id>.txt`, under `bucket_path`. */
+export const BOOT_FAILURES_FOLDER = "boot-failures/";
 
 /** Labels on every VM. The first two are slurm-gcp's, and together say that a VM is this cluster's. */
 export const LABELS = {

@@ -14,6 +14,7 @@ export const REASON_CODES = [
   "vm-stopped",
   "vm-vanished",
   "low-memory",
+  "boot-failed",
 ] as const;
 export type ReasonCode = (typeof REASON_CODES)[number];
 

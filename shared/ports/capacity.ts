@@ -1,4 +1,4 @@
-import type { Nodeset } from "../core/config/types.ts";
+import type { Config, Nodeset } from "../core/config/types.ts";
 import type { Failure } from "../core/failure.ts";
 import type { Launch, Machine, MachineRef, NodesetFacts, Place } from "../core/machine.ts";
 
@@ -33,7 +33,7 @@ export type Removal = { kind: "accepted" } | { kind: "absent" } | { kind: "refus
 
 /** The machines of one cluster at one provider. A call that fails as a whole throws `ProviderError`. */
 export interface Capacity {
-  describe(nodeset: Nodeset): Promise<NodesetFacts>;
+  describe(nodeset: Nodeset, config: Config): Promise<NodesetFacts>;
   /** Starts a create. Repeating a launch gives the same operation. */
   create(launch: Launch): Promise<OperationHandle>;
   /** The operation that an earlier `create` of this launch started, if it started one. */

@@ -5,6 +5,7 @@ import { type Failure, ProviderError } from "../core/failure.ts";
 import { entryOf } from "../core/fleet/fleet.ts";
 import { decodeOr, defineFormat } from "../core/formats.ts";
 import type { MachineShape, NodesetFacts } from "../core/machine.ts";
+import { nodeSettings } from "../core/node-settings.ts";
 import type { Blobs } from "../ports/blobs.ts";
 import type { Capacity } from "../ports/capacity.ts";
 import type { Clock } from "../ports/clock.ts";
@@ -50,10 +51,10 @@ export class Facts {
   }
 
   /** With `mayStore` false, Firestore is only read. */
-  async of(nodeset: Nodeset, mayStore: boolean): Promise<NodesetFacts | { failure: Failure }> {
+  async of(nodeset: Nodeset, config: Config, mayStore: boolean): Promise<NodesetFacts | { failure: Failure }> {
     const { store, capacity, clock } = this.#ports;
     const name = nodeset.nodeset_name;
-    const wanted = fingerprintOf(nodeset);
+    const wanted = fingerprintOf(nodeset) + fingerprint(`${config.bucket_path} ${nodeSettings(config, nodeset)}`);
     const isFresh = (each: Cached | undefined): each is Cached =>
       each?.fingerprint === wanted && Math.abs(clock.nowMs() - each.readAtMs) < FACTS_FRESH_MS;
     let cached = this.#known.get(name);
@@ -64,7 +65,7 @@ export class Facts {
     if (!isFresh(cached)) {
       const stale: Cached | undefined = cached;
       try {
-        cached = { fingerprint: wanted, readAtMs: clock.nowMs(), facts: await capacity.describe(nodeset) };
+        cached = { fingerprint: wanted, readAtMs: clock.nowMs(), facts: await capacity.describe(nodeset, config) };
       } catch (error) {
         if (!(error instanceof ProviderError)) throw error;
         // If the template is really gone, the create will say so.

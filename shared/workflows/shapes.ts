@@ -24,7 +24,9 @@ export async function resolveShapes(config: Config, sources: ShapeSources = {}):
   }
   if (unknown().length > 0 && sources.capacity) {
     const capacity = await sources.capacity();
-    await Promise.all(unknown().map(async (nodeset) => shapes.set(nodeset, (await capacity.describe(nodeset)).shape)));
+    await Promise.all(
+      unknown().map(async (nodeset) => shapes.set(nodeset, (await capacity.describe(nodeset, config)).shape)),
+    );
   }
   const names = unknown().map((nodeset) => nodeset.nodeset_name);
   if (names.length > 0) {

@@ -25,7 +25,10 @@ export function computeOnVirtualTime(options: Partial<ComputeOptions> = {}, seed
 export function adapterOver({ timeline, model } = computeOnVirtualTime(), api: ComputeApi = directCompute(model)) {
   const clock = { nowMs: () => timeline.nowMs(), random: () => 0.5, sleep: (ms: number) => timeline.runFor(ms) };
   const capacity = computeCapacity(api, { project: PROJECT, cluster: "lab" }, clock);
-  const facts = (settings = {}) => capacity.describe(testConfig({ nodeset: { cpu: settings } }).nodeset.cpu);
+  const facts = (settings = {}, top = {}) => {
+    const config = testConfig({ ...top, nodeset: { cpu: settings } });
+    return capacity.describe(config.nodeset.cpu, config);
+  };
   let launches = 0;
 
   async function plan(changes: Partial<Launch> = {}, settings = {}): Promise<Launch> {

@@ -56,6 +56,7 @@ function inlineFor(properties: InstanceProperties, purchase: Purchase): Record<s
 /** A JSON merge patch over the template, in which `null` removes a setting that the purchase cannot have. */
 function patchFor(template: InstanceProperties, purchase: Purchase): Record<string, unknown> {
   const { scheduling = {}, networkInterfaces, guestAccelerators = [], minCpuPlatform = "Automatic" } = template;
+  const { metadata, serviceAccounts } = template;
   const hasGpus = keepsAttachedGpus(template, purchase);
   // An on-demand VM may have a termination action only together with a time limit.
   const hasTimeLimit = scheduling.maxRunDuration !== undefined || scheduling.terminationTime !== undefined;
@@ -69,6 +70,8 @@ function patchFor(template: InstanceProperties, purchase: Purchase): Record<stri
       ...(dropsAction && { instanceTerminationAction: null }),
     },
     ...(networkInterfaces && { networkInterfaces }),
+    ...(metadata && { metadata }),
+    ...(serviceAccounts && { serviceAccounts }),
     ...(guestAccelerators.length > 0 && !hasGpus && { guestAccelerators: null }),
     ...(dropsPlatform && { minCpuPlatform: null }),
   };

@@ -17,12 +17,12 @@ import { handleOf, scopeOf } from "./scope.ts";
 /** One cluster's Compute Engine VMs. Nothing here loads a Google package, so it also runs in a simulation. */
 export function computeCapacity(
   api: ComputeApi,
-  { project, cluster }: { project: string; cluster: string },
+  { project, cluster, bucketPath }: Pick<Context, "project" | "cluster" | "bucketPath">,
   clock: Clock,
 ): Capacity {
-  const context: Context = { caller: new Caller(api, project, clock), project, cluster, clock };
+  const context: Context = { caller: new Caller(api, project, clock), project, cluster, bucketPath, clock };
   return {
-    describe: (nodeset) => describeNodeset(context, nodeset),
+    describe: (nodeset, config) => describeNodeset(context, nodeset, config),
     create: (launch) => startLaunch(context, launch),
     locate: (launch) => locateLaunch(context, launch),
     runningLaunches: (regions) => findRunningLaunches(context, regions),

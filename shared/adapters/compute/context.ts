@@ -6,5 +6,7 @@ export interface Context {
   caller: Caller;
   project: string;
   cluster: string;
+  /** Where the cluster's objects are, for a configuration that does not say. */
+  bucketPath?: string;
   clock: Clock;
 }

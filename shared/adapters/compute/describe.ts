@@ -1,25 +1,30 @@
-import type { Nodeset } from "../../core/config/types.ts";
+import type { Config, Nodeset } from "../../core/config/types.ts";
 import { type Failure, ProviderError } from "../../core/failure.ts";
 import type { MachineShape, NodesetFacts } from "../../core/machine.ts";
 import { knownShape } from "../../core/machine-types.ts";
 import type { ComputeCall } from "./api.ts";
+import { bootMetadata, hasStartupScript } from "./boot-metadata.ts";
 import { unwrap } from "./caller.ts";
 import type { Context } from "./context.ts";
-import { inlineInstanceProperties, isSpot, subnetworkLink } from "./properties.ts";
+import { inlineInstanceProperties, inlineTemplateName, isSpot, nodeAccount, subnetworkLink } from "./properties.ts";
 import type { Recipe } from "./recipe.ts";
 import { type InstanceProperties, machineTypeSchema, nameIn, regionSchema, templateSchema } from "./replies.ts";
 
 const TEMPLATE_LINK = /(?:^|(?:^|\/)projects\/([^/]+)\/)(?:global|regions\/([^/]+))\/instanceTemplates\/([^/]+)$/;
+
+/** Every running launch is recorded with the metadata that it resends, and all share one document of 1 MB. */
+const MAX_RESENT_METADATA_BYTES = 16 * 1024;
 
 interface Source {
   template?: string;
   properties: InstanceProperties;
 }
 
-export async function describeNodeset(context: Context, nodeset: Nodeset): Promise<NodesetFacts> {
+export async function describeNodeset(context: Context, nodeset: Nodeset, given: Config): Promise<NodesetFacts> {
+  const config = { ...given, bucket_path: context.bucketPath ?? given.bucket_path };
   const source: Source =
     nodeset.instance_template === undefined
-      ? { properties: inlineInstanceProperties(context.cluster, nodeset) }
+      ? await inlineSource(context, config, nodeset)
       : await readTemplate(context, nodeset, nodeset.instance_template);
   const { template, properties } = source;
   const regionZones = await zonesOf(context, nodeset.region);
@@ -27,7 +32,10 @@ export async function describeNodeset(context: Context, nodeset: Nodeset): Promi
   const recipe: Recipe = {
     version: 1,
     template,
-    properties: template === undefined ? properties : keptOfTemplate(properties, nodeset),
+    properties:
+      template === undefined
+        ? properties
+        : { ...keptOfTemplate(properties, nodeset), ...bootPatch(context, config, nodeset, properties) },
     vcpus: shape.vcpus,
     gpus: shape.gpu?.count ?? 0,
   };
@@ -40,6 +48,39 @@ export async function zonesOf({ caller, project }: Context, region: string): Pro
     throw misconfigured("REGION_NOT_FOUND", `Project ${project} has no region ${region}. Check both names.`);
   }
   return unwrap(outcome).zones.map(nameIn).sort();
+}
+
+/** The deployment's template if it made one of these very properties. So a changed nodeset needs no deployment. */
+async function inlineSource({ caller, project }: Context, config: Config, nodeset: Nodeset): Promise<Source> {
+  const properties = inlineInstanceProperties(project, config, nodeset);
+  const instanceTemplate = inlineTemplateName(project, config, nodeset);
+  const call: ComputeCall = { method: "instanceTemplates.get", params: { project, instanceTemplate } };
+  const outcome = await caller.read(call, templateSchema);
+  // Whatever kept the template from being read, the same VM can be made without it.
+  if (outcome.failure !== undefined) return { properties };
+  return { template: `projects/${project}/global/instanceTemplates/${instanceTemplate}`, properties };
+}
+
+/** What a template without a startup script lacks. Metadata is replaced whole, so its own items go along. */
+function bootPatch(
+  { project, cluster }: Context,
+  config: Config,
+  nodeset: Nodeset,
+  template: InstanceProperties,
+): Partial<InstanceProperties> {
+  const theirs = template.metadata?.items ?? [];
+  const ours = bootMetadata(config, nodeset);
+  if (hasStartupScript(theirs) || ours.length === 0) return {};
+  const kept = theirs.filter(({ key }) => !ours.some((item) => item.key === key));
+  if (Buffer.byteLength(JSON.stringify(kept)) > MAX_RESENT_METADATA_BYTES) {
+    const cause = `has no startup script, and over ${MAX_RESENT_METADATA_BYTES / 1024} KB of metadata`;
+    const cure = "Move that to the project's metadata, or give the template a startup script.";
+    throw misconfigured("METADATA_TOO_LARGE", `The instance template ${nodeset.instance_template} ${cause}. ${cure}`);
+  }
+  return {
+    metadata: { items: [...kept, ...ours] },
+    ...(!template.serviceAccounts?.length && { serviceAccounts: [nodeAccount(project, cluster)] }),
+  };
 }
 
 /** A bare name is looked for among the global templates, then among those of the nodeset's region. */

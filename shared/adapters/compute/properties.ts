@@ -1,15 +1,22 @@
 /** Instance properties that follow from the configuration alone. */
-import type { Nodeset } from "../../core/config/types.ts";
-import { LABELS } from "../../core/deployment.ts";
+import type { Config, Nodeset } from "../../core/config/types.ts";
+import { fingerprint, LABELS } from "../../core/deployment.ts";
+import { accountEmail } from "../../core/identities.ts";
 import type { Purchase } from "../../core/machine.ts";
+import { bootMetadata } from "./boot-metadata.ts";
 import type { Disk, InstanceProperties, Scheduling } from "./replies.ts";
 
 export const COMPUTE_ROLE = "compute";
 
 /** The public image family that slurm-gcp boots by default. It has Slurm and munge installed, and is x86 only. */
-const DEFAULT_IMAGE = "projects/schedmd-slurm-public/global/images/family/slurm-gcp-6-11-hpc-rocky-linux-8";
+export const DEFAULT_IMAGE = "projects/schedmd-slurm-public/global/images/family/slurm-gcp-6-11-hpc-rocky-linux-8";
 /** slurm-gcp's default, which its images fit. */
 const DEFAULT_BOOT_DISK_GB = 50;
+
+/** The account's roles limit a VM, so its scopes need not. */
+const ALL_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"];
+/** Compute's longest name, less a hyphen and a fingerprint. */
+const MAX_TEMPLATE_STEM_LENGTH = 63 - 9;
 
 /** Series whose GPUs come with the machine type. */
 export const GPU_SERIES = /^[ag]\d/;
@@ -24,22 +31,38 @@ export function isSpot(scheduling?: Scheduling): boolean {
   return scheduling?.provisioningModel === "SPOT" || scheduling?.preemptible === true;
 }
 
-/** All that Compute needs to make a VM of a nodeset that has no template. It gets no external address. */
-export function inlineInstanceProperties(cluster: string, nodeset: Nodeset): InstanceProperties {
+export function nodeAccount(project: string, cluster: string): { email: string; scopes: string[] } {
+  return { email: accountEmail(project, cluster, "node"), scopes: ALL_SCOPES };
+}
+
+/** The global template that a deployment makes of `inlineInstanceProperties`. Other properties give another name. */
+export function inlineTemplateName(project: string, config: Config, nodeset: Nodeset): string {
+  const stem = `slurmburst-${config.slurm_cluster_name}-${nodeset.nodeset_name}`;
+  const properties = JSON.stringify(inlineInstanceProperties(project, config, nodeset));
+  return `${stem.slice(0, MAX_TEMPLATE_STEM_LENGTH)}-${fingerprint(properties)}`;
+}
+
+/**
+ * All that Compute needs to make a VM of a nodeset that has no template. It gets no external address. `bucket_path`
+ * must be filled in where the file leaves it out.
+ */
+export function inlineInstanceProperties(project: string, config: Config, nodeset: Nodeset): InstanceProperties {
+  const cluster = config.slurm_cluster_name;
   const { machine_type: machineType, gpu, threads_per_core: threadsPerCore, service_account: account } = nodeset;
   if (machineType === undefined) throw new Error(`Nodeset ${nodeset.nodeset_name} has no machine_type`);
   const subnetwork = subnetworkLink(nodeset);
+  const owner = Object.entries(ownerLabels(cluster)).map(([key, value]) => ({ key, value }));
   return {
     machineType,
     labels: { ...nodeset.labels, ...ownerLabels(cluster), [LABELS.nodeset]: nodeset.nodeset_name },
     tags: { items: [cluster] },
-    metadata: { items: Object.entries(ownerLabels(cluster)).map(([key, value]) => ({ key, value })) },
+    metadata: { items: [...owner, ...bootMetadata(config, nodeset)] },
     disks: [bootDisk(nodeset), ...nodeset.additional_disks.map((disk) => dataDisk(disk.disk_type, disk.disk_size_gb))],
     networkInterfaces: [subnetwork === undefined ? { network: "global/networks/default" } : { subnetwork }],
     scheduling: schedulingFor({ machineType, spot: nodeset.spot ?? false }, {}, gpu !== undefined),
     ...(gpu && { guestAccelerators: [{ acceleratorType: gpu.type, acceleratorCount: gpu.count }] }),
     ...(threadsPerCore !== undefined && { advancedMachineFeatures: { threadsPerCore } }),
-    ...(account && { serviceAccounts: [{ email: account.email, scopes: account.scopes }] }),
+    serviceAccounts: [account ? { email: account.email, scopes: account.scopes } : nodeAccount(project, cluster)],
   };
 }
 

@@ -111,6 +111,10 @@ const accelerator = z.object({ acceleratorType: z.string(), acceleratorCount: z.
 export const propertiesSchema = z.looseObject({
   machineType: z.string().min(1),
   labels: labels.optional(),
+  metadata: z
+    .object({ items: z.array(z.object({ key: z.string(), value: z.string().optional() })).optional() })
+    .optional(),
+  serviceAccounts: z.array(z.object({ email: z.string(), scopes: z.array(z.string()).optional() })).optional(),
   disks: z.array(diskSchema).optional(),
   networkInterfaces: z.array(z.looseObject({})).optional(),
   guestAccelerators: z.array(accelerator).optional(),

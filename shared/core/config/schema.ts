@@ -87,6 +87,19 @@ const tuningSchema = z.strictObject({
   delete_when_silent_seconds: positiveSeconds.optional(),
 });
 
+const addressRange = matching(
+  /^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}0\/([89]|1\d|2[0-4])$/,
+  "an IPv4 range from /8 to /24, such as 10.128.0.0/16",
+);
+
+const controllerSchema = z.strictObject({
+  zone: value.zone,
+  machine_type: value.machineType.default("e2-standard-2"),
+  image: word.optional(),
+  disk_size_gb: diskSizeGb.default(100),
+  subnets: z.record(value.region, addressRange).default({}),
+});
+
 const apiVersion = matching(/^[a-z0-9]+$/, "an API version, such as v1 or beta").optional();
 
 export const configSchema = z.looseObject({
@@ -113,6 +126,10 @@ export const configSchema = z.looseObject({
   extra_logging_flags: z
     .looseObject({ trace_api: flag.optional(), subproc: flag.optional(), hostlists: flag.optional() })
     .default({}),
+  munge_secret: matching(
+    /^([\w-]+|projects\/[a-z0-9][a-z0-9.:-]*\/secrets\/[\w-]+(\/versions\/[\w-]+)?)$/,
+    "a secret's name, or projects/PROJECT/secrets/NAME",
+  ).optional(),
   munge_mount: mountSchema
     .extend({ remote_mount: line.default("/etc/munge"), local_mount: line.default("/mnt/munge") })
     .prefault({}),
@@ -120,10 +137,13 @@ export const configSchema = z.looseObject({
   login_network_storage: mounts,
   disable_default_mounts: flag.default(false),
   compute_startup_scripts_timeout: seconds.default(300),
+  // Only URG leaves a job that does not trap it running, to be requeued with its node's loss.
+  preemption_signal: oneOf("URG", "USR1", "USR2", "TERM", "INT", "HUP").default("URG"),
   prolog_scripts: z.array(line).default([]),
   epilog_scripts: z.array(line).default([]),
   cloud_parameters: cloudParametersSchema.prefault({}),
   tuning: tuningSchema.prefault({}),
+  controller: controllerSchema.optional(),
   nodeset: z.record(line, nodesetSchema).default({}),
   nodeset_dyn: z.record(line, dynamicNodesetSchema).default({}),
   partitions: z.record(line, partitionSchema).default({}),

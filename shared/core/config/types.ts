@@ -102,6 +102,16 @@ export interface Tuning {
   delete_when_silent_seconds?: number;
 }
 
+/** The network and the controller VM that the deployment makes. */
+export interface Controller {
+  zone: string;
+  machine_type: string;
+  image?: string;
+  disk_size_gb: number;
+  /** Address ranges by region. The controller's own region always has one. */
+  subnets: Record<string, string>;
+}
+
 /** A checked configuration with its defaults filled in. Nodesets and partitions are keyed by their names. */
 export interface Config {
   slurm_cluster_name: string;
@@ -123,15 +133,20 @@ export interface Config {
   google_app_cred_path?: string;
   enable_debug_logging: boolean;
   extra_logging_flags: { trace_api?: boolean; subproc?: boolean; hostlists?: boolean };
+  /** A Secret Manager secret, by name or as `projects/…`. With it, nodes do not use `munge_mount`. */
+  munge_secret?: string;
   munge_mount: Mount;
   network_storage: Mount[];
   login_network_storage: Mount[];
   disable_default_mounts: boolean;
   compute_startup_scripts_timeout: number;
+  /** What a node's jobs are sent when its VM is about to be preempted, without `SIG`. */
+  preemption_signal: string;
   prolog_scripts: string[];
   epilog_scripts: string[];
   cloud_parameters: CloudParameters;
   tuning: Tuning;
+  controller?: Controller;
   nodeset: Record<string, Nodeset>;
   nodeset_dyn: Record<string, DynamicNodeset>;
   partitions: Record<string, Partition>;

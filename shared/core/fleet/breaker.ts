@@ -55,3 +55,11 @@ export function noteBootFailure(fleet: Fleet, name: string, failure: BootFailure
   const text = `${failures} VMs in a row failed to join; the last ${failure.symptom}. See ${consoleFolder(nodeset)} in the bucket`;
   trip(fleet, nodeset, text, situation);
 }
+
+/** Counts a VM's own report, once however often its event is delivered. */
+export function noteReportedFailure(fleet: Fleet, name: string, id: string, text: string, situation: Situation): void {
+  const vm = fleet.get(name)?.vms.find((each) => each.id === id);
+  if (!vm || vm.hasFailedBoot) return;
+  fleet.updateVm(name, id, { hasFailedBoot: true, keepsConsole: true });
+  noteBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: `did not boot: ${text}` }, situation);
+}

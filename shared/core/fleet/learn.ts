@@ -11,6 +11,9 @@ import { failLostNode } from "./verdicts.ts";
 import { isStopped, workingVms } from "./vms.ts";
 import { NO_WORD, reportedWish } from "./wish.ts";
 
+/** After these a VM is of no more use, whatever state Compute shows. */
+const FATAL_EVENTS = new Set<Cause["code"]>(["host-error", "preempted", "boot-failed"]);
+
 /** What the cloud showed under one node's name. */
 export interface Sighting {
   name: string;
@@ -47,7 +50,7 @@ export function learn(fleet: Fleet, sighting: Sighting, situation: Situation): b
   for (const machine of present)
     if (machine.launch === undefined || machine.launch !== before?.claim) admit(fleet, machine, situation);
   const { event } = sighting;
-  if (event?.code === "host-error" || event?.code === "preempted") condemn(fleet, name, event, situation);
+  if (event && FATAL_EVENTS.has(event.code)) condemn(fleet, name, event, situation);
   judge(fleet, sighting, wasWorking, situation);
   return true;
 }
@@ -119,7 +122,8 @@ export function judge(
   );
   for (const vm of remains) {
     fleet.updateVm(name, vm.id, { doom: "lost" });
-    if (vm.spot && event?.code !== "preempted") notePreemption(fleet, vm.zone, vm, situation);
+    if (vm.spot && event?.code !== "preempted" && event?.code !== "boot-failed")
+      notePreemption(fleet, vm.zone, vm, situation);
   }
   if (workingVms(record).length > 0 || record.claim !== undefined) return;
 

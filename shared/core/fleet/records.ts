@@ -45,6 +45,8 @@ const vmSchema = purchaseSchema.extend({
   /** Slurm was given, or has, this VM's address. */
   isRegistered: flag,
   hasJoined: flag,
+  /** Its own report of a failed boot has been counted. */
+  hasFailedBoot: flag,
   /** It ran and did not join, so its console is saved before it goes. */
   keepsConsole: flag,
   doom: z.enum(DOOMS).optional(),

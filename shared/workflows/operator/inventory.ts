@@ -103,7 +103,7 @@ export class Inventory {
     );
     const places: Place[][] = [];
     for (const [nodeset, members] of Map.groupBy(nodes, (node) => node.nodeset)) {
-      const facts = await this.#cloud.facts.of(nodeset, false);
+      const facts = await this.#cloud.facts.of(nodeset, config, false);
       // A nodeset whose template is gone can never be described, and the listing still covers it.
       if ("failure" in facts && !isPermanent(facts.failure))
         doubts.push(`The zones of nodeset ${nodeset.nodeset_name} are unknown (${describeFailure(facts.failure)})`);

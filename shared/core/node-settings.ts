@@ -1,0 +1,45 @@
+/** What the boot script is told about its node. docs/nodes.md describes the format. */
+import type { Config, Mount, Nodeset } from "./config/types.ts";
+
+/** What slurm-gcp's controllers export, and its nodes mount. */
+const DEFAULT_MOUNTS = ["/home", "/opt/apps"];
+/** A job must wait for a server that is away, where a soft mount would lose its writes. */
+const NFS_OPTIONS = "defaults,hard";
+
+/** One setting a line, with tabs between its fields. No value of a configuration holds a tab or a line end. */
+export function nodeSettings(config: Config, nodeset: Nodeset): string {
+  const controller = config.slurm_control_addr ?? config.slurm_control_host;
+  const [port] = config.slurm_control_host_port.split("-");
+  const rows = [
+    ["nodeset", nodeset.nodeset_name],
+    ["conf-server", `${controller}:${port}`],
+    ["slurm-bin-dir", config.slurm_bin_dir ?? "/usr/local/bin"],
+    ["slurm-log-dir", config.slurm_log_dir],
+    ["universe-domain", config.universe_domain],
+    ["secrets-version", config.endpoint_versions.secret_manager ?? "v1"],
+    config.munge_secret === undefined
+      ? ["munge-mount", ...mountFields(config.munge_mount)]
+      : ["munge-secret", config.munge_secret],
+    ...mountsOf(config, nodeset, controller).map((mount) => ["mount", ...mountFields(mount)]),
+    ["scripts-timeout", String(config.compute_startup_scripts_timeout)],
+    ...(config.prolog_scripts.length > 0 ? [["needs-scripts", "prolog"]] : []),
+    ...(config.epilog_scripts.length > 0 ? [["needs-scripts", "epilog"]] : []),
+    ["preemption-signal", config.preemption_signal],
+  ];
+  return rows.map((fields) => `${fields.join("\t")}\n`).join("");
+}
+
+/** For one folder the nodeset's mount wins over the cluster's, and that over a default. Outer folders come first. */
+function mountsOf(config: Config, nodeset: Nodeset, controller: string): Mount[] {
+  const defaults = (config.disable_default_mounts ? [] : DEFAULT_MOUNTS).map(
+    (path): Mount => ({ server_ip: controller, remote_mount: path, local_mount: path, fs_type: "nfs" }),
+  );
+  const all = [...defaults, ...config.network_storage, ...nodeset.network_storage];
+  const byFolder = new Map(all.map((mount) => [mount.local_mount.replace(/\/+$/, ""), mount]));
+  return [...byFolder].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, mount]) => mount);
+}
+
+function mountFields({ fs_type: type, server_ip: server, remote_mount: remote, ...mount }: Mount): string[] {
+  const source = type === "gcsfuse" || server === undefined ? remote : `${server}:/${remote.replace(/^\/+/, "")}`;
+  return [type, source, mount.local_mount, mount.mount_options ?? (type === "nfs" ? NFS_OPTIONS : "defaults")];
+}

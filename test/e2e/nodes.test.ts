@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { BUCKET } from "../../emulator/local/local-config.ts";
+import { until, useCluster } from "../support/local-cluster.ts";
+
+const CONFIG = `
+slurm_cluster_name: lab
+region: us-central1
+prolog_scripts: [note.sh]
+epilog_scripts: [note.sh]
+nodeset:
+  spot: {machine_type: n2-standard-4, spot: true, node_count_dynamic_max: 1}
+  plain: {machine_type: n2-standard-2, node_count_dynamic_max: 1}
+  broken: {machine_type: n2-standard-2, node_count_dynamic_max: 1}
+partitions:
+  spot: {partition_nodeset: [spot]}
+  plain: {partition_nodeset: [plain]}
+  broken: {partition_nodeset: [broken]}
+`;
+
+describe("local VMs and the boot script", function () {
+  const cluster = useCluster(this);
+  const file = (name: string) => join(cluster().dir, name);
+  const read = (name: string) => (existsSync(file(name)) ? readFileSync(file(name), "utf8") : "");
+
+  async function upload(name: string, script: string) {
+    const endpoint = await cluster().run("printenv", "SLURMBURST_STORAGE_ENDPOINT");
+    const token = await cluster().run("printenv", "SLURMBURST_ACCESS_TOKEN");
+    const response = await fetch(`${endpoint}/upload/storage/v1/b/${BUCKET}/o?uploadType=media&name=lab/${name}`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}` },
+      body: `#!/bin/sh\n${script}\n`,
+    });
+    assert.equal(response.status, 200, await response.text());
+  }
+
+  before(async () => {
+    await cluster().up(CONFIG, "--boot-seconds", "0");
+    for (const role of ["prolog", "epilog"]) {
+      await upload(`slurm-${role}-script-note_sh`, `echo ${role} $SLURMD_NODENAME >>${file("notes-")}$SLURM_JOB_ID`);
+    }
+    await upload("slurm-nodeset-broken-script-driver_sh", "exit 7");
+  });
+
+  it("has Slurm run the bucket's prolog and epilog around a job", async () => {
+    const id = await cluster().submit("echo job >>notes-$SLURM_JOB_ID", "-p", "plain");
+    await until("the epilog has run", () => read(`notes-${id}`).includes("epilog"));
+    assert.equal(read(`notes-${id}`), "prolog lab-plain-0\njob\nepilog lab-plain-0\n");
+  });
+
+  it("lets a job that traps the notice write its checkpoint, and requeues it and one that does not", async () => {
+    const loop = "touch began-$SLURM_JOB_ID; while :; do sleep 0.2; done";
+    const ids = [
+      await cluster().submit(`trap 'echo saved >checkpoint' URG; ${loop}`, "-p", "spot"),
+      await cluster().submit(loop, "-p", "spot"),
+    ];
+    await until("both jobs run", () => ids.every((id) => existsSync(file(`began-${id}`))));
+    assert.equal(read("checkpoint"), "");
+    await cluster().fault("preempt", "lab-spot-0");
+    assert.equal(read("checkpoint"), "saved\n");
+    for (const id of ids)
+      await until(`job ${id} is requeued`, async () => (await cluster().job(id, "RestartCnt")) === "1");
+  });
+
+  it("tells the job why its node could not boot", async () => {
+    const id = await cluster().submit("true", "-p", "broken");
+    const cause = /boot-failed Could not run the custom scripts: nodeset.d\/broken\/driver.sh ended with status 7/;
+    await until("the comment has the cause", async () => cause.test(await cluster().job(id, "Comment")));
+  });
+
+  it("leaves no process of a guest behind", async () => {
+    await cluster().down();
+    await until("all have ended", () => cluster().processes().length === 0);
+  });
+});
