@@ -90,13 +90,19 @@ export const GRANTS: Record<IdentityName, Grants> = {
 
 /** The one account that Pub/Sub and the scheduler call the functions as. */
 export const INVOKER = "invoker";
+/** The account that Cloud Build builds the functions as. */
+export const BUILDER = "builder";
 
 /** An id has at most 30 characters, so a long cluster name is cut, and a hash keeps clusters apart. */
-export function accountId(cluster: string, identity: IdentityName | typeof INVOKER): string {
+export function accountId(cluster: string, identity: IdentityName | typeof INVOKER | typeof BUILDER): string {
   return `sb-${cluster.slice(0, 9)}-${fingerprint(cluster).slice(0, 6)}-${identity}`;
 }
 
-export function accountEmail(project: string, cluster: string, identity: IdentityName | typeof INVOKER): string {
+export function accountEmail(
+  project: string,
+  cluster: string,
+  identity: IdentityName | typeof INVOKER | typeof BUILDER,
+): string {
   return `${accountId(cluster, identity)}@${project}.iam.gserviceaccount.com`;
 }
 

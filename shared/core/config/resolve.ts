@@ -1,3 +1,4 @@
+import { checkController, withControllerDefaults } from "./controller.ts";
 import type { Findings, KeyPath } from "./findings.ts";
 import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
 import { resolveNodeset } from "./nodesets.ts";
@@ -10,7 +11,8 @@ import { nodesetName, partitionName } from "./values.ts";
 const TREE_WIDTH = { usual: 128, withDynamicNodes: 65_533 } as const;
 
 /** Fills in the defaults that follow from other keys, and checks the keys against each other. */
-export function resolveConfig(written: WrittenConfig, findings: Findings): Config {
+export function resolveConfig(given: WrittenConfig, findings: Findings): Config {
+  const written = withControllerDefaults(given);
   const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
   const dynamic = nameEntries("nodeset_dyn", written.nodeset_dyn, "nodeset_name", nodesetName, findings);
   const partitions = nameEntries("partitions", written.partitions, "partition_name", partitionName, findings);
@@ -37,6 +39,7 @@ export function resolveConfig(written: WrittenConfig, findings: Findings): Confi
   };
   checkNodeNames(config, nodesets, findings);
   checkSilence(config, findings);
+  checkController(config, findings);
   return config;
 }
 

@@ -1,0 +1,31 @@
+import * as gcp from "@pulumi/gcp";
+import type { Scope } from "./scope.ts";
+
+const APIS = [
+  "artifactregistry",
+  "cloudbuild",
+  "cloudfunctions",
+  "cloudresourcemanager",
+  "cloudscheduler",
+  "compute",
+  "firestore",
+  "iam",
+  "iamcredentials",
+  "logging",
+  "monitoring",
+  "pubsub",
+  "run",
+  "secretmanager",
+  "storage",
+];
+
+export function enableApis(scope: Scope): void {
+  for (const api of APIS) {
+    scope.add(gcp.projects.Service, `api-${api}`, {
+      project: scope.site.project,
+      service: `${api}.googleapis.com`,
+      // Another cluster, or anything else in the project, may use it.
+      disableOnDestroy: false,
+    });
+  }
+}

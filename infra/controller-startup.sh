@@ -1,0 +1,182 @@
+#!/bin/bash
+# The controller VM's startup script. It runs at every boot, and does only what is not yet done.
+# controller.ts puts the settings above this comment.
+set -euo pipefail
+: "${CLUSTER:?}" "${PROJECT:?}" "${UNIVERSE_DOMAIN:?}" "${CONFIG_LOCATION:?}" "${TARBALL_URL:?}" "${MUNGE_KEY_URL:?}"
+: "${CONTROL_HOST:?}" "${CONTROL_PORT:?}" "${LOG_DIR:?}" "${NODE_RANGES:?}"
+
+PREFIX=/opt/slurmburst
+STATE_DIR=/var/spool/slurm/state
+NODE_RELEASES=https://nodejs.org/dist/latest-v24.x
+# Ten minutes in all: new grants take some minutes to hold, and slurmsync must first publish the nodesets' hardware.
+RETRY_ATTEMPTS=40
+RETRY_SECONDS=15
+
+has() { command -v "$1" >/dev/null 2>&1; }
+
+retry() {
+  local attempt
+  for ((attempt = 1; attempt < RETRY_ATTEMPTS; attempt++)); do
+    "$@" && return
+    sleep "$RETRY_SECONDS"
+  done
+  "$@"
+}
+
+json_field() { node -p 'JSON.parse(fs.readFileSync(0))'"$1"; }
+
+# fetch_google URL FILE
+fetch_google() {
+  local token
+  token=$(curl -fsS -m 20 -H Metadata-Flavor:Google \
+    http://169.254.169.254/computeMetadata/v1/instance/service-accounts/default/token | json_field .access_token) &&
+    curl -fsS -m 120 -H @- -o "$2" "$1" <<<"Authorization: Bearer $token"
+}
+
+install_slurm() {
+  has slurmctld && has munged && has exportfs && return
+  local packages=()
+  if has apt-get; then
+    has slurmctld || packages+=(slurmctld slurm-client)
+    retry apt-get update
+    DEBIAN_FRONTEND=noninteractive retry apt-get install --yes munge nfs-kernel-server "${packages[@]}"
+  else
+    if ! has slurmctld; then
+      retry dnf install --assumeyes epel-release
+      crb enable
+      packages+=(slurm slurm-slurmctld)
+    fi
+    retry dnf install --assumeyes munge nfs-utils "${packages[@]}"
+  fi
+}
+
+install_node() {
+  [[ -x $PREFIX/node/bin/node ]] && return
+  local architecture=x64 line
+  [[ $(uname -m) == aarch64 ]] && architecture=arm64
+  retry curl -fsS -m 60 -o sums "$NODE_RELEASES/SHASUMS256.txt"
+  line=$(grep -- "-linux-$architecture.tar.gz\$" sums)
+  retry curl -fsS -m 300 -O "$NODE_RELEASES/${line##* }"
+  sha256sum --check <<<"$line"
+  mkdir -p "$PREFIX/node.draft"
+  tar --extract --no-same-owner --strip-components=1 --file "${line##* }" --directory "$PREFIX/node.draft"
+  mv -T "$PREFIX/node.draft" "$PREFIX/node"
+}
+
+install_slurmburst() {
+  # The address holds the tarball's hash.
+  [[ $(cat "$PREFIX/installed-from" 2>/dev/null) == "$TARBALL_URL" ]] && return
+  retry fetch_google "$TARBALL_URL" slurmburst.tgz
+  retry npm install --global --prefix "$PREFIX" --cache npm-cache --ignore-scripts --no-audit --no-fund ./slurmburst.tgz
+  printf '#!/bin/sh\nexec %s %s "$@"\n' "$PREFIX/node/bin/node" "$PREFIX/bin/slurmburst" >/usr/bin/slurmburst
+  chmod 755 /usr/bin/slurmburst
+  printf 'export SLURMBURST_CONFIG=%q SLURM_CONF=%q\n' "$CONFIG_LOCATION" "$SLURM_CONF" >/etc/profile.d/slurmburst.sh
+  echo "$TARBALL_URL" >"$PREFIX/installed-from"
+}
+
+start_munge() {
+  retry fetch_google "$MUNGE_KEY_URL" secret.json
+  json_field .payload.data <secret.json | base64 --decode >munge.key
+  if ! cmp -s munge.key /etc/munge/munge.key; then
+    install -o munge -g munge -m 400 munge.key /etc/munge/munge.key
+    systemctl restart munge
+  fi
+  systemctl enable --now munge
+}
+
+export_folders() {
+  local folder range
+  mkdir -p /opt/apps /etc/exports.d
+  for folder in /home /opt/apps; do
+    for range in $NODE_RANGES; do echo "$folder $range(rw,no_subtree_check,no_root_squash)"; done
+  done >/etc/exports.d/slurmburst.exports
+  if systemctl is-active --quiet firewalld; then
+    for range in $NODE_RANGES; do firewall-cmd --zone=trusted --add-source="$range"; done
+  fi
+  systemctl enable --now nfs-server
+  exportfs -ra
+}
+
+# Written once. From then on these files are the administrator's.
+write_slurm_conf() {
+  local dir=${SLURM_CONF%/*}
+  grep -qsx "ClusterName=$CLUSTER" "$SLURM_CONF" && return
+  mkdir -p "$dir"
+  echo "include cloud_gres.conf" >"$dir/gres.conf"
+  echo "include cloud_topology.conf" >"$dir/topology.conf"
+  printf '%s\n' ConstrainCores=yes ConstrainRAMSpace=yes ConstrainDevices=yes >"$dir/cgroup.conf"
+  cat >"$SLURM_CONF" <<CONF
+ClusterName=$CLUSTER
+SlurmctldHost=$CONTROL_HOST
+SlurmctldPort=$CONTROL_PORT
+SlurmUser=slurm
+AuthType=auth/munge
+StateSaveLocation=$STATE_DIR
+SlurmdSpoolDir=/var/spool/slurmd
+SlurmctldPidFile=/run/slurmctld/slurmctld.pid
+SlurmctldLogFile="$LOG_DIR/slurmctld.log"
+SlurmdLogFile="$LOG_DIR/slurmd.log"
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/affinity,task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+CONF
+}
+
+start_slurm() {
+  getent passwd slurm >/dev/null || useradd --system --user-group slurm
+  install -d -o slurm -g slurm "${STATE_DIR%/*}" "$STATE_DIR" "$LOG_DIR"
+  write_slurm_conf
+  retry slurmburst controller install --config "$CONFIG_LOCATION"
+  # Only now does the file exist, and in shadow mode it does not.
+  if [[ -e ${SLURM_CONF%/*}/cloud.conf ]] && ! grep -q '^include cloud.conf' "$SLURM_CONF"; then
+    echo "include cloud.conf" >>"$SLURM_CONF"
+  fi
+  # Images and distributions differ in their units, or have none.
+  cat >/etc/systemd/system/slurmctld.service <<UNIT
+[Unit]
+Description=Slurm controller
+Wants=network-online.target
+After=network-online.target munge.service
+
+[Service]
+User=slurm
+RuntimeDirectory=slurmctld
+Environment=SLURM_CONF=$SLURM_CONF
+ExecStart=$(command -v slurmctld) -D
+Restart=on-failure
+LimitNOFILE=65536
+TasksMax=infinity
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+  systemctl daemon-reload
+  systemctl enable --now slurmctld
+  retry slurmburst controller install --config "$CONFIG_LOCATION" --start
+}
+
+main() {
+  export PATH=$PREFIX/node/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
+  export SLURMBURST_PROJECT=$PROJECT SLURMBURST_UNIVERSE_DOMAIN=$UNIVERSE_DOMAIN
+  # Slurm's daemons must be able to read what is installed here.
+  umask 022
+  WORK_DIR=$(mktemp -d)
+  trap 'rm -rf "$WORK_DIR"' EXIT
+  cd "$WORK_DIR"
+  install_slurm
+  # Where this build's commands look for it.
+  export SLURM_CONF=/etc/slurm/slurm.conf
+  if [[ $(command -v slurmctld) == /usr/local/* ]]; then SLURM_CONF=/usr/local/etc/slurm/slurm.conf; fi
+  install_node
+  install_slurmburst
+  start_munge
+  export_folders
+  start_slurm
+  for script in /slurm/custom_scripts/controller.d/*; do
+    if [[ -x $script ]]; then "$script"; fi
+  done
+  echo "slurmburst: the controller is ready"
+}
+
+if [[ ${BASH_SOURCE[0]} == "$0" ]]; then main; fi

@@ -1,0 +1,3 @@
+import { deployStack } from "./stack.ts";
+
+export default await deployStack();
