@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { familyOf, killAtOnce, listProcesses } from "../slurm/processes.ts";
 import type { Layout } from "./layout.ts";
 import { recordProcess } from "./pid-ledger.ts";
 import { LOOPBACK_ONLY, type Variables } from "./shell-env.ts";
