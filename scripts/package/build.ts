@@ -1,5 +1,4 @@
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
@@ -11,10 +10,12 @@ import { compiledFiles } from "./compile.ts";
 const SHIPPED = ["shared", "functions", "scripts", "emulator", "infra", "package-lock.json"];
 /** Tools that work only in a checkout. */
 const NOT_SHIPPED = /^scripts\/(lint\/|simulation\/|(?!setup$)[^/.]+$)|^emulator\/(simulation|virtual)\//;
+const PULUMI_PROJECT = "infra/Pulumi.yaml";
 
 /** Replaces `outDir` with the code of the package. Node does not strip types inside node_modules. */
 export async function buildCode(outDir: string): Promise<void> {
-  const files = await compiledFiles(SHIPPED.filter((path) => existsSync(ownFile(path))));
+  const files = await compiledFiles(SHIPPED);
+  files.set(PULUMI_PROJECT, Buffer.from(String(files.get(PULUMI_PROJECT)).replace(/^(main: .+)\.ts$/m, "$1.js")));
   await rm(outDir, { recursive: true, force: true });
   for (const [path, content] of files) {
     if (NOT_SHIPPED.test(path)) continue;

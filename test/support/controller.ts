@@ -24,6 +24,12 @@ export function start(command, args, env = {}) {
   return { child, output, ended };
 }
 
+/** What the agent does at its first report. Until then a hook has no stamp to publish with. */
+export async function beginEpoch(spoolDir) {
+  const counter = await fileSpool(spoolDir).append(MARK);
+  await fileSpool(spoolDir).saveLedger(encodeLedger({ epoch: 1, since: counter, through: counter, lives: new Map() }));
+}
+
 /** A cloud that accepts every publish, refuses every call, or never answers. */
 async function serveCloud() {
   const cloud = { mood: "accept", requests: [] };
@@ -74,13 +80,7 @@ export async function makeController() {
     env,
     cloud,
     install: (changes) => installController({ dir, spoolDir, config, env, ...changes }),
-    /** What the agent does at its first start. Until then a hook has no stamp to publish with. */
-    beginEpoch: async () => {
-      const counter = await fileSpool(spoolDir).append(MARK);
-      await fileSpool(spoolDir).saveLedger(
-        encodeLedger({ epoch: 1, since: counter, through: counter, lives: new Map() }),
-      );
-    },
+    beginEpoch: () => beginEpoch(spoolDir),
     items: async () => (await fileSpool(spoolDir).read()).items.filter(({ body }) => body !== MARK),
     log: (name) => readFile(join(logDir, name), "utf8").catch(() => ""),
     remove: async () => {
