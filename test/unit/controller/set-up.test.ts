@@ -213,9 +213,9 @@ describe("slurmburst controller install", function () {
     ["a federation file without a project", ["--credentials", "federation.json"], /names no project.*--project/],
     ["a file that holds no credentials", ["--credentials", "subject"], /is not a credentials file/],
     ["a slurm.conf that is not there", [...FEDERATED, "--slurm-conf", "absent"], /does not exist.*--slurm-conf/],
-  ]) {
+  ] as const) {
     it(`refuses ${fault}, and writes nothing`, async () => {
-      const { code, stderr } = await install(args);
+      const { code, stderr } = await install([...args]);
       assert.equal(code, 2);
       assert.match(stderr, cure);
       assert.deepEqual(globSync("etc/*/*", { cwd: root }), ["etc/slurm/slurm.conf"]);
