@@ -1,6 +1,13 @@
 import { subscriptionPath, topicPath } from "../../shared/adapters/pubsub/paths.ts";
 import { parseBucketPath } from "../../shared/adapters/storage/bucket-path.ts";
-import { accountEmail, GRANTS, IDENTITY_NAMES, type IdentityName, INVOKER } from "../../shared/core/identities.ts";
+import {
+  accountEmail,
+  BUILDER,
+  GRANTS,
+  IDENTITY_NAMES,
+  type IdentityName,
+  INVOKER,
+} from "../../shared/core/identities.ts";
 
 export interface Deployment {
   project: string;
@@ -39,7 +46,7 @@ export function bindingsOf(identity: IdentityName, { project, cluster, bucketPat
   bindUnder("storage.objects.delete", objects.writes);
   if (grants.actsAsNodes) {
     // A template or a nodeset may name any account of the site's. The deployment's own are not for nodes.
-    const others = [...IDENTITY_NAMES.filter((name) => name !== "node"), INVOKER] as const;
+    const others = [...IDENTITY_NAMES.filter((name) => name !== "node"), INVOKER, BUILDER] as const;
     const forbidden = new Set(others.map((name) => accountEmail(project, cluster, name)));
     bindings.set(ACT_AS, (email) => !forbidden.has(email));
   }

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { OBJECTS } from "../../shared/core/deployment.ts";
 import { serveCompute } from "../compute/server.ts";
+import { serveIam } from "../iam/server.ts";
 import { StorageModel } from "../storage/model.ts";
 import { serveStorage } from "../storage/server.ts";
 import { realTimeline } from "../timeline.ts";
@@ -13,6 +14,7 @@ import { eventLog } from "./event-log.ts";
 import { startFunctions, startScheduler } from "./functions.ts";
 import { prepareGuests } from "./guest-surroundings.ts";
 import { Guests } from "./guests.ts";
+import { localIam } from "./iam.ts";
 import { layoutOf } from "./layout.ts";
 import { BUCKET, followedConfig, localConfigOf } from "./local-config.ts";
 import { Parts } from "./parts.ts";
@@ -39,6 +41,9 @@ export async function startCluster(plan: Plan): Promise<void> {
   const services = await (plan.googleEmulators
     ? startGoogleServices(layout, local)
     : startOwnServices(parts, layout, local));
+  const iam = localIam(local, layout, services.variables);
+  compute.enforce(iam);
+  for (const model of [storage, services.models?.pubsub, services.models?.firestore]) if (model) model.iam = iam;
   const controller = await Controller.create(layout, config, plan.programs);
   const variables: Variables = {
     SLURM_CONF: controller.slurm.confPath,
@@ -46,6 +51,7 @@ export async function startCluster(plan: Plan): Promise<void> {
     SLURMBURST_PROJECT: local.project,
     SLURMBURST_COMPUTE_ENDPOINT: await parts.addServer("compute", (port) => serveCompute(compute, { port })),
     SLURMBURST_STORAGE_ENDPOINT: await parts.addServer("storage", (port) => serveStorage(storage, { port })),
+    SLURMBURST_IAM_ENDPOINT: await parts.addServer("iam", (port) => serveIam(iam, port)),
     ...services.variables,
   };
 
@@ -75,7 +81,7 @@ export async function startCluster(plan: Plan): Promise<void> {
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
   const current = followedConfig(config, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`));
-  const routes = routesOf({ compute, parts, models: services.models, unbootable, guests, config: current });
+  const routes = routesOf({ compute, iam, parts, models: services.models, unbootable, guests, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
   void watchConfig(plan, config.slurm_cluster_name, storage, compute);
   writeShellEnv(layout, variables, hooks, plan.programs.binDir);

@@ -1,9 +1,11 @@
 import { z } from "zod";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError } from "../../shared/core/failure.ts";
+import { IDENTITY_NAMES } from "../../shared/core/identities.ts";
 import { findNode } from "../../shared/core/names.ts";
 import type { Cure } from "../compute/faults.ts";
 import type { ComputeModel } from "../compute/model.ts";
+import type { Iam } from "../iam/model.ts";
 import type { Route } from "./control-server.ts";
 import type { Guests } from "./guests.ts";
 import type { Parts } from "./parts.ts";
@@ -14,6 +16,7 @@ const UNTIL_CLEARED = "until `local fault clear`.";
 
 const nodeSchema = z.strictObject({ node: z.string() });
 const outageSchema = z.strictObject({ part: z.string() });
+const denialSchema = z.strictObject({ identity: z.enum(IDENTITY_NAMES), permission: z.string() });
 const quotaSchema = z.strictObject({ cpus: z.int().nonnegative() });
 const stockoutSchema = z.strictObject({
   zone: z.string().optional(),
@@ -24,6 +27,7 @@ const stockoutSchema = z.strictObject({
 /** What the faults act on. */
 export interface Targets {
   compute: ComputeModel;
+  iam: Iam;
   parts: Parts;
   /** Left out with Google's emulators. */
   models?: Models;
@@ -39,6 +43,7 @@ export function faultRoutes(targets: Targets): Record<string, Route> {
   const { compute, parts, models, unbootable } = targets;
   const clear = async (): Promise<string> => {
     compute.faults.clear();
+    targets.iam.restore();
     unbootable.clear();
     models?.pubsub.intercept(undefined);
     await parts.startAll();
@@ -113,7 +118,7 @@ function nodeFaults(targets: Targets): Record<string, Route> {
   };
 }
 
-function serviceFaults({ parts, models }: Targets): Record<string, Route> {
+function serviceFaults({ parts, models, iam }: Targets): Record<string, Route> {
   const own = (): Models => {
     if (models) return models;
     throw new InputError("Google's emulators cannot have this fault. Start the cluster without --google-emulators.");
@@ -126,6 +131,12 @@ function serviceFaults({ parts, models }: Targets): Record<string, Route> {
       if (part === "pubsub") own().pubsub.setOutage(true);
       await parts.stop(part);
       return `${part} is unreachable ${UNTIL_CLEARED}`;
+    },
+    deny: (body) => {
+      const { identity, permission } = denialSchema.parse(body);
+      own();
+      iam.revoke(identity, permission);
+      return `${identity} lacks ${permission} ${UNTIL_CLEARED}`;
     },
     drop: () => {
       // The controller publishes nothing but hook calls, so this also loses those that the agent sends for a hook.

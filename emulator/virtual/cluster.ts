@@ -8,6 +8,7 @@ import { runSync } from "../../shared/workflows/sync.ts";
 import { ComputeModel, type ComputeOptions } from "../compute/model.ts";
 import type { Vm, VmChange } from "../compute/vm.ts";
 import { FirestoreModel } from "../firestore/model.ts";
+import type { Iam } from "../iam/model.ts";
 import { PubSubModel } from "../pubsub/model.ts";
 import { provisionCluster } from "../pubsub/provision.ts";
 import { SchedulerJob } from "../scheduler/job.ts";
@@ -16,6 +17,7 @@ import { StorageModel } from "../storage/model.ts";
 import { VirtualTimeline } from "../virtual-timeline.ts";
 import { VirtualController } from "./controller.ts";
 import { VirtualFunctions } from "./functions.ts";
+import { enforceGrants } from "./iam.ts";
 import type { LogLine, Surroundings } from "./process.ts";
 
 export interface VirtualOptions extends Pick<SlurmModelOptions, "version" | "timers"> {
@@ -45,6 +47,9 @@ export class VirtualCluster {
   readonly firestore: FirestoreModel;
   readonly storage: StorageModel;
   readonly pubsub: PubSubModel;
+  readonly iam: Iam;
+  /** The calls that `GRANTS` does not allow. */
+  readonly ungranted: string[] = [];
   readonly slurm: SlurmModel;
   readonly functions = new VirtualFunctions(this);
   readonly controller: VirtualController;
@@ -75,6 +80,7 @@ export class VirtualCluster {
     this.firestore = new FirestoreModel(timeline);
     this.storage = new StorageModel(timeline, { buckets: [BUCKET] });
     this.pubsub = new PubSubModel(timeline);
+    this.iam = enforceGrants(this);
     this.controller = new VirtualController(this);
     const suspend = (call: { nodes: string[] }): void => {
       for (const listener of this.endListeners) listener(call.nodes);

@@ -19,16 +19,17 @@ export interface Grants {
   readsMungeKey?: boolean;
 }
 
-/** Any function may be the first to find the records empty, and must then survey the cloud. */
-const SURVEY = [
+/** Any function reads single VMs, and may be the first to find the records empty and look for running creates. */
+const LOOK = [
   "compute.instances.get",
-  "compute.instances.list",
-  "compute.instanceTemplates.get",
-  "compute.machineTypes.get",
   "compute.regions.get",
   "compute.regionOperations.list",
   "compute.zoneOperations.list",
 ] as const;
+
+const LIST = "compute.instances.list";
+/** For a function that finds a nodeset's facts missing or old. */
+const DESCRIBE = ["compute.instanceTemplates.get", "compute.machineTypes.get"] as const;
 
 const CREATE = [
   "compute.disks.create",
@@ -53,7 +54,7 @@ const RECORDS = ["create", "delete", "get", "update"].map((verb) => `datastore.e
 /** Each function passes on whatever the records call for, to whoever's part it is. */
 function functionGrants(project: readonly string[], objects: Partial<Grants["objects"]> = {}): Grants {
   return {
-    project: [...SURVEY, ...project],
+    project: [...LOOK, ...project],
     database: RECORDS,
     publishes: ["create", "delete", "register", "commands"],
     pulls: [],
@@ -62,19 +63,19 @@ function functionGrants(project: readonly string[], objects: Partial<Grants["obj
 }
 
 export const GRANTS: Record<IdentityName, Grants> = {
-  create: { ...functionGrants(CREATE), actsAsNodes: true },
-  delete: functionGrants(["compute.instances.delete", "compute.instances.getSerialPortOutput"], {
+  create: { ...functionGrants([LIST, ...DESCRIBE, ...CREATE]), actsAsNodes: true },
+  delete: functionGrants([LIST, ...DESCRIBE, "compute.instances.delete", "compute.instances.getSerialPortOutput"], {
     creates: ["consoles/"],
   }),
-  register: functionGrants(["compute.regionOperations.get", "compute.zoneOperations.get"]),
-  interrupt: functionGrants([]),
-  slurmsync: functionGrants([], { writes: ["published/"] }),
+  register: functionGrants([LIST, "compute.regionOperations.get", "compute.zoneOperations.get"]),
+  interrupt: functionGrants(DESCRIBE),
+  slurmsync: functionGrants([LIST, ...DESCRIBE], { writes: ["published/"] }),
   controller: {
     project: [],
     database: [],
     publishes: ["create", "delete"],
     pulls: ["commands"],
-    objects: { reads: [""], creates: [], writes: ["controller/", "operator/"], lists: true },
+    objects: { reads: [""], creates: [], writes: ["controller/"], lists: true },
     readsMungeKey: true,
   },
   // Every user with a job on a node can get this identity's token, so it can change nothing that others rely on.

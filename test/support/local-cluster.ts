@@ -148,7 +148,7 @@ export class LocalCluster {
     const topic = `projects/${project}/topics/slurmburst-${cluster}-${name}`;
     const response = await fetch(`${endpoint}/v1/${topic}:publish`, {
       method: "POST",
-      headers: { authorization: "Bearer local-test", "content-type": "application/json" },
+      headers: { authorization: "Bearer local-operator", "content-type": "application/json" },
       body: JSON.stringify({ messages: [{ data: Buffer.from(body).toString("base64") }] }),
     });
     const { messageIds } = (await response.json()) as { messageIds: string[] };

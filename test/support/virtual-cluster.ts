@@ -9,8 +9,9 @@ export const MINUTE = 60_000;
 export const FOREVER_MS = 1e9;
 
 export class TestCluster extends VirtualCluster {
-  run(durationMs) {
-    return this.timeline.runFor(durationMs);
+  async run(durationMs) {
+    await this.timeline.runFor(durationMs);
+    assert.deepEqual(this.ungranted, []);
   }
 
   /** Returns how long it took, in virtual time. */

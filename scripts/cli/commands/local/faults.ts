@@ -1,4 +1,5 @@
 import { Argument, type Command } from "commander";
+import { IDENTITY_NAMES } from "../../../../shared/core/identities.ts";
 import { ask } from "./cluster.ts";
 import { numberIn } from "./numbers.ts";
 
@@ -40,5 +41,8 @@ export function registerFaults(local: Command): void {
   );
   for (const [name, about] of Object.entries(NODE_FAULTS)) define(name, about).argument("<node>");
   define("outage", "make a part unreachable").addArgument(new Argument("<part>").choices(OUTAGE_PARTS));
+  define("deny", "take a permission away from one of the deployment's identities")
+    .addArgument(new Argument("<identity>").choices(IDENTITY_NAMES))
+    .argument("<permission>", "such as compute.instances.create");
   for (const [name, about] of Object.entries(PLAIN_FAULTS)) define(name, about);
 }
