@@ -2,7 +2,7 @@ import { type HttpFunction, http } from "@google-cloud/functions-framework";
 import { messageOf } from "../shared/core/failure.ts";
 import { FormatError } from "../shared/core/formats.ts";
 import { type PushedTopic, workflowFor } from "../shared/workflows/deliver.ts";
-import { runSync } from "../shared/workflows/sync.ts";
+import { runScheduledSync } from "../shared/workflows/scheduled-sync.ts";
 import { openEnvelope } from "./push.ts";
 import { Runtime } from "./runtime.ts";
 
@@ -46,6 +46,6 @@ export { remove as delete };
 
 export const slurmsync = define("slurmsync", async (runtime) => {
   const { cloud, config } = await runtime.connect();
-  await runSync(cloud);
+  await runScheduledSync(cloud);
   await config.keep();
 });

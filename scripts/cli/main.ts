@@ -6,6 +6,7 @@ import { register as config } from "./commands/config.ts";
 import { register as controller } from "./commands/controller.ts";
 import { register as controls } from "./commands/controls.ts";
 import { register as cost } from "./commands/cost.ts";
+import { register as doctor } from "./commands/doctor.ts";
 import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
@@ -26,6 +27,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   sync,
   controls,
   cost,
+  doctor,
   purge,
   local,
 ];

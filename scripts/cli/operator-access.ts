@@ -20,12 +20,13 @@ function terminalLog({ showsProgress }: { showsProgress: boolean }): Log {
 }
 
 /** The configuration that the functions use: a wrong one in the bucket must not keep an operator from pausing. */
-async function loadGoodConfig(location: string, log: Log): Promise<LoadedConfig> {
+export async function loadGoodConfig(location: string, log: Log): Promise<LoadedConfig & { refusal?: string }> {
   const source = await openConfigSource(location, process.env);
   const blobs = location.startsWith("gs://")
     ? await connectBlobs(connectionFrom(process.env), bucketPathOf(location, {}))
     : undefined;
-  return new GoodConfig({ readFiles: () => source.read(), blobs, log }).load();
+  const good = new GoodConfig({ readFiles: () => source.read(), blobs, log });
+  return { ...(await good.load()), refusal: good.refusal };
 }
 
 /** Needs no service but the bucket. */

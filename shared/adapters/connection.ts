@@ -1,6 +1,6 @@
 import type { Config } from "../core/config/types.ts";
 
-export type Service = "compute" | "storage" | "pubsub" | "firestore";
+export type Service = "compute" | "storage" | "pubsub" | "firestore" | "iam";
 
 /** How to reach Google's services. This is all that differs between production and a local cluster. */
 export interface Connection {
@@ -31,6 +31,7 @@ export function connectionFrom(env: Environment, config?: ConnectionSettings): C
       compute: env.SLURMBURST_COMPUTE_ENDPOINT || undefined,
       storage: env.SLURMBURST_STORAGE_ENDPOINT || undefined,
       pubsub: env.SLURMBURST_PUBSUB_ENDPOINT || undefined,
+      iam: env.SLURMBURST_IAM_ENDPOINT || undefined,
       firestore: env.SLURMBURST_FIRESTORE_ENDPOINT || undefined,
     },
     accessToken: env.SLURMBURST_ACCESS_TOKEN || undefined,

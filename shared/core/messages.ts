@@ -17,8 +17,11 @@ const suspendSchema = z.object({ kind: z.literal("suspend"), stamp: stampSchema,
 /** The records hold work for the receiver. */
 const wakeSchema = z.object({ kind: z.literal("wake") });
 
-const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema]);
-const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema]);
+/** From `doctor`. The receiver asks the agent for a report that holds the token, and does nothing else. */
+const pingSchema = z.object({ kind: z.literal("ping"), token: z.string().max(100) });
+
+const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema, pingSchema]);
+const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema, pingSchema]);
 const registerSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("follow"), id: z.string(), handle: z.string() }),
   /** Something in the records is waiting for a time, or for a VM to go. */
@@ -26,8 +29,9 @@ const registerSchema = z.discriminatedUnion("kind", [
 ]);
 
 export type HookMessage = z.infer<typeof resumeSchema> | z.infer<typeof suspendSchema>;
-export type CreateMessage = z.infer<typeof createSchema>;
-export type DeleteMessage = z.infer<typeof deleteSchema>;
+export type PingMessage = z.infer<typeof pingSchema>;
+export type CreateMessage = Exclude<z.infer<typeof createSchema>, PingMessage>;
+export type DeleteMessage = Exclude<z.infer<typeof deleteSchema>, PingMessage>;
 export type RegisterMessage = z.infer<typeof registerSchema>;
 
 export const CREATE = defineFormat("create message", 1, createSchema);

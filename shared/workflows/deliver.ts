@@ -4,6 +4,7 @@ import type { Cloud } from "./cloud.ts";
 import { runCreate } from "./create.ts";
 import { runDelete } from "./delete.ts";
 import { runInterrupt } from "./interrupt.ts";
+import { runPing } from "./ping.ts";
 import { runRegister } from "./register.ts";
 
 export type PushedTopic = "create" | "delete" | "register" | "interrupt";
@@ -11,10 +12,14 @@ export type PushedTopic = "create" | "delete" | "register" | "interrupt";
 /** The workflow for a message, ready to run. Throws `FormatError` if the message is malformed, before any is begun. */
 export function workflowFor(topic: PushedTopic, body: string): (cloud: Cloud) => Promise<void> {
   switch (topic) {
-    case "create":
-      return bind(runCreate, CREATE.decode(body));
-    case "delete":
-      return bind(runDelete, DELETE.decode(body));
+    case "create": {
+      const message = CREATE.decode(body);
+      return message.kind === "ping" ? bind(runPing, message) : bind(runCreate, message);
+    }
+    case "delete": {
+      const message = DELETE.decode(body);
+      return message.kind === "ping" ? bind(runPing, message) : bind(runDelete, message);
+    }
     case "register":
       return bind(runRegister, REGISTER.decode(body));
     case "interrupt": {

@@ -12,9 +12,9 @@ import { readControls } from "./controls.ts";
 
 /** Covers an agent that is restarting, and the reading of a large cluster. */
 export const REPORT_WAIT_MS = 30_000;
-const REPORT_POLL_MS = 250;
+export const REPORT_POLL_MS = 250;
 /** An agent that restarts forgets what it was asked. */
-const ASK_AGAIN_MS = 8000;
+export const ASK_AGAIN_MS = 8000;
 
 export interface SyncOutcome extends Pick<PassResult, "events" | "idleBecause" | "coverage"> {
   /** Why the pass could not decide everything, and the cure. */

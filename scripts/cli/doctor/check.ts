@@ -1,0 +1,25 @@
+import { type Finding, fail } from "../../../shared/core/doctor/finding.ts";
+import { messageOf } from "../../../shared/core/failure.ts";
+
+export type Check = { name: string } & Finding;
+
+/** Lets a check that waits out the whole timeout give its own verdict. */
+const GRACE_MS = 5000;
+
+/** Never throws and never hangs: an error or silence is a failure, with `cure`. */
+export type RunCheck = (name: string, cure: string, look: () => Promise<Finding | Finding[]>) => Promise<Check[]>;
+
+export function checkRunner(waitMs: number): RunCheck {
+  return async (name, cure, look) => {
+    const limitMs = waitMs + GRACE_MS;
+    const silence = Promise.withResolvers<never>();
+    const timer = setTimeout(() => silence.reject(new Error(`No answer within ${limitMs / 1000} s.`)), limitMs);
+    try {
+      return [await Promise.race([look(), silence.promise])].flat().map((finding) => ({ name, ...finding }));
+    } catch (error) {
+      return [{ name, ...fail(messageOf(error), cure) }];
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+}

@@ -1,0 +1,36 @@
+import type { Environment } from "../../../shared/adapters/connection.ts";
+import type { LoadedConfig } from "../../../shared/core/config/parse.ts";
+import { fail, ok, skip } from "../../../shared/core/doctor/finding.ts";
+import type { Log } from "../../../shared/ports/log.ts";
+import { loadGoodConfig } from "../operator-access.ts";
+import { type Check, checkRunner } from "./check.ts";
+import { checkController } from "./controller-checks.ts";
+import { checkDeployment } from "./deployment-checks.ts";
+import { checkNodesets, checkPermissions } from "./project-checks.ts";
+
+/** What would be logged comes back as findings. */
+const NO_LOG: Log = { debug() {}, info() {}, warn() {}, error() {} };
+const CONFIG_CURE =
+  "Correct it until `slurmburst config check` passes. For one in a bucket, also check your credentials.";
+
+/** Every check, side by side. Only the configuration comes first, since most of the others need it. */
+export async function examine(location: string, env: Environment, waitMs: number): Promise<Check[]> {
+  const run = checkRunner(waitMs);
+  const found: { loaded?: LoadedConfig } = {};
+  const first = await run("configuration", CONFIG_CURE, async () => {
+    const { refusal, ...loaded } = await loadGoodConfig(location, NO_LOG);
+    found.loaded = loaded;
+    if (refusal === undefined) return ok(`${location} is valid, as version ${loaded.version}.`);
+    return fail(`${refusal}\nThe cluster and the other checks use the last good one.`, CONFIG_CURE);
+  });
+  const { loaded } = found;
+  const cloudChecks = loaded
+    ? [
+        checkPermissions(run, loaded.config, env),
+        checkNodesets(run, loaded.config, env),
+        checkDeployment(run, { location, loaded, env, waitMs, log: NO_LOG }),
+      ]
+    : [run("cloud", CONFIG_CURE, async () => skip("The checks of the cloud need a configuration.", "Mend it first."))];
+  const others = await Promise.all([...cloudChecks, checkController(run, loaded?.config, env)]);
+  return [...first, ...others.flat()];
+}

@@ -1,0 +1,111 @@
+import { Caller } from "../../../shared/adapters/compute/caller.ts";
+import { computeCapacity } from "../../../shared/adapters/compute/capacity.ts";
+import { connectCompute } from "../../../shared/adapters/compute/google-api.ts";
+import { readQuotas } from "../../../shared/adapters/compute/quotas.ts";
+import { connectionFrom, type Environment } from "../../../shared/adapters/connection.ts";
+import { connectProjectPolicy } from "../../../shared/adapters/project-policy.ts";
+import { statusOf } from "../../../shared/adapters/store-call.ts";
+import { systemClock } from "../../../shared/adapters/system-clock.ts";
+import type { Config, Nodeset } from "../../../shared/core/config/types.ts";
+import { type Finding, fail, skip } from "../../../shared/core/doctor/finding.ts";
+import { judgeNodeset } from "../../../shared/core/doctor/nodesets.ts";
+import {
+  functionMembers,
+  judgeCaller,
+  judgeIdentities,
+  OPERATOR_PERMISSIONS,
+} from "../../../shared/core/doctor/permissions.ts";
+import { judgeQuotas } from "../../../shared/core/doctor/quota.ts";
+import { messageOf, ProviderError } from "../../../shared/core/failure.ts";
+import type { NodesetFacts } from "../../../shared/core/machine.ts";
+import { nodeCount } from "../../../shared/core/names.ts";
+import type { Check, RunCheck } from "./check.ts";
+
+const ACCESS_CURE = "Check `project`, your network, and that your Application Default Credentials are an operator's.";
+const COMPUTE_CURE = `Check that the Compute Engine API is enabled. ${ACCESS_CURE}`;
+
+export async function checkPermissions(run: RunCheck, config: Config, env: Environment): Promise<Check[]> {
+  const connecting = connectProjectPolicy(connectionFrom(env, config));
+  const cluster = config.slurm_cluster_name;
+  /** Being kept from looking says nothing about the cluster. */
+  const unlessForbidden =
+    (cure: string) =>
+    (error: unknown): Finding => {
+      if (statusOf(error) !== 403) throw error;
+      return skip(`Cannot be told: ${messageOf(error)}`, cure);
+    };
+  const checks = await Promise.all([
+    run("your-permissions", ACCESS_CURE, async () =>
+      (await connecting)
+        .held(OPERATOR_PERMISSIONS)
+        .then(judgeCaller, unlessForbidden("Enable the Resource Manager API.")),
+    ),
+    run("function-permissions", ACCESS_CURE, async () => {
+      const policy = await connecting;
+      return policy
+        .bindingsOf(functionMembers(policy.project, cluster))
+        .then(
+          (bindings) => judgeIdentities(bindings, policy.project, cluster),
+          unlessForbidden("Run this with resourcemanager.projects.getIamPolicy and iam.roles.get."),
+        );
+    }),
+  ]);
+  return checks.flat();
+}
+
+/** Asks Compute itself, not the cached facts, so that a template that was deleted since is missed. */
+export async function checkNodesets(run: RunCheck, config: Config, env: Environment): Promise<Check[]> {
+  const nodesets = Object.values(config.nodeset).filter((nodeset) => nodeCount(nodeset) > 0);
+  if (nodesets.length === 0) return [];
+  const connecting = connectCompute(connectionFrom(env, config));
+  const describe = async (nodeset: Nodeset): Promise<NodesetFacts> => {
+    const { api, project } = await connecting;
+    return computeCapacity(api, { project, cluster: config.slurm_cluster_name }, systemClock).describe(nodeset, config);
+  };
+  const described = nodesets.map((nodeset) => ({ nodeset, facts: describe(nodeset) }));
+  const templates = described.map(({ nodeset, facts }) =>
+    run("nodeset", COMPUTE_CURE, () =>
+      facts.then(
+        async (known) => [...judgeNodeset(nodeset, known), ...(await missingFallbacks(nodeset, describe))],
+        (error: unknown) => misconfiguration(nodeset, error, "Correct that nodeset, and deploy the configuration."),
+      ),
+    ),
+  );
+  const quotas = [...Map.groupBy(described, ({ nodeset }) => nodeset.region)].map(([region, members]) =>
+    run("quota", COMPUTE_CURE, async () => {
+      const known: [Nodeset, NodesetFacts][] = [];
+      const unknown: Finding[] = [];
+      for (const { nodeset, facts } of members) {
+        await facts.then(
+          (each) => known.push([nodeset, each]),
+          () => unknown.push(skip(`The size of ${nodeset.nodeset_name} is unknown.`, "Mend its nodeset check first.")),
+        );
+      }
+      if (known.length === 0) return unknown;
+      const { api, project } = await connecting;
+      const limits = await readQuotas(new Caller(api, project, systemClock), region);
+      return [...judgeQuotas(region, limits, known), ...unknown];
+    }),
+  );
+  return (await Promise.all([...templates, ...quotas])).flat();
+}
+
+/** The fallbacks whose machine type the region does not offer. */
+async function missingFallbacks(
+  nodeset: Nodeset,
+  describe: (nodeset: Nodeset) => Promise<unknown>,
+): Promise<Finding[]> {
+  const types = new Set(nodeset.fallbacks.flatMap(({ machine_type }) => machine_type ?? []));
+  const found = [...types].map((type) =>
+    describe({ ...nodeset, instance_template: undefined, machine_type: type }).then(
+      () => [],
+      (error: unknown) => [misconfiguration(nodeset, error, `Remove or replace the fallback ${type}.`)],
+    ),
+  );
+  return (await Promise.all(found)).flat();
+}
+
+function misconfiguration({ nodeset_name: name }: Nodeset, error: unknown, cure: string): Finding {
+  const isInvalid = error instanceof ProviderError && error.failure.kind === "invalid";
+  return fail(`${name}: ${messageOf(error)}`, isInvalid ? cure : COMPUTE_CURE);
+}

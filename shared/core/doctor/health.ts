@@ -1,0 +1,80 @@
+import { z } from "zod";
+import { SYNC_PERIOD_SECONDS } from "../deployment.ts";
+import { openBreaker } from "../fleet/breaker.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import { freshReport, reportAgeMs, type Situation } from "../fleet/situation.ts";
+import { defineFormat } from "../formats.ts";
+import { type Finding, fail, ok, problemsOr, skip, warn } from "./finding.ts";
+
+const passSchema = z.object({ coverage: z.enum(["whole", "partial", "none"]) });
+export const LAST_PASS = defineFormat("last pass object", 1, passSchema);
+
+/** Two passes may go missing, as two reports may. */
+const FRESH_PASS_MS = 3 * SYNC_PERIOD_SECONDS * 1000;
+
+export const AGENT_CURE = "Check that slurmctld and `slurmburst agent` run on the controller, and read agent.log.";
+
+/** After how many milliseconds each leg's token was in a report. */
+export type Answers = Partial<Record<"create" | "delete" | "agent", number>>;
+
+const seconds = (durationMs: number): string => `${Math.max(0, durationMs / 1000).toFixed(1)} s`;
+
+export function judgeRoundTrip(answers: Answers, waitMs: number): Finding[] {
+  if (Object.keys(answers).length === 0)
+    return [fail(`The agent answered nothing within ${seconds(waitMs)}.`, AGENT_CURE)];
+  return (["create", "delete"] as const).map((name) => {
+    const tookMs = answers[name];
+    if (tookMs !== undefined) return ok(`Hook to ${name} to agent took ${seconds(tookMs)}.`);
+    return fail(
+      `The agent answers, but no ping came through ${name} within ${seconds(waitMs)}.`,
+      `Read the log of the function ${name}. If it got nothing, run \`pulumi up --refresh\` to restore its push subscription.`,
+    );
+  });
+}
+
+export function judgeReport(situation: Situation): Finding {
+  const ageMs = reportAgeMs(situation);
+  if (ageMs === undefined) return fail("The bucket holds no readable report from the controller.", AGENT_CURE);
+  const detail = `The controller's report is ${seconds(ageMs)} old.`;
+  return freshReport(situation) ? ok(detail) : fail(detail, AGENT_CURE);
+}
+
+export function judgeAppliedVersion({ report, configVersion }: Situation): Finding {
+  if (!report) return skip("Without a report, the controller's version is unknown.", AGENT_CURE);
+  if (report.configVersion === configVersion) return ok(`The controller has applied version ${configVersion}.`);
+  return fail(
+    `The configuration is version ${configVersion}, and the controller has applied ${report.configVersion}.`,
+    "If this is not the deployed copy, run `pulumi up`. After a change, wait one report period. Else agent.log says what holds it back.",
+  );
+}
+
+export function judgeLastPass(pass: (z.infer<typeof passSchema> & { ageMs: number }) | undefined): Finding {
+  const cure = "Check that the Cloud Scheduler job is enabled, and read the log of the function slurmsync.";
+  if (!pass) return fail("No scheduled sync pass has ended.", `On a new deployment, wait a minute. ${cure}`);
+  const ended = `The last scheduled pass ended ${seconds(pass.ageMs)} ago`;
+  if (pass.ageMs > FRESH_PASS_MS) return fail(`${ended}.`, cure);
+  if (pass.coverage === "whole") return ok(`${ended}.`);
+  const why = "The log of the function slurmsync has Compute's answer; mend what it names.";
+  if (pass.coverage === "partial") return warn(`${ended}, and saw only some of the VMs.`, why);
+  return fail(`${ended}, and could not list the VMs.`, why);
+}
+
+export function judgeControls({ config, controls }: Situation): Finding[] {
+  const found = [
+    controls.isPaused && fail("The cluster is paused: no VM is made or deleted.", "Run `slurmburst unpause`."),
+    config.mode === "shadow" && warn("In shadow mode, nothing is acted on.", "To take over, set `mode: active`."),
+    controls.held !== "" && warn(`The VMs of ${controls.held} are held.`, "When done, run `slurmburst release NODES`."),
+  ];
+  return problemsOr(found, "Active, with no pause and no holds.");
+}
+
+export function judgeBreakers(fleet: Fleet | undefined, situation: Situation): Finding[] {
+  const found = Object.keys(situation.config.nodeset).map((name) => {
+    const cause = fleet && openBreaker(fleet, name, situation);
+    return (
+      cause &&
+      fail(`Nodeset ${name} is stopped: ${cause.text}`, `Mend the cause, then run \`slurmburst release ${name}\`.`)
+    );
+  });
+  return problemsOr(found, "No breaker is open.");
+}

@@ -1,0 +1,21 @@
+import type { Nodeset } from "../config/types.ts";
+import { misfitOf, zonesOf } from "../fleet/options.ts";
+import type { NodesetFacts } from "../machine.ts";
+import { type Finding, fail, problemsOr } from "./finding.ts";
+
+export function judgeNodeset(nodeset: Nodeset, facts: NodesetFacts): Finding[] {
+  const { nodeset_name: name, instance_template: template, region } = nodeset;
+  const zones = zonesOf(nodeset, facts);
+  const unknown = zones.filter((zone) => !facts.regionZones.includes(zone));
+  const zoneCure = `Correct the zone policy of nodeset ${name}. The zones are ${facts.regionZones.join(", ")}.`;
+  const misfits = nodeset.fallbacks.flatMap(({ machine_type: type }) => (type && misfitOf(facts, type)) || []);
+  const found = [
+    unknown.length > 0 && fail(`${name}: ${region} has no zone ${unknown.join(", ")}.`, zoneCure),
+    zones.length === 0 && fail(`${name}: every zone of ${region} is denied.`, zoneCure),
+    ...misfits.map((misfit) =>
+      fail(`${name}: the fallback ${misfit}.`, "Remove that fallback, or choose a type that fills the node."),
+    ),
+  ];
+  const source = template === undefined ? "" : ` from template ${template.split("/").at(-1)}`;
+  return problemsOr(found, `${name}: ${facts.shape.machineType}${source}, in ${zones.join(", ")}.`);
+}

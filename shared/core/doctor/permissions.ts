@@ -1,0 +1,55 @@
+import { FUNCTIONS } from "../deployment.ts";
+import { accountEmail, GRANTS, IDENTITY_NAMES } from "../identities.ts";
+import { type Finding, fail, problemsOr, warn } from "./finding.ts";
+
+/** One binding of a project's policy, with its role spelt out. */
+export interface Binding {
+  members: string[];
+  permissions: string[];
+  isConditional: boolean;
+}
+
+/** What only one function may do, so that each guard exists once. */
+const EXCLUSIVE = ["compute.instances.create", "compute.instances.delete"];
+
+/** What an operator's commands need of the project. The bucket, topics and database are tried instead. */
+export const OPERATOR_PERMISSIONS = [...GRANTS.slurmsync.project, "compute.instances.delete"];
+
+const FUNCTION_IDENTITIES = IDENTITY_NAMES.filter((identity) => FUNCTIONS.some(({ name }) => name === identity));
+
+export function functionMembers(project: string, cluster: string): string[] {
+  return FUNCTION_IDENTITIES.map((identity) => `serviceAccount:${accountEmail(project, cluster, identity)}`);
+}
+
+export function judgeCaller(held: string[]): Finding[] {
+  const missing = OPERATOR_PERMISSIONS.filter((permission) => !held.includes(permission));
+  const found =
+    missing.length > 0 &&
+    fail(
+      `Your credentials lack ${missing.join(", ")}, which doctor, sync or purge need.`,
+      "Use an operator's credentials, not the controller's, or have these permissions granted to you.",
+    );
+  return problemsOr([found], "Your credentials have the Compute permissions of an operator.");
+}
+
+/** A condition cannot be evaluated here, so a conditional binding counts neither as a lack nor as an excess. */
+export function judgeIdentities(bindings: Binding[], project: string, cluster: string): Finding[] {
+  const found = FUNCTION_IDENTITIES.flatMap((identity) => {
+    const email = accountEmail(project, cluster, identity);
+    const own = bindings.filter(({ members }) => members.includes(`serviceAccount:${email}`));
+    const needed = GRANTS[identity].project;
+    const missing = needed.filter((name) => !own.some(({ permissions }) => permissions.includes(name)));
+    const excess = EXCLUSIVE.filter(
+      (name) => !needed.includes(name) && own.some((each) => !each.isConditional && each.permissions.includes(name)),
+    );
+    const lack = missing.length === needed.length ? "all of its permissions" : missing.join(", ");
+    return [
+      missing.length > 0 && fail(`${email} lacks ${lack} in the project's policy.`, "Run `pulumi up --refresh`."),
+      excess.length > 0 && warn(`${email} also has ${excess.join(", ")}.`, "Remove the role that gives it that."),
+    ];
+  });
+  return problemsOr(
+    found,
+    "The project's policy gives each function its Compute permissions. Not checked: actAs, other projects' images and networks, deny policies.",
+  );
+}

@@ -1,0 +1,65 @@
+import type { Nodeset } from "../config/types.ts";
+import type { NodesetFacts } from "../machine.ts";
+import { familyOf } from "../machine-types.ts";
+import { nodeCount } from "../names.ts";
+import { type Finding, fail, ok, skip, warn } from "./finding.ts";
+
+export interface Quota {
+  metric: string;
+  limit: number;
+  usage: number;
+}
+
+interface Demand {
+  nodeset: string;
+  /** Undefined: the region does not list the quota that applies. */
+  quota: Quota | undefined;
+  what: string;
+  amount: number;
+}
+
+/** The series that have no quota of their own, and draw on plain `CPUS`. */
+const PLAIN_FAMILIES = ["n1", "e2", "f1", "g1"];
+const FAMILY_METRIC = /^[A-Z]\d[A-Z]?_CPUS$/;
+/** For these the GPU quota is the only one. */
+const GPU_FAMILIES = /^(a[2-9]|g[2-9])/;
+
+/** Each nodeset of one region at its maximum, as its own purchase, against the region's limits. */
+export function judgeQuotas(region: string, quotas: Quota[], nodesets: [Nodeset, NodesetFacts][]): Finding[] {
+  const demands = nodesets.flatMap(([nodeset, facts]) => demandsOf(nodeset, facts, quotas));
+  return [...Map.groupBy(demands, ({ quota }) => quota)].map(([quota, sharing]) => {
+    if (!quota) {
+      const unlisted = sharing.map(({ nodeset, what, amount }) => `the ${amount} ${what} of ${nodeset}`);
+      return skip(`${region} lists no quota for ${unlisted.join(", ")}.`, "Look on the console's Quotas page.");
+    }
+    const total = sharing.reduce((sum, { amount }) => sum + amount, 0);
+    const needs = sharing.map(({ nodeset, amount }) => `${nodeset} needs ${amount}`).join(", ");
+    const detail = `${quota.metric} in ${region} is ${quota.limit}, with ${quota.usage} in use. At full size ${needs}.`;
+    if (total <= quota.limit) return ok(detail);
+    const cure = `Ask for a ${quota.metric} quota of ${total} in ${region}, or lower node_count_dynamic_max.`;
+    // Nodesets that share a quota are seldom all full at once.
+    return sharing.some(({ amount }) => amount > quota.limit) ? fail(detail, cure) : warn(detail, cure);
+  });
+}
+
+function demandsOf(nodeset: Nodeset, { shape, spot }: NodesetFacts, quotas: Quota[]): Demand[] {
+  const named = (metric: string): Quota | undefined => quotas.find((quota) => quota.metric === metric);
+  // Spot VMs draw on the standard quota until the region has been given a preemptible one.
+  const spotQuota = (metric: string): Quota | undefined => {
+    const quota = spot ? named(`PREEMPTIBLE_${metric}`) : undefined;
+    return quota && quota.limit > 0 ? quota : undefined;
+  };
+  const demand = (what: string, each: number, quota: Quota | undefined): Demand => {
+    return { nodeset: nodeset.nodeset_name, what, amount: each * nodeCount(nodeset), quota };
+  };
+  const family = familyOf(shape.machineType);
+  const isPlain = PLAIN_FAMILIES.includes(family) || !quotas.some(({ metric }) => FAMILY_METRIC.test(metric));
+  const cpus = spotQuota("CPUS") ?? named(isPlain ? "CPUS" : `${family.toUpperCase()}_CPUS`);
+  const demands = GPU_FAMILIES.test(family) && !isPlain ? [] : [demand("vCPUs", shape.vcpus, cpus)];
+  if (shape.gpu) {
+    const metric = `${shape.gpu.type.replace("tesla-", "").replaceAll("-", "_").toUpperCase()}_GPUS`;
+    demands.push(demand("GPUs", shape.gpu.count, spotQuota(metric) ?? named(metric)));
+  }
+  if (named("INSTANCES")) demands.push(demand("VMs", 1, named("INSTANCES")));
+  return demands.filter(({ amount }) => amount > 0);
+}

@@ -1,0 +1,14 @@
+import { LAST_PASS } from "../core/doctor/health.ts";
+import { OBJECTS } from "../core/deployment.ts";
+import { messageOf } from "../core/failure.ts";
+import type { Cloud } from "./cloud.ts";
+import { runSync } from "./sync.ts";
+
+/** An operator's pass leaves no such trace, so that it cannot hide a scheduler that has stopped. */
+export async function runScheduledSync(cloud: Cloud): Promise<void> {
+  const { blobs, log } = cloud.ports;
+  const { coverage } = await runSync(cloud);
+  await blobs
+    .write(OBJECTS.lastPass, LAST_PASS.encode({ coverage }))
+    .catch((error: unknown) => log.warn("Could not note the end of the pass", { error: messageOf(error) }));
+}

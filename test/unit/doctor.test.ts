@@ -1,0 +1,160 @@
+import assert from "node:assert/strict";
+import { NO_CONTROLS } from "../../shared/core/controls.ts";
+import { judgeHooks, judgeSlurm, judgeTimer } from "../../shared/core/doctor/controller.ts";
+import {
+  judgeAppliedVersion,
+  judgeControls,
+  judgeLastPass,
+  judgeReport,
+  judgeRoundTrip,
+} from "../../shared/core/doctor/health.ts";
+import { judgeNodeset } from "../../shared/core/doctor/nodesets.ts";
+import {
+  functionMembers,
+  judgeCaller,
+  judgeIdentities,
+  OPERATOR_PERMISSIONS,
+} from "../../shared/core/doctor/permissions.ts";
+import { judgeQuotas } from "../../shared/core/doctor/quota.ts";
+import { GRANTS } from "../../shared/core/identities.ts";
+import { knownShape } from "../../shared/core/machine-types.ts";
+import { testConfig } from "../support/config.ts";
+
+/** One line for each finding. */
+const said = (found) =>
+  [found]
+    .flat()
+    .map(({ status, detail, cure }) => `${status}: ${detail} ${cure ?? ""}`)
+    .join("\n");
+const statuses = (found) =>
+  [found]
+    .flat()
+    .map(({ status }) => status)
+    .join();
+
+function described(name, machineType, settings = {}, spot = false): [never, never] {
+  const nodeset = testConfig({
+    nodeset: { [name]: { instance_template: "t", node_count_dynamic_max: 10, ...settings } },
+  }).nodeset[name];
+  const facts = { shape: knownShape(machineType), spot, regionZones: ["us-central1-a", "us-central1-b"], recipe: "" };
+  return [nodeset as never, facts as never];
+}
+
+describe("doctor's judgements", () => {
+  const slurm = (settings) => judgeSlurm(new Map(Object.entries(settings)));
+
+  it("ask of each Slurm release only what it needs", () => {
+    assert.equal(statuses(slurm({ SLURM_VERSION: "24.11.5", PrivateData: "none" })), "ok");
+    const suited = { PrivateData: "cloud,jobs", CommunicationParameters: "NoAddrCache" };
+    assert.equal(statuses(slurm({ SLURM_VERSION: "22.05.8", ...suited })), "ok");
+    assert.match(said(slurm({ SLURM_VERSION: "22.05.8" })), /^fail: .*cloud to PrivateData.*\nwarn: .*NoAddrCache/);
+    assert.match(said(slurm({ SLURM_VERSION: "21.08.8", ...suited })), /^fail: .*Upgrade/);
+  });
+
+  it("warn of the settings that undo a person's DOWN", () => {
+    const settings = {
+      SLURM_VERSION: "24.11.5",
+      SlurmctldParameters: "cloud_dns,idle_on_node_suspend",
+      ReturnToService: "2",
+    };
+    assert.match(said(slurm(settings)), /^warn: idle_on_node_suspend.*\nwarn: .*ReturnToService=2/);
+  });
+
+  it("fail foreign or missing hooks, and allow foreign ones in shadow mode", () => {
+    const [resume, suspend] = ["/etc/slurmburst-resume", "/etc/slurmburst-suspend"];
+    const ours = new Map(
+      Object.entries({ ResumeProgram: resume, SuspendProgram: suspend, ResumeFailProgram: suspend }),
+    );
+    const mixed = new Map([...ours, ["ResumeFailProgram", "/slurm/scripts/suspend.py"]]);
+    assert.equal(statuses(judgeHooks(ours, [resume, suspend], "active")), "ok");
+    assert.match(said(judgeHooks(ours, [suspend], "active")), /^fail: ResumeProgram .* cannot be run/);
+    assert.match(said(judgeHooks(mixed, [resume, suspend], "active")), /^fail: ResumeFailProgram is .*suspend.py/);
+    assert.equal(statuses(judgeHooks(mixed, [resume, suspend], "shadow")), "warn");
+  });
+
+  it("fail a timer that runs or would run after a boot", () => {
+    for (const [active, enabled, mode, status] of [
+      ["active", "disabled", "active", "fail"],
+      ["inactive", "enabled", "active", "fail"],
+      ["active", "enabled", "shadow", "warn"],
+      ["inactive", "not-found", "active", "ok"],
+      ["", "", "active", "skip"],
+    ] as const)
+      assert.equal(judgeTimer({ active, enabled }, mode).status, status, `${active} ${enabled} ${mode}`);
+  });
+
+  it("fail a nodeset that alone passes a quota, and warn of several that do together", () => {
+    const both = [described("a", "n2-standard-4"), described("b", "n2-standard-8")];
+    const judged = (limit) =>
+      judgeQuotas(
+        "r",
+        [
+          { metric: "CPUS", limit: 1, usage: 0 },
+          { metric: "N2_CPUS", limit, usage: 0 },
+        ],
+        both,
+      );
+    assert.deepEqual([120, 119, 80, 79].map(judged).map(statuses), ["ok", "warn", "warn", "fail"]);
+    assert.match(said(judged(79)), /N2_CPUS quota of 120/);
+  });
+
+  it("choose the quota by series, GPU and Spot, and say when the region lists none", () => {
+    const limits = { N2_CPUS: 8, PREEMPTIBLE_CPUS: 40, NVIDIA_L4_GPUS: 4, PREEMPTIBLE_NVIDIA_L4_GPUS: 0 };
+    const quotas = Object.entries(limits).map(([metric, limit]) => ({ metric, limit, usage: 0 }));
+    const judged = (type, spot) => said(judgeQuotas("r", quotas, [described("a", type, {}, spot)]));
+    assert.match(judged("n2-standard-4", true), /^ok: PREEMPTIBLE_CPUS/);
+    assert.match(judged("g2-standard-4", true), /^fail: NVIDIA_L4_GPUS .* needs 10/);
+    assert.match(judged("c2-standard-4", false), /^skip: r lists no quota for the 40 vCPUs of a/);
+  });
+
+  it("find a zone that does not exist, and a fallback smaller than the template's machine", () => {
+    const settings = { zone_policy_allow: ["us-central1-z"], fallbacks: [{ machine_type: "n2-standard-2" }] };
+    assert.match(
+      said(judgeNodeset(...described("a", "n2-standard-4", settings))),
+      /no zone us-central1-z.*\nfail: .*fewer CPUs/,
+    );
+  });
+
+  it("name the permissions that are missing, and a second identity that can delete", () => {
+    const bindings = functionMembers("p", "lab").map((member) => {
+      const permissions = [...GRANTS[/-(\w+)@/.exec(member)?.[1] ?? ""].project];
+      return { members: [member], permissions, isConditional: false };
+    });
+    assert.equal(statuses(judgeIdentities(bindings, "p", "lab")), "ok");
+    bindings[0]?.permissions.splice(0, 1, "compute.instances.delete");
+    assert.match(
+      said(judgeIdentities(bindings, "p", "lab")),
+      /^fail: \S+-create@\S+ lacks compute.instances.get .*\nwarn: .*instances.delete/,
+    );
+    assert.match(said(judgeCaller(OPERATOR_PERMISSIONS.slice(1))), /^fail: .* lack compute.instances.get,/);
+  });
+
+  it("fail a stale report, an unapplied version, a pause and a stopped or blind sync", () => {
+    const situation = {
+      config: testConfig(),
+      configVersion: "new",
+      report: { configVersion: "old" },
+      reportedAtMs: 0,
+      nowMs: 0,
+    };
+    const changed = (change) => ({ ...situation, ...change });
+    assert.deepEqual(
+      [{}, { nowMs: 600_000 }, { reportedAtMs: undefined }].map(changed).map(judgeReport).map(statuses),
+      ["ok", "fail", "fail"],
+    );
+    assert.match(said(judgeAppliedVersion(changed({}))), /^fail: .*version new.*applied old/);
+    assert.match(said(judgeControls(changed({ controls: { ...NO_CONTROLS, isPaused: true } }))), /^fail: .*unpause/);
+    const passes = [
+      { coverage: "whole", ageMs: 180_000 },
+      { coverage: "whole", ageMs: 181_000 },
+      { coverage: "none", ageMs: 0 },
+      undefined,
+    ] as const;
+    assert.deepEqual(passes.map(judgeLastPass).map(statuses), ["ok", "fail", "fail", "fail"]);
+  });
+
+  it("blame the agent for a round trip only if nothing at all came back", () => {
+    assert.match(said(judgeRoundTrip({}, 1000)), /^fail: The agent answered nothing/);
+    assert.match(said(judgeRoundTrip({ agent: 1, create: 1 }, 1000)), /^ok: .*\nfail: .*through delete/);
+  });
+});
