@@ -1,0 +1,135 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { ComputeModel } from "../../emulator/compute/model.ts";
+import { serveCompute } from "../../emulator/compute/server.ts";
+import { QUICK_TIMINGS } from "../../emulator/compute/settings.ts";
+import { FirestoreModel } from "../../emulator/firestore/model.ts";
+import { serveFirestore } from "../../emulator/firestore/server.ts";
+import { PubSubModel } from "../../emulator/pubsub/model.ts";
+import { servePubSub } from "../../emulator/pubsub/server.ts";
+import { StorageModel } from "../../emulator/storage/model.ts";
+import { serveStorage } from "../../emulator/storage/server.ts";
+import { realTimeline } from "../../emulator/timeline.ts";
+import { engineIn, PULUMI } from "./engine.ts";
+import { CPU, configText } from "./mocks.ts";
+
+const CONTROLLER = { controller: { zone: "us-central1-a" } };
+const isOf = (kind: string) => (change) => change.type.endsWith(`:${kind}`);
+
+(existsSync(PULUMI) ? describe : describe.skip)(
+  "the project on Pulumi's engine, with a stand-in provider",
+  function () {
+    this.timeout(300_000);
+    const compute = new ComputeModel(realTimeline, { project: "demo", timings: QUICK_TIMINGS });
+    const storage = new StorageModel(realTimeline, { buckets: ["demo-slurm"] });
+    const outbound: string[] = [];
+    const proxy = createServer((socket) =>
+      socket.once("data", (data) => socket.end(() => outbound.push(String(data)))),
+    );
+    let dir;
+    let servers;
+    let pulumi;
+    let made;
+
+    const configure = (settings) => writeFileSync(join(dir, "config.yaml"), configText({ ...CONTROLLER, ...settings }));
+    const up = (...flags) => pulumi("up", "--yes", "--skip-preview", ...flags);
+    const destroy = () => pulumi("destroy", "--yes", "--skip-preview");
+
+    async function succeeded(running) {
+      const result = await running;
+      assert.ok(result.isOk, result.output);
+      return result;
+    }
+
+    before(async () => {
+      dir = mkdtempSync(join(tmpdir(), "slurmburst-infra-"));
+      servers = {
+        COMPUTE: await serveCompute(compute),
+        STORAGE: await serveStorage(storage),
+        FIRESTORE: await serveFirestore(new FirestoreModel(realTimeline)),
+        PUBSUB: await servePubSub(new PubSubModel(realTimeline)),
+      };
+      await once(proxy.listen(0, "127.0.0.1"), "listening");
+      const endpoints = Object.keys(servers).map((name) => [`SLURMBURST_${name}_ENDPOINT`, servers[name].url]);
+      const variables = { ...Object.fromEntries(endpoints), SLURMBURST_ACCESS_TOKEN: "operator" };
+      pulumi = engineIn(dir, `http://127.0.0.1:${Object(proxy.address()).port}`, variables);
+      // Without a controller there is no tarball to build, which saves seconds.
+      configure({ controller: null });
+      await succeeded(pulumi("stack", "init"));
+      await succeeded(pulumi("config", "set", "configFile", "../config.yaml"));
+    });
+
+    after(async () => {
+      proxy.close();
+      await Promise.all(Object.keys(servers).map((name) => servers[name].close()));
+      rmSync(dir, { recursive: true });
+      assert.deepEqual(outbound, []);
+    });
+
+    it("previews the whole cluster, and makes nothing", async () => {
+      const { output, changes } = await succeeded(pulumi("preview"));
+      assert.match(output, /cluster-function-slurmsync +create/);
+      assert.deepEqual(changes, []);
+    });
+
+    it("makes each thing after what it needs", async () => {
+      configure({});
+      const { output, changes } = await succeeded(up());
+      made = changes;
+      const order = ["Service", "Account", "BucketIAMMember", "Function", "Subscription", "Instance"];
+      for (const [at, kind] of order.slice(1).entries()) {
+        const before = made.findLastIndex(isOf(`${order[at]}`));
+        assert.ok(before >= 0 && before < made.findIndex(isOf(kind)), `${order[at]} comes before ${kind}`);
+      }
+      assert.match(output, /configLocation *: "gs:\/\/demo-slurm\/lab\/config.yaml"/);
+      const { inputs } = made.find(({ name }) => name === "cluster-object-config.yaml");
+      storage.put(inputs.bucket, inputs.name, inputs.content.value);
+    });
+
+    it("changes nothing the second time", async () => {
+      assert.deepEqual((await succeeded(up("--expect-no-changes"))).changes, []);
+    });
+
+    it("changes only a nodeset's template and the configuration, and deletes the old template last", async () => {
+      configure({ nodeset: { cpu: { ...CPU, machine_type: "n2-standard-8" } } });
+      const { changes } = await succeeded(up());
+      assert.deepEqual(
+        changes.map(({ verb, inputs }) => [verb, inputs.machineType ?? inputs.name]),
+        [
+          ["create", "n2-standard-8"],
+          ["update", "lab/config.yaml"],
+          ["delete", "n2-standard-4"],
+        ],
+      );
+    });
+
+    it("refuses to rename the cluster, before any change", async () => {
+      configure({ slurm_cluster_name: "other", controller: null });
+      const { isOk, output, changes } = await up();
+      assert.match(output, /slurm_cluster_name cannot change from lab/);
+      assert.deepEqual([isOk, changes], [false, []]);
+    });
+
+    it("refuses a destroy while a VM is alive, and removes nothing", async () => {
+      compute.addVm({ name: "lab-cpu-7", zone: "us-central1-a", cluster: "lab" });
+      const { isOk, output, changes } = await destroy();
+      assert.match(output, /It has VMs: lab-cpu-7\n.*slurmburst purge --config gs:\/\/demo-slurm\/lab\/config.yaml/);
+      assert.deepEqual([isOk, changes, compute.vms().length], [false, [], 1]);
+    });
+
+    it("destroys all that it made once the VM is gone, and leaves another cluster's VM", async () => {
+      compute.faults.vanish("lab-cpu-7");
+      compute.addVm({ name: "lab-b-cpu-0", zone: "us-central1-a", cluster: "lab-b" });
+      while (compute.vms("lab-cpu-7").length > 0) await new Promise((resolve) => setTimeout(resolve, 50));
+      const { changes } = await succeeded(destroy());
+      const kinds = (list) => list.map(({ type }) => type).sort();
+      assert.deepEqual(kinds(changes), kinds(made));
+      assert.ok(changes.every(({ verb }) => verb === "delete"));
+      assert.equal(compute.vms("lab-b-cpu-0").length, 1);
+    });
+  },
+);

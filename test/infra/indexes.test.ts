@@ -1,0 +1,71 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { FirestoreModel } from "../../emulator/firestore/model.ts";
+import { serveFirestore } from "../../emulator/firestore/server.ts";
+import { realTimeline } from "../../emulator/timeline.ts";
+import { FIELDS } from "../../shared/adapters/firestore/body.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
+import { connectionTo } from "../support/loopback-services.ts";
+import { startCluster } from "../support/virtual-cluster.ts";
+import { deploy, labSite } from "./mocks.ts";
+
+describe("Firestore's indexes", function () {
+  this.timeout(120_000);
+
+  it("are needed by no query, since the one query lists a collection with no filter or order", async () => {
+    const sources = ["shared", "functions", "scripts"].flatMap((folder) =>
+      readdirSync(ownFile(folder), { recursive: true, encoding: "utf8" }).map((name) => `${folder}/${name}`),
+    );
+    const uses = (pattern) =>
+      sources.flatMap((path) =>
+        path.endsWith(".ts") ? [...readFileSync(ownFile(path), "utf8").matchAll(pattern)].map(() => path) : [],
+      );
+    const adapter = ["shared/adapters/firestore/state-store.ts"];
+    const cure = "Add the index of a new query to infra/database.ts, and cover it here.";
+    assert.deepEqual(uses(/from "@google-cloud\/firestore"/g), adapter, cure);
+    assert.deepEqual(
+      uses(/\.(runQuery|runAggregationQuery|partitionQuery|listDocuments|executePipeline)\(/g),
+      adapter,
+      cure,
+    );
+
+    const { default: firestore } = await import("@google-cloud/firestore");
+    const { connectStateStore } = await import("../../shared/adapters/firestore/state-store.ts");
+    const { prototype } = firestore.v1.FirestoreClient;
+    const runQuery = Reflect.get(prototype, "runQuery");
+    const queries: unknown[] = [];
+    prototype.runQuery = function (request, options) {
+      queries.push(request?.structuredQuery);
+      return runQuery.call(this, request, options);
+    };
+    const server = await serveFirestore(new FirestoreModel(realTimeline));
+    const store = await connectStateStore(connectionTo("firestore", server.url), "lab");
+    try {
+      await store.list("history/2026-01-01/pages");
+    } finally {
+      prototype.runQuery = runQuery;
+      await store.close();
+      await server.close();
+    }
+    assert.deepEqual(queries, [{ from: [{ collectionId: "pages" }] }], cure);
+  });
+
+  it("leave out every field that a cluster writes, and each expiry has its TTL", async () => {
+    const cluster = await startCluster();
+    const written = new Set<string>();
+    const commit = cluster.firestore.commit.bind(cluster.firestore);
+    cluster.firestore.commit = (writes) => {
+      for (const { path, fields } of writes) {
+        const names = fields ? [...Object.keys(fields), FIELDS.gzip] : [];
+        for (const name of names) written.add(`${path.split("/").at(-2)}.${name}`);
+      }
+      return commit(writes);
+    };
+    await cluster.runJob(2);
+    const fields = (await deploy(await labSite())).of("firestore.Field");
+    const names = (list) => list.map(({ collection, field }) => `${collection}.${field}`).sort();
+    assert.deepEqual(names(fields), [...written].sort());
+    for (const { indexConfig } of fields) assert.deepEqual(indexConfig, {});
+    assert.deepEqual(names(fields.filter(({ ttlConfig }) => ttlConfig)), ["pages.expiresAt"]);
+  });
+});
