@@ -44,7 +44,9 @@ export async function simulate(seed: number): Promise<Outcome> {
     odds: noOdds(),
     skewsMs: { controller: 0, functions: 0 },
     lasting(durationMs, cure) {
-      const end = (): void => void (cures.delete(end) && cure());
+      const end = (): void => {
+        if (cures.delete(end)) cure();
+      };
       cures.add(end);
       timeline.after(durationMs, end);
     },

@@ -21,7 +21,7 @@ export interface Stage {
   odds: Odds;
   skewsMs: { controller: number; functions: number };
   /** Ends a fault after a time, or when all faults stop. */
-  lasting(durationMs: number, cure: () => void): void;
+  lasting: (durationMs: number, cure: () => void) => void;
 }
 
 /** Returns false if it found nothing to strike. */

@@ -16,6 +16,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { awaitNodesScript, type ClusterLayout, inlineIncludes, renderConf } from "./base-conf.ts";
+import { closeGate, openGate } from "./boot-gate.ts";
 import { Daemon, waitFor } from "./daemon.ts";
 import { hostAddress } from "./host-address.ts";
 import { addNodePorts } from "./node-ports.ts";
@@ -123,13 +124,15 @@ export class PrivateCluster {
     if (rival) throw new Error(`${name} shares its port with ${rival}: too many nodes of one nodeset are running.`);
     const node: { slurmd?: Daemon } = {};
     this.#nodes.set(name, node);
-    await sleep(BOOT_MS);
+    const pidFile = join(this.#layout.runDir, `${name}.pid`);
+    await Promise.all([sleep(BOOT_MS), closeGate(pidFile)]);
     if (this.#nodes.get(name) !== node) return;
     const spool = join(this.#layout.runDir, name);
     rmSync(spool, { recursive: true, force: true });
     mkdirSync(spool);
     const args = ["-D", "-b", "-N", name, "-d", this.programs.slurmstepd];
     node.slurmd = this.#start(this.programs.slurmd, args, `slurmd-${name}`);
+    await openGate(pidFile, node.slurmd);
   }
 
   /** As when a VM vanishes: the node's slurmd, steps and tasks end without a word to the controller. */
