@@ -5,6 +5,7 @@ import { ownFile } from "../../shared/adapters/own-files.ts";
 
 export const PULUMI = ownFile(".tools/pulumi/bin/pulumi");
 
+const FRONT = ownFile("test/infra/stand-ins/probe-front.ts");
 const PLUGINS = {
   "pulumi-language-nodejs": "test/infra/stand-ins/language-host.ts",
   "pulumi-resource-gcp": "test/infra/stand-ins/provider.ts",
@@ -20,7 +21,7 @@ export function engineIn(dir: string, proxy: string, variables: Record<string, s
   for (const name of ["Pulumi.yaml", "index.ts"]) symlinkSync(ownFile(`infra/${name}`), join(projectDir, name));
   for (const name of ["package.json", "node_modules"]) symlinkSync(ownFile(name), join(dir, name));
   for (const [name, program] of Object.entries(PLUGINS)) {
-    writeFileSync(join(binDir, name), `#!/bin/sh\nexec node "${ownFile(program)}" "$@"\n`, { mode: 0o755 });
+    writeFileSync(join(binDir, name), `#!/bin/sh\nexec node "${FRONT}" "${ownFile(program)}" "$@"\n`, { mode: 0o755 });
   }
   const env = {
     ...variables,

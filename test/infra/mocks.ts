@@ -65,6 +65,7 @@ export async function deploy(site, options = {}) {
     },
   });
   await pulumi.runtime.runInPulumiStack(async () => ({ urn: new SlurmburstCluster("c", { site, ...options }).urn }));
-  await (await import("@pulumi/pulumi/runtime/settings.js")).waitForRPCs();
+  // The SDK leaves this out of its types.
+  await Object(pulumi.runtime).waitForRPCs();
   return { resources, of: (kind: string) => resources.filter((it) => it.kind === kind).map(({ inputs }) => inputs) };
 }
