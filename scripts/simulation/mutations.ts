@@ -20,7 +20,7 @@ export const MUTATIONS: Record<string, Edit[]> = {
     { file: `${FLEET}/hear.ts`, from: "reported ? newerWish(wish, reported) : wish", to: "wish" },
     { file: `${FLEET}/hear.ts`, from: "before ? newerWish(before.wish, heard) : heard", to: "heard" },
     { file: `${FLEET}/vms.ts`, from: "!vm.isStray : vm.generation < wish.endedAt", to: "!vm.isStray : true" },
-    { file: `${FLEET}/removal.ts`, from: "hearReport(fleet, names, situation);", to: "" },
+    { file: `${FLEET}/removal.ts`, from: "  hearReport(", to: "  Array.of(" },
   ],
   "command generations": [
     {
@@ -37,9 +37,7 @@ export const MUTATIONS: Record<string, Edit[]> = {
     },
   ],
   "report freshness": [{ file: `${FLEET}/situation.ts`, from: "<= limitSeconds * 1000 ?", to: "<= Infinity ?" }],
-  "claim before call": [
-    { file: `${FLEET}/batches.ts`, from: "this.#fleet.update(name, { claim: id });", to: "void name;" },
-  ],
+  "claim before call": [{ file: `${FLEET}/batches.ts`, from: "{ ...record, claim: id }", to: "record" }],
   "a person's state": [
     {
       file: "shared/core/reasons.ts",
@@ -48,7 +46,7 @@ export const MUTATIONS: Record<string, Edit[]> = {
     },
   ],
   "the brake": [{ file: `${FLEET}/brake.ts`, from: "{ suspectedAt: report.stamp }", to: '{ doom: "unasked" }' }],
-  holds: [{ file: `${FLEET}/removal.ts`, from: " || held.has(name)", to: "" }],
+  holds: [{ file: `${FLEET}/removal.ts`, from: "|| situation.held.has(name)", to: "" }],
   "own names": [
     {
       file: "shared/core/names.ts",

@@ -47,6 +47,8 @@ export interface NodesetFacts {
   spot: boolean;
   /** Every zone of the nodeset's region, before the zone policy is applied. */
   regionZones: string[];
+  /** A create waits in the provider's queue, maybe for hours. It serves one job, and is cancelled when that goes. */
+  isQueued?: boolean;
   /** The adapter's own notes on how to make these machines. Only the adapter reads it. */
   recipe: string;
 }

@@ -45,6 +45,15 @@ export function isOurName(config: Cluster & { nodeset_dyn: Record<string, unknow
   return !Object.keys(config.nodeset_dyn).some((dynamic) => `${parts.middle}-`.startsWith(`${dynamic}-`));
 }
 
+/** The nodes that are made and removed together with this one, itself among them, in order. */
+export function groupOf(config: Cluster & { nodeset: Record<string, Nodeset> }, name: string): string[] {
+  const node = findNode(config, name);
+  const size = node?.nodeset.group_size ?? 1;
+  if (!node || size === 1) return [name];
+  const first = node.index - (node.index % size);
+  return Array.from({ length: size }, (_, offset) => nodeName(config, node.nodeset, first + offset));
+}
+
 /** The nodeset that a name stands for, whether or not it is still configured. */
 export function nodesetNameOf(config: Cluster, name: string): string | undefined {
   return splitName(config, name)?.middle;

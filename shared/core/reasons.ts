@@ -8,6 +8,7 @@ export const REASON_CODES = [
   "breaker-open",
   "name-taken",
   "held",
+  "slice-busy",
   "preempted",
   "host-error",
   "vm-deleted",

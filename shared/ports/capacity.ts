@@ -45,11 +45,13 @@ export interface Capacity {
    * even when listings lag; without it (the records were lost) it is what the listing shows.
    */
   follow(running: RunningLaunch, launch?: Launch): Promise<Progress>;
+  /** Takes a launch out of the provider's queue, so that `follow` ends. What it has made already stays. */
+  cancel(running: RunningLaunch): Promise<void>;
   /** Every machine with this cluster's labels, in any zone and state. */
   list(): Promise<Listing>;
   /** One answer for each place, in order. */
   read(places: Place[]): Promise<Reading[]>;
-  /** Starts deleting each machine by its id. One answer for each, in order. */
+  /** Starts deleting each machine by its id. One answer for each, in order. The nodes of a group repeat one id. */
   remove(machines: MachineRef[]): Promise<Removal[]>;
   /** The end of what the machine wrote to its console. */
   readConsole(machine: MachineRef): Promise<string>;

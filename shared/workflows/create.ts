@@ -48,7 +48,8 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
     // A purge that has ended never saw this claim. It is taken over when the pause and its lease are over.
     if (hasCalls && !(await run.refreshIfSlow())) return;
     const isUnderWay = hasCalls ? await callClaims(run, result.claimed, result.repeated) : true;
-    if (isUnderWay && !needs.isCreateDue) return;
+    // A call that was queued makes room for the next at once.
+    if (isUnderWay && !needs.isCreateDue && !result.claimed.some(({ isQueued }) => isQueued)) return;
     if (!(await run.refresh())) return;
   }
   await run.publish("create", CREATE.encode({ kind: "wake" }));

@@ -4,13 +4,15 @@ import type { Fleet } from "../core/fleet/fleet.ts";
 import { hearMessage } from "../core/fleet/hear.ts";
 import { learn } from "../core/fleet/learn.ts";
 import type { Question } from "../core/fleet/listing.ts";
+import { pickCancels } from "../core/fleet/queue.ts";
+import type { Operation } from "../core/fleet/records.ts";
 import { type Doomed, noteRemoval, pickDoomed } from "../core/fleet/removal.ts";
 import { isEmpty } from "../core/fleet/vms.ts";
 import { expandHostlist } from "../core/hostlist.ts";
 import { DELETE, type DeleteMessage } from "../core/messages.ts";
 import { findNode, nodesetNameOf } from "../core/names.ts";
 import type { Cloud } from "./cloud.ts";
-import { ask, openSurveyedRecords } from "./observe.ts";
+import { ask, followAll, openSurveyedRecords } from "./observe.ts";
 import { Run } from "./run.ts";
 
 /** A suspend of more unrecorded nodes than this leaves them to the next listing. */
@@ -29,10 +31,10 @@ export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<
   const sightings = await ask(run, before, questions);
   // The reads took time, and the newest report has the last word.
   if (sightings.length > 0 && !(await run.refresh())) return;
-  const doomed = await run.record((fleet, situation) => {
+  const { doomed, cancels } = await run.record((fleet, situation) => {
     for (const sighting of sightings) if (sighting.present.length > 0) learn(fleet, sighting, situation);
     if (message.kind === "suspend") hearMessage(fleet, message, situation);
-    return pickDoomed(fleet, situation);
+    return { doomed: pickDoomed(fleet, situation), cancels: pickCancels(fleet, situation) };
   });
   if (run.idleBecause) return;
   await Promise.all(
@@ -41,6 +43,7 @@ export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<
       .slice(0, MAX_CONSOLES)
       .map((vm) => saveConsole(run, vm)),
   );
+  await Promise.all(cancels.map((operation) => cancelWait(run, operation)));
   const outcomes = doomed.length > 0 ? await run.ports.capacity.remove(doomed) : [];
   const { needs } = await run.decide((fleet, situation) => {
     for (const [at, vm] of doomed.entries()) if (outcomes[at]) noteRemoval(fleet, vm, outcomes[at], situation);
@@ -58,6 +61,15 @@ function unrecordedAmong(run: Run, fleet: Fleet, names: string[]): Question[] {
   return unrecorded.length > MAX_LOOKUPS
     ? []
     : unrecorded.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
+}
+
+async function cancelWait(run: Run, { launch: { id, nodes }, handle = "" }: Operation): Promise<void> {
+  try {
+    await run.ports.capacity.cancel({ id, handle });
+    await followAll(run, [{ id, handle }]);
+  } catch (error) {
+    run.ports.log.warn("Could not cancel a wait for capacity; trying again soon", { nodes, error: messageOf(error) });
+  }
 }
 
 async function saveConsole(run: Run, vm: Doomed): Promise<void> {

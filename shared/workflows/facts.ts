@@ -25,7 +25,13 @@ const shapeSchema = z.object({
 const cachedSchema = z.object({
   fingerprint: z.string(),
   readAtMs: z.number(),
-  facts: z.object({ shape: shapeSchema, spot: z.boolean(), regionZones: z.array(z.string()), recipe: z.string() }),
+  facts: z.object({
+    shape: shapeSchema,
+    spot: z.boolean(),
+    regionZones: z.array(z.string()),
+    isQueued: z.boolean().optional(),
+    recipe: z.string(),
+  }),
 });
 type Cached = z.infer<typeof cachedSchema>;
 

@@ -4,7 +4,7 @@ import { basisOf, type Sighting } from "../core/fleet/learn.ts";
 import { compare, type Question } from "../core/fleet/listing.ts";
 import { type Survey, takeSurvey } from "../core/fleet/pass.ts";
 import { REGISTER } from "../core/messages.ts";
-import { findNode } from "../core/names.ts";
+import { findNode, groupOf } from "../core/names.ts";
 import type { Listing, Reading } from "../ports/capacity.ts";
 import { RecordsLostError } from "./fleet-store.ts";
 import type { Run } from "./run.ts";
@@ -13,12 +13,15 @@ import type { Run } from "./run.ts";
 const MAX_QUESTIONS_PER_PASS = 300;
 
 /** Reads nodes directly. `fleet` is the records as they were before, against which each answer is later checked. */
-export async function ask(run: Run, fleet: Fleet, questions: Question[]): Promise<Sighting[]> {
-  if (questions.length === 0) return [];
+export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Sighting[]> {
+  if (asked.length === 0) return [];
   const { config } = run.situation;
+  // What befalls one node of a group befalls all.
+  const implied = asked.flatMap((question) => groupOf(config, question.name).map((name) => ({ ...question, name })));
+  const questions = [...new Map([...implied, ...asked].map((question) => [question.name, question])).values()];
   const nodesetOf = ({ name, isEverywhere }: Question) => (isEverywhere ? findNode(config, name)?.nodeset : undefined);
   const facts = await run.factsOf(questions.flatMap((question) => nodesetOf(question) ?? []));
-  const asked = questions.map((question) => {
+  const plans = questions.map((question) => {
     const { name, hintedZones } = question;
     const nodeset = nodesetOf(question);
     const known = nodeset && facts.get(nodeset.nodeset_name);
@@ -27,9 +30,9 @@ export async function ask(run: Run, fleet: Fleet, questions: Question[]): Promis
     const zones = [...new Set([...recorded, ...hintedZones, ...regionZones, ...(nodeset?.zone_policy_allow ?? [])])];
     return { name, zones, coversRegion: regionZones.length > 0 };
   });
-  const places = asked.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
+  const places = plans.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
   const answers = (await run.ports.capacity.read(places)).values();
-  return asked.map(({ name, zones, coversRegion }) => {
+  return plans.map(({ name, zones, coversRegion }) => {
     const readings: (Reading | undefined)[] = zones.map(() => answers.next().value);
     const certainZones = zones.filter((_, at) => readings[at] && readings[at].kind !== "unreadable");
     return {

@@ -29,15 +29,23 @@ async function follow(run: Run, running: RunningLaunch): Promise<void> {
   const { head } = await openRecords(run);
   const operation = head.operations[running.id];
   if (!operation && !head.inherited.some(({ id }) => id === running.id)) return;
-  const progress = await awaitEnd(run, running, operation && launchOf(operation));
+  // A wait of hours gets one look from each pass, and keeps no function up.
+  const isLongWait =
+    operation?.isQueued && !operation.cancelAfterMs && run.situation.nowMs - operation.claimedAtMs > FOLLOW_LIMIT_MS;
+  const progress = await awaitEnd(run, running, operation && launchOf(operation), isLongWait ? 0 : FOLLOW_LIMIT_MS);
   if (!progress.done || !(await run.refresh())) return;
   await run.decide((fleet, situation) => ({ result: settle(fleet, running.id, progress, situation) }));
 }
 
-async function awaitEnd(run: Run, running: RunningLaunch, launch: Launch | undefined): Promise<Progress> {
+async function awaitEnd(
+  run: Run,
+  running: RunningLaunch,
+  launch: Launch | undefined,
+  limitMs: number,
+): Promise<Progress> {
   const { capacity, clock, log } = run.ports;
   const startMs = clock.nowMs();
-  for (let round = 0; Math.abs(clock.nowMs() - startMs) < FOLLOW_LIMIT_MS; round++) {
+  for (let round = 0; round === 0 || Math.abs(clock.nowMs() - startMs) < limitMs; round++) {
     try {
       const progress = await capacity.follow(running, launch);
       if (progress.done) return progress;

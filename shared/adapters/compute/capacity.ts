@@ -27,6 +27,8 @@ export function computeCapacity(
     locate: (launch) => locateLaunch(context, launch),
     runningLaunches: (regions) => findRunningLaunches(context, regions),
     follow: (running, launch) => followLaunch(context, running, launch),
+    // A bulk operation waits in no queue, and Compute has no way to stop one.
+    cancel: () => Promise.resolve(),
     list: () => listEverywhere(context),
     read: (places) => readPlaces(context, places),
     remove: (machines) => removeMachines(context, machines),

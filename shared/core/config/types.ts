@@ -37,6 +37,8 @@ export interface Nodeset {
   zone_policy_deny: string[];
   zone_target_shape: ZoneSpread;
   subnetwork?: string;
+  /** How many consecutive nodes one machine backs, from an index that is a multiple of it. Each takes its own call. */
+  group_size?: number;
   /** Either this or `machine_type` is set. */
   instance_template?: string;
   machine_type?: string;

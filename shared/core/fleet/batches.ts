@@ -3,10 +3,12 @@ import type { Launch, NodesetFacts } from "../machine.ts";
 import type { Stamp } from "../stamp.ts";
 import { type Choice, MAX_LAUNCH_NODES } from "./choose.ts";
 import type { Fleet } from "./fleet.ts";
+import { withGroups } from "./groups.ts";
 import type { Head, Operation } from "./records.ts";
 import { purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { namesOf, type Unit, updateAttempts } from "./units.ts";
+import { isLacking } from "./vms.ts";
 
 /** Compute refuses more running bulk operations than this. */
 const MAX_OPERATIONS = 10;
@@ -27,6 +29,7 @@ interface Batch {
   nodeset: string;
   buy: Buy;
   recipe: string;
+  isQueued: true | undefined;
   parts: { job: number | undefined; names: string[] }[];
   size: number;
   /** One label must do for all: no earlier than any node's last end, and no later than the word that wanted it. */
@@ -34,10 +37,24 @@ interface Batch {
   latest: Stamp;
 }
 
-export function isAtLimit({ operations }: Head): boolean {
-  const running = Object.values(operations);
+/** A call that the provider has queued no longer counts towards its limits. */
+function runningIn({ operations }: Head): Operation[] {
+  return Object.values(operations).filter(({ isQueued, handle }) => !isQueued || handle === undefined);
+}
+
+function chunks<T>(items: T[], size: number): T[][] {
+  return Array.from({ length: items.length / size }, (_, at) => items.slice(at * size, (at + 1) * size));
+}
+
+export function isAtLimit(head: Head): boolean {
+  const running = runningIn(head);
   const inCreation = running.reduce((sum, { launch }) => sum + launch.count, 0);
   return running.length >= MAX_OPERATIONS || inCreation >= MAX_NODES_IN_CREATION;
+}
+
+function isLackingIn(fleet: Fleet, name: string): boolean {
+  const record = fleet.get(name);
+  return record !== undefined && isLacking(record);
 }
 
 export function launchOf({ launch: { nodes, count: _count, ...launch } }: Operation): Launch {
@@ -50,24 +67,38 @@ export class Batches {
   readonly #nowMs: number;
   readonly #running: Operation[];
   readonly #batches: Batch[] = [];
+  readonly #names = new Set<string>();
+  readonly #situation: Situation;
   #inCreation: number;
 
-  constructor(fleet: Fleet, { nowMs }: Situation) {
+  constructor(fleet: Fleet, situation: Situation) {
+    this.#situation = situation;
     this.#fleet = fleet;
-    this.#nowMs = nowMs;
-    this.#running = Object.values(fleet.head.operations);
+    this.#nowMs = situation.nowMs;
+    this.#running = runningIn(fleet.head);
     this.#inCreation = this.#running.reduce((sum, { launch }) => sum + launch.count, 0);
   }
 
-  /** Returns false if the unit has to wait. */
-  add(unit: Unit, buy: Buy, { recipe }: NodesetFacts): boolean {
+  holds(name: string): boolean {
+    return this.#names.has(name);
+  }
+
+  /** Returns for how many nodes a call was found. The others have to wait. */
+  add(unit: Unit, buy: Buy, facts: NodesetFacts): number {
     // The rest of a larger job follows in the same zone, like the rest of one that was left short.
-    const members = unit.lacking.slice(0, MAX_LAUNCH_NODES);
+    const size = unit.nodeset.group_size ?? 1;
+    const calls = size === 1 ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunks(unit.toMake, size);
+    return calls.reduce((sum, members) => sum + (this.#addPart(unit, members, buy, facts) ? members.length : 0), 0);
+  }
+
+  #addPart(unit: Unit, members: Unit["toMake"], buy: Buy, { recipe, isQueued }: NodesetFacts): boolean {
     const names = namesOf(members);
     const nodeset = unit.nodeset.nodeset_name;
-    const earliest = Math.max(...members.map(([, { wish }]) => wish.endedAt));
-    const latest = Math.max(earliest, Math.min(...members.map(([, { wish }]) => wish.stamp)));
-    const isAlone = names.length >= OWN_CALL_NODES || (names.length > 1 && unit.attempt.hasWaited);
+    const wishes = members.map(([, { wish }]) => wish).filter(({ want }) => want === "boot");
+    const earliest = Math.max(...wishes.map(({ endedAt }) => endedAt));
+    const latest = Math.max(earliest, Math.min(...wishes.map(({ stamp }) => stamp)));
+    const isWhole = isQueued || unit.nodeset.group_size !== undefined;
+    const isAlone = isWhole || names.length >= OWN_CALL_NODES || (names.length > 1 && unit.attempt.hasWaited);
     const key = isAlone
       ? undefined
       : `${nodeset} ${purchaseText(buy.option.purchase)} ${buy.zones.join()} ${buy.spread}`;
@@ -84,11 +115,12 @@ export class Batches {
       if (this.#running.length + this.#batches.length >= MAX_OPERATIONS) return false;
       const gatherUntilMs = key === undefined ? 0 : this.#gatherUntilMs(nodeset);
       if (gatherUntilMs > this.#nowMs) return this.#defer(unit, gatherUntilMs);
-      batch = { key, nodeset, buy, recipe, parts: [], size: 0, earliest, latest };
+      batch = { key, nodeset, buy, recipe, isQueued: isQueued || undefined, parts: [], size: 0, earliest, latest };
       this.#batches.push(batch);
     }
     batch.parts.push({ job: unit.job, names });
     batch.size += names.length;
+    for (const name of names) this.#names.add(name);
     batch.earliest = Math.max(batch.earliest, earliest);
     batch.latest = Math.min(batch.latest, latest);
     this.#inCreation += names.length;
@@ -97,9 +129,9 @@ export class Batches {
 
   /** Records each batch as an operation that holds its nodes. */
   claim(newId: () => string): Operation[] {
-    return this.#batches.flatMap(({ nodeset, buy, recipe, parts: added, latest }) => {
+    return this.#batches.flatMap(({ nodeset, buy, recipe, isQueued, parts: added, latest }) => {
       // A job may have been failed in another nodeset since it was added.
-      const parts = added.filter(({ names }) => !this.#fleet.get(names[0] ?? "")?.verdict);
+      const parts = added.filter(({ names }) => names.some((name) => isLackingIn(this.#fleet, name)));
       if (parts.length === 0) return [];
       const id = newId();
       const names = parts.flatMap((part) => part.names);
@@ -118,9 +150,16 @@ export class Batches {
         jobId: parts.length === 1 ? parts[0]?.job : undefined,
         recipe,
       };
-      const operation = { launch, hourlyCost, claimedAtMs: this.#nowMs, leaseUntilMs: this.#nowMs + LEASE_MS };
+      const operation = {
+        launch,
+        hourlyCost,
+        isQueued,
+        claimedAtMs: this.#nowMs,
+        leaseUntilMs: this.#nowMs + LEASE_MS,
+      };
       this.#fleet.put("operations", id, operation);
-      for (const name of names) this.#fleet.update(name, { claim: id });
+      for (const [name, record] of withGroups(this.#fleet, names, this.#situation))
+        this.#fleet.set(name, { ...record, claim: id });
       const text = `Asked for ${purchaseText(purchase)} in ${buy.zones.join(" or ")}`;
       this.#fleet.note(names, { kind: "launched", text, job: launch.jobId });
       return operation;

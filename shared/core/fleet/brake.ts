@@ -1,6 +1,7 @@
 import type { SlurmView } from "../controller/report.ts";
 import { findNode } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
+import { isWantedByGroup } from "./groups.ts";
 import type { Vm } from "./records.ts";
 import type { Situation } from "./situation.ts";
 import { doomOf } from "./vms.ts";
@@ -22,6 +23,7 @@ export function applyBrake(fleet: Fleet, report: SlurmView, situation: Situation
       // A VM that is newer than the report was wanted by word that this report has not heard.
       if (doomOf(vm, wish) || vm.isDeleting || (vm.generation ?? 0) >= report.stamp || wish.stamp > report.stamp)
         continue;
+      if (isWantedByGroup(fleet, name, vm, situation)) continue;
       if (vm.suspectedAt !== undefined) {
         if (vm.suspectedAt < report.stamp) confirmed.push([name, vm]);
         continue;

@@ -46,7 +46,10 @@ export function choose(unit: Unit, market: Market): Choice {
   const deadlineMs = unit.attempt.sinceMs + timeoutMs - Math.min(BOOT_MARGIN_MS, timeoutMs / 4);
   const anchor = (unit.joined[0] ?? unit.provided[0])?.[1];
   // A VM that was only found may have been in use for long.
-  const canRollBack = unit.joined.length === 0 && unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
+  const canRollBack =
+    (unit.nodeset.group_size ?? 1) === 1 &&
+    unit.joined.length === 0 &&
+    unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
   const options = optionsOf(unit.nodeset, market.facts);
   const alike = options.filter(({ purchase }) => anchor && canRollBack && isSamePurchase(purchase, anchor));
   const allowed = zonesOf(unit.nodeset, market.facts);
@@ -70,7 +73,7 @@ export function choose(unit: Unit, market: Market): Choice {
 
 function standingOf(option: Option, zones: string[], unit: Unit, { spend, situation }: Market): Standing {
   const { purchase, maxNodes } = option;
-  const size = unit.lacking.length;
+  const size = unit.toMake.length;
   const refusals = unit.attempt.refusals.filter((refusal) => isSamePurchase(refusal, purchase));
   // Quota is regional, so another zone would say the same.
   const quota = refusals.find(({ kind }) => kind !== "full");

@@ -7,10 +7,10 @@ import { Batches, isAtLimit } from "./batches.ts";
 import { openBreaker, trip } from "./breaker.ts";
 import { type Choice, choose } from "./choose.ts";
 import type { Fleet } from "./fleet.ts";
-import type { Cause, Operation } from "./records.ts";
+import type { Operation } from "./records.ts";
 import type { Situation } from "./situation.ts";
 import { Spend } from "./spend.ts";
-import { isBlocked, namesOf, type Unit, unitsOf, updateAttempts } from "./units.ts";
+import { isBlocked, namesOf, obstacleOf, type Unit, unitsOf, updateAttempts } from "./units.ts";
 import { beginCooldown, failBoot } from "./verdicts.ts";
 
 /** After a read that gave no answer. */
@@ -33,7 +33,7 @@ export function launchGateMs({ head }: Fleet): number | undefined {
 export function readyUnits(fleet: Fleet, situation: Situation): Unit[] {
   if ((launchGateMs(fleet) ?? Infinity) > situation.nowMs) return [];
   const isDue = ({ attempt }: Unit): boolean => (attempt.notBeforeMs ?? 0) <= situation.nowMs;
-  return unitsOf(fleet, situation).filter((unit) => isDue(unit) && !isBlocked(unit, situation));
+  return unitsOf(fleet, situation).filter((unit) => isDue(unit) && !isBlocked(fleet, unit, situation));
 }
 
 /** Decides every ready unit: it is claimed for a launch, failed, rolled back, or given a time to wait for. */
@@ -57,11 +57,11 @@ export function plan(fleet: Fleet, facts: FactsByNodeset, situation: Situation, 
       postpone(fleet, unit, situation.nowMs + DOUBT_RETRY_MS);
       continue;
     }
+    // Another job on the same slice has just asked for it.
+    if (unit.lacking.some(([name]) => batches.holds(name))) continue;
     const choice = choose(unit, { fleet, facts: known, spend, situation });
     if (choice.kind !== "buy") commands.push(...forgo(fleet, unit, choice, situation));
-    else if (batches.add(unit, choice, known)) {
-      spend.add(nodeset, choice.option.purchase, unit.lacking.length, choice.option.hourlyCost ?? 0);
-    }
+    else spend.add(nodeset, choice.option.purchase, batches.add(unit, choice, known), choice.option.hourlyCost ?? 0);
   }
   return { claimed: batches.claim(newId), commands };
 }
@@ -80,12 +80,7 @@ export function postponeForDoubt(fleet: Fleet, name: string, { nowMs }: Situatio
 
 function failIfBarred(fleet: Fleet, unit: Unit, situation: Situation): boolean {
   const breaker = openBreaker(fleet, unit.nodeset.nodeset_name, situation);
-  const held = namesOf(unit.lacking.filter(([, { vms }]) => vms.length > 0));
-  const heldCause: Cause | undefined =
-    held.length > 0
-      ? { code: "held", text: `Slurm needs a fresh boot of ${compressHostlist(held)}, whose VM is on hold` }
-      : undefined;
-  const cause = breaker ?? heldCause;
+  const cause = breaker ?? obstacleOf(fleet, unit, situation);
   if (cause) failBoot(fleet, unit.booting, unit.job, { ...cause, retry: "counted" }, situation);
   return cause !== undefined;
 }

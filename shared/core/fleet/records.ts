@@ -132,6 +132,9 @@ const operationSchema = z.object({
   /** Until then the function that claimed it is the only one to make the call. */
   leaseUntilMs: z.number(),
   handle: z.string().optional(),
+  /** It waits in the provider's queue, and so is none of the concurrent operations. */
+  isQueued: flag,
+  cancelAfterMs: z.number().optional(),
 });
 /** A claim on nodes, on a share of the spending cap, and on one of the provider's concurrent operations. */
 export type Operation = z.infer<typeof operationSchema>;

@@ -1,6 +1,8 @@
 import { describeFailure, type Failure } from "../failure.ts";
 import type { MachineRef } from "../machine.ts";
+import { groupOf } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
+import { isKeptByGroup } from "./groups.ts";
 import { hearReport } from "./hear.ts";
 import { forget } from "./learn.ts";
 import { isPermanent } from "./plan.ts";
@@ -26,16 +28,28 @@ export interface Doomed extends MachineRef {
 export type RemovalOutcome = { kind: "accepted" | "absent" } | { kind: "refused"; failure: Failure };
 
 /** When a delete call is next due for this VM, if one is to be made at all. */
-export function deleteDueMs(name: string, record: NodeRecord, vm: Vm, { held }: Situation): number | undefined {
-  return doomOf(vm, record.wish) === undefined || held.has(name) ? undefined : (vm.deleteAfterMs ?? 0);
+export function deleteDueMs(
+  fleet: Fleet,
+  name: string,
+  record: NodeRecord,
+  vm: Vm,
+  situation: Situation,
+): number | undefined {
+  const isKept =
+    doomOf(vm, record.wish) === undefined || situation.held.has(name) || isKeptByGroup(fleet, name, vm, situation);
+  return isKept ? undefined : (vm.deleteAfterMs ?? 0);
 }
 
 /** Picks the VMs to delete now, after a last look at the report. */
 export function pickDoomed(fleet: Fleet, situation: Situation): Doomed[] {
   const dueVms = (name: string, record: NodeRecord | undefined): Vm[] =>
-    record?.vms.filter((vm) => (deleteDueMs(name, record, vm, situation) ?? Infinity) <= situation.nowMs) ?? [];
+    record?.vms.filter((vm) => (deleteDueMs(fleet, name, record, vm, situation) ?? Infinity) <= situation.nowMs) ?? [];
   const names = fleet.records().flatMap(([name, record]) => (dueVms(name, record).length > 0 ? name : []));
-  hearReport(fleet, names, situation);
+  hearReport(
+    fleet,
+    names.flatMap((name) => groupOf(situation.config, name)),
+    situation,
+  );
   return names.flatMap((name) => {
     const record = fleet.get(name);
     return dueVms(name, record).map((vm) => {

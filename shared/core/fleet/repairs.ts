@@ -3,8 +3,9 @@ import type { ReportedNode, SlurmView } from "../controller/report.ts";
 import { compressHostlist } from "../hostlist.ts";
 import { type ConfiguredNode, findNode } from "../names.ts";
 import { isSetByPerson } from "../reasons.ts";
-import { isDown, isDrained, isPowerDownPending, isRebooting, powerPhase } from "../slurm-state.ts";
+import { isAllocated, isDown, isDrained, isPowerDownPending, isRebooting, powerPhase } from "../slurm-state.ts";
 import type { Fleet } from "./fleet.ts";
+import { waitsForNoJob } from "./queue.ts";
 import { restCommands } from "./review.ts";
 import type { Situation } from "./situation.ts";
 import { isResting, restOf } from "./verdicts.ts";
@@ -13,7 +14,7 @@ import { isEmpty } from "./vms.ts";
 type Repair = "powerDown" | "returnToService" | "powerUp" | "rest";
 
 const TEXTS: Record<Repair, string> = {
-  powerDown: "Powering the node down: it is DOWN, and no person set that",
+  powerDown: "Powering the node down: it is DOWN and no person set that, or its job no longer waits for capacity",
   returnToService: "Returning the node to service: nothing is left of its VM",
   powerUp: "Powering the node up: it is static",
   rest: "Taking the idle node out of Slurm's choice while its nodeset rests",
@@ -25,6 +26,8 @@ interface Facts {
   isResting: boolean;
   isNodesetResting: boolean;
   isStatic: boolean;
+  /** It waits for queued capacity on behalf of a job that has gone. */
+  waitsForNoJob: boolean;
 }
 
 /** What Slurm's own state of a node needs. */
@@ -36,6 +39,7 @@ export function repairFor({ state, life }: ReportedNode, facts: Facts): Repair |
   const isSuspendHeard = phase === "poweredDown" || life.call?.kind === "suspend";
   switch (phase) {
     case "poweringUp":
+      return isDown(state) || (facts.waitsForNoJob && !isAllocated(state)) ? "powerDown" : undefined;
     case "up":
       return isDown(state) ? "powerDown" : undefined;
     case "aboutToResume":
@@ -63,6 +67,7 @@ export function repairSlurm(fleet: Fleet, report: SlurmView, isListed: boolean, 
       isResting: isNodesetResting || (record !== undefined && isResting(fleet, name, situation)),
       isNodesetResting,
       isStatic: configured.isStatic,
+      waitsForNoJob: record !== undefined && waitsForNoJob(fleet, name),
     });
     if (repair === undefined) continue;
     fleet.note([name], { kind: "repair", text: TEXTS[repair] });

@@ -6,6 +6,7 @@ import { reasonText } from "../reasons.ts";
 import type { Stamp } from "../stamp.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
 import { launchGateMs } from "./plan.ts";
+import { cancelDueMs } from "./queue.ts";
 import type { NodeRecord, Verdict } from "./records.ts";
 import { deleteDueMs } from "./removal.ts";
 import type { Situation } from "./situation.ts";
@@ -43,21 +44,22 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
   const { nowMs } = situation;
   const records = fleet.records();
   const gateMs = launchGateMs(fleet);
-  const free = gateMs === undefined ? [] : units.filter((unit) => !isBlocked(unit, situation));
+  const free = gateMs === undefined ? [] : units.filter((unit) => !isBlocked(fleet, unit, situation));
   const createTimes = [
     ...new Set(free.map(({ attempt }) => Math.max(gateMs ?? 0, attempt.notBeforeMs ?? 0))),
     ...Object.values(fleet.head.operations).flatMap(({ handle, leaseUntilMs }) => (handle ? [] : leaseUntilMs)),
   ];
-  const deleteTimes = new Set<number>();
+  const deleteTimes = new Set(Object.values(fleet.head.operations).flatMap((each) => cancelDueMs(fleet, each) ?? []));
+  const blocking = new Set(units.flatMap(({ toMake }) => toMake.map(([name]) => name)));
   const awaited: string[] = [];
   const isAnyWaiting =
     situation.config.max_hourly_cost !== undefined && free.some(({ attempt }) => attempt.notBeforeMs);
   for (const [name, record] of records) {
     for (const vm of record.vms) {
-      const dueMs = deleteDueMs(name, record, vm, situation);
+      const dueMs = deleteDueMs(fleet, name, record, vm, situation);
       // Repeating a delete that was accepted is left to the sync passes, which see first whether the VM is still there.
       if (dueMs !== undefined && !vm.isDeleting) deleteTimes.add(dueMs);
-      if (vm.isDeleting && (record.wish.want === "boot" || isAnyWaiting) && !record.verdict) awaited.push(name);
+      if (vm.isDeleting && (blocking.has(name) || (isAnyWaiting && !record.verdict))) awaited.push(name);
     }
   }
   const later = [...createTimes, ...deleteTimes].filter((atMs) => atMs > nowMs);

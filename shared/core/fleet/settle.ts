@@ -38,6 +38,8 @@ export function settle(fleet: Fleet, id: string, { made, failure }: Outcome, sit
   if (made.length > 0 && fleet.head.throttle) fleet.updateHead({ throttle: undefined });
   const madeNames = new Set(made.map(({ name }) => name));
   const missed = names.filter((name) => !madeNames.has(name));
+  // What a cancelled wait did not make says nothing about capacity.
+  if (operation.cancelAfterMs !== undefined) return;
   if (missed.length > 0) return noteMissed(fleet, operation, missed, { made, failure }, situation);
   for (const [zone, machines] of Map.groupBy(made, (machine) => machine.zone)) {
     noteSupply(fleet, zone, operation.launch.purchase, machines.length);

@@ -1,7 +1,9 @@
 import type { Nodeset } from "../config/types.ts";
+import { compressHostlist } from "../hostlist.ts";
 import { findNode } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
-import type { Attempt, NodeRecord, Vm } from "./records.ts";
+import { isWantedByGroup, withGroups } from "./groups.ts";
+import type { Attempt, Cause, NodeRecord, Vm } from "./records.ts";
 import { isAbandoned, type Situation } from "./situation.ts";
 import { isLacking, workingVms } from "./vms.ts";
 
@@ -11,6 +13,8 @@ export interface Unit {
   job: number | undefined;
   /** The nodes that have no VM yet. Never empty. */
   lacking: [string, NodeRecord][];
+  /** The nodes that machines must be made for: `lacking`, and the rest of their groups. */
+  toMake: [string, NodeRecord][];
   /** The job's booting nodes that do have one. They fix the zone for the rest. */
   provided: [string, Vm][];
   /** Those that were made for the job and are up already. They fix it too, and are past taking back. */
@@ -46,6 +50,7 @@ export function unitsOf(fleet: Fleet, situation: Situation): Unit[] {
         nodeset,
         job: typeof key === "number" ? key : undefined,
         lacking,
+        toMake: (nodeset.group_size ?? 1) > 1 ? withGroups(fleet, namesOf(lacking), situation) : lacking,
         provided: own.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
         joined: joined.get(key)?.filter(([name]) => findNode(config, name)?.nodeset === nodeset) ?? [],
         booting: names,
@@ -75,8 +80,24 @@ function jointAttempt(lacking: [string, NodeRecord][], nowMs: number): Attempt {
 }
 
 /** A node never has two VMs, so a new one waits for any claim to end and for the last VM's confirmed absence. */
-export function isBlocked(unit: Unit, { held }: Situation): boolean {
-  return unit.lacking.some(([name, { claim, vms }]) => claim !== undefined || (vms.length > 0 && !held.has(name)));
+export function isBlocked(fleet: Fleet, unit: Unit, situation: Situation): boolean {
+  const isWaiting = unit.toMake.some(([, { claim, vms }]) => claim !== undefined || vms.length > 0);
+  return isWaiting && !obstacleOf(fleet, unit, situation);
+}
+
+/** A machine that stands where the unit's must, and that is not going to go. */
+export function obstacleOf(fleet: Fleet, unit: Unit, situation: Situation): Cause | undefined {
+  const held = namesOf(unit.toMake.filter(([name, { vms }]) => vms.length > 0 && situation.held.has(name)));
+  if (held.length > 0)
+    return { code: "held", text: `Slurm needs a fresh boot of ${compressHostlist(held)}, whose VM is on hold` };
+  const isInUse = ([name, { vms }]: [string, NodeRecord]): boolean =>
+    vms.some((vm) => vm.doom !== "lost" && isWantedByGroup(fleet, name, vm, situation, ["up"]));
+  const busy = namesOf(unit.lacking.filter(isInUse));
+  if (busy.length === 0) return undefined;
+  return {
+    code: "slice-busy",
+    text: `Slurm needs a fresh boot of ${compressHostlist(busy)}, but other nodes of the slice are up`,
+  };
 }
 
 export function updateAttempts(fleet: Fleet, names: string[], change: (attempt: Attempt) => Partial<Attempt>): void {

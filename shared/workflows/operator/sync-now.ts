@@ -61,7 +61,7 @@ function handedOver({ fleet, needs, idleBecause }: PassResult, situation: Situat
   for (const { node } of addressed) draft.note([node], { kind: "repair", text: "Giving Slurm the VM's address" });
   // An idle pass has played those two functions' parts itself.
   if (idleBecause) return draft.history(situation.nowMs).events;
-  const units = needs.isCreateDue ? unitsOf(draft, situation).filter((unit) => !isBlocked(unit, situation)) : [];
+  const units = needs.isCreateDue ? unitsOf(draft, situation).filter((unit) => !isBlocked(fleet, unit, situation)) : [];
   for (const name of units.flatMap(({ lacking }) => namesOf(lacking))) {
     draft.note([name], { kind: "wanted", text: "Asking for a VM: the node is powering up and has none" });
   }

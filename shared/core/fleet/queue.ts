@@ -1,0 +1,47 @@
+import { expandHostlist } from "../hostlist.ts";
+import type { Fleet } from "./fleet.ts";
+import { hearReport } from "./hear.ts";
+import type { Operation } from "./records.ts";
+import type { Situation } from "./situation.ts";
+
+/** A cancel that has not ended the wait by then is sent again. */
+const CANCEL_RETRY_MS = 45_000;
+
+/** When a launch that waits in the provider's queue is next to be cancelled, if no node wants it any more. */
+export function cancelDueMs(fleet: Fleet, { isQueued, handle, launch, cancelAfterMs }: Operation): number | undefined {
+  if (!isQueued || handle === undefined) return undefined;
+  const isWanted = (name: string): boolean => {
+    const record = fleet.get(name);
+    const isSameLife = record !== undefined && record.wish.endedAt <= launch.generation;
+    return isSameLife && (record.wish.want === "up" || (record.wish.want === "boot" && !record.verdict));
+  };
+  return expandHostlist(launch.nodes).some(isWanted) ? undefined : (cancelAfterMs ?? 0);
+}
+
+/** Picks the waits to cancel now, after a last look at the report. The claim stays until the provider has answered. */
+export function pickCancels(fleet: Fleet, situation: Situation): Operation[] {
+  const isDue = (operation: Operation): boolean => (cancelDueMs(fleet, operation) ?? Infinity) <= situation.nowMs;
+  const due = Object.values(fleet.head.operations).filter(isDue);
+  hearReport(
+    fleet,
+    due.flatMap(({ launch }) => expandHostlist(launch.nodes)),
+    situation,
+  );
+  return due.filter(isDue).map((operation) => {
+    const { launch } = operation;
+    fleet.put("operations", launch.id, { ...operation, cancelAfterMs: situation.nowMs + CANCEL_RETRY_MS });
+    fleet.note(expandHostlist(launch.nodes), {
+      kind: "deleting",
+      text: "Cancelling the wait for capacity: Slurm no longer wants the node",
+      job: launch.jobId,
+    });
+    return operation;
+  });
+}
+
+/** Slurm leaves a cancelled job's nodes powering up until ResumeTimeout, which for queued capacity is many hours. */
+export function waitsForNoJob(fleet: Fleet, name: string): boolean {
+  const { claim, wish } = fleet.get(name) ?? {};
+  const operation = claim === undefined ? undefined : fleet.head.operations[claim];
+  return operation?.isQueued === true && operation.launch.jobId !== undefined && wish?.jobs === undefined;
+}
