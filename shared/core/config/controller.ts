@@ -16,9 +16,10 @@ export function withControllerDefaults(written: WrittenConfig): WrittenConfig {
   if (controller === undefined) return written;
   const region = controller.zone.replace(/-[^-]+$/, "");
   const range = controller.subnets[region] ?? DEFAULT_RANGE;
-  const nodesets = Object.entries(written.nodeset).map(
-    ([key, nodeset]) => [key, { subnetwork: networkName(cluster), ...nodeset }] as const,
-  );
+  const inNetwork = <Entry>(nodesets: Record<string, Entry>): Record<string, Entry> =>
+    Object.fromEntries(
+      Object.entries(nodesets).map(([key, nodeset]) => [key, { subnetwork: networkName(cluster), ...nodeset }]),
+    );
   return {
     region,
     // A VM's short name does not resolve from other zones.
@@ -26,7 +27,8 @@ export function withControllerDefaults(written: WrittenConfig): WrittenConfig {
     munge_secret: mungeSecretName(cluster),
     ...written,
     controller: { ...controller, subnets: { ...controller.subnets, [region]: range } },
-    nodeset: Object.fromEntries(nodesets),
+    nodeset: inNetwork(written.nodeset),
+    nodeset_tpu: inNetwork(written.nodeset_tpu),
   };
 }
 

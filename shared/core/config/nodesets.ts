@@ -23,7 +23,7 @@ const INLINE_KEYS = [
 const REGION_KEYS = ["region", "zone_policy_allow", "subnetwork", "instance_template"];
 
 export function resolveNodeset(
-  written: WrittenNodeset & { nodeset_name: string },
+  written: WrittenNodeset & Pick<Nodeset, "nodeset_name" | "group_size" | "tpu">,
   clusterRegion: string | undefined,
   path: KeyPath,
   findings: Findings,
@@ -48,16 +48,17 @@ export function resolveNodeset(
   for (const label of Object.values(LABELS).filter((name) => Object.hasOwn(nodeset.labels, name))) {
     refuse(["labels", label], "slurmburst sets this label itself. Remove it.");
   }
-  checkMachine(nodeset, path, findings);
+  if (!nodeset.tpu) checkMachine(nodeset, path, findings);
   checkFallbacks(nodeset, path, findings);
   return nodeset;
 }
 
 function regionOf(nodeset: WrittenNodeset, fallback: string | undefined, path: KeyPath, findings: Findings): string {
   const inLink = (link?: string): string | undefined => /(?:^|\/)regions\/([^/]+)\//.exec(link ?? "")?.[1];
+  const zoneKey = path[0] === "nodeset_tpu" ? "zone" : "zone_policy_allow";
   const clues = [
     { key: "region", region: nodeset.region },
-    ...nodeset.zone_policy_allow.map((zone) => ({ key: "zone_policy_allow", region: zone.replace(/-[^-]+$/, "") })),
+    ...nodeset.zone_policy_allow.map((zone) => ({ key: zoneKey, region: zone.replace(/-[^-]+$/, "") })),
     { key: "subnetwork", region: inLink(nodeset.subnetwork) },
     { key: "instance_template", region: inLink(nodeset.instance_template) },
   ].filter((clue) => clue.region !== undefined);

@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { type Findings, type KeyPath, nearMiss } from "./findings.ts";
 import { isOff, REFUSALS, type Section } from "./refusals.ts";
-import { configSchema, nodesetSchema, partitionSchema } from "./schema.ts";
+import { configSchema, nodesetSchema, partitionSchema, tpuNodesetSchema } from "./schema.ts";
 
 const SECTIONS: { section: Section; schema: z.ZodObject; place: string }[] = [
   { section: "nodeset", schema: nodesetSchema, place: "into a nodeset" },
   { section: "partitions", schema: partitionSchema, place: "into a partition" },
   { section: "top", schema: configSchema, place: "to the top level" },
+  { section: "nodeset_tpu", schema: tpuNodesetSchema, place: "into a TPU nodeset, under nodeset_tpu" },
 ];
 
 /** Older slurm-gcp files give partitions mounts of their own, so there the key is not a slip of indentation. */

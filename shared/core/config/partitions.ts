@@ -4,7 +4,7 @@ import type { WrittenConfig } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Partition } from "./types.ts";
 
-type Section = "nodeset" | "nodeset_dyn";
+type Section = "nodeset" | "nodeset_tpu" | "nodeset_dyn";
 
 export function resolvePartitions(
   written: Named<WrittenConfig["partitions"][string]>[],
@@ -20,7 +20,9 @@ export function resolvePartitions(
         // It is there, and was reported as faulty; or the whole section was.
         if (findings.isFaulty(known.length === 0 ? [section] : [section, member])) continue;
         const meant = nearMiss(member, known);
-        const cure = meant ? `Did you mean ${meant}?` : `Define it under ${section}, or remove it here.`;
+        const home = Object.entries(nodesets).find(([, named]) => named.some((it) => it.name === member))?.[0];
+        const guess = meant ? `Did you mean ${meant}?` : `Define it under ${section}, or remove it here.`;
+        const cure = home ? `It is under ${home}: list it in partition_${home}.` : guess;
         findings.problem([...path, `partition_${section}`], `there is no ${section} ${quote(member)}. ${cure}`);
       }
       return [...new Set(listed)];
@@ -30,8 +32,12 @@ export function resolvePartitions(
       if (defaultName === undefined) defaultName = name;
       else findings.problem([...path, "partition_conf", "Default"], `${defaultName} is the default too. Keep one.`);
     }
-    const lists = { partition_nodeset: members("nodeset"), partition_nodeset_dyn: members("nodeset_dyn") };
-    return [name, { ...entry, ...lists, partition_name: name, partition_conf }];
+    const { partition_nodeset_tpu: _, ...rest } = entry;
+    const lists = {
+      partition_nodeset: [...members("nodeset"), ...members("nodeset_tpu")],
+      partition_nodeset_dyn: members("nodeset_dyn"),
+    };
+    return [name, { ...rest, ...lists, partition_name: name, partition_conf }];
   });
   return Object.fromEntries(entries);
 }

@@ -1,7 +1,7 @@
 /** Keys outside the schema that would change what is bought, or where. They load only when they are off or empty. */
 import { isMapping } from "./documents.ts";
 
-export type Section = "top" | "nodeset" | "partitions";
+export type Section = "top" | "nodeset" | "nodeset_tpu" | "partitions";
 
 const unsupported = (what: string): string => `slurmburst does not support ${what}. Remove this setting.`;
 const IN_TEMPLATE =
@@ -10,8 +10,11 @@ const USE_ZONE_POLICY = "zones are not chosen with this key. List them in the no
 
 /** To support one of these, delete its row and add the key to the schema. */
 export const REFUSALS: [section: Section, keys: string[], causeAndCure: string][] = [
-  ["top", ["nodeset_tpu"], unsupported("TPU nodesets")],
-  ["partitions", ["partition_nodeset_tpu"], unsupported("TPU nodesets")],
+  ["nodeset_tpu", ["zones", "zone_policy_allow", "region"], "a TPU nodeset is in one zone. Name it in zone."],
+  ["nodeset_tpu", ["accelerator_type", "machine_type"], "the TPU is not chosen with this key. Use node_type."],
+  ["nodeset_tpu", ["topology"], "this key has no effect here. Move it into accelerator_config, beside version."],
+  ["nodeset_tpu", ["network", "subnetwork_self_link"], "the network is not chosen with this key. Use subnetwork."],
+  ["nodeset_tpu", ["metadata", "tags", "labels", "fallbacks"], unsupported("this key on a TPU nodeset")],
   ["top", ["nodeset_condor"], unsupported("HTCondor nodesets")],
   ["partitions", ["partition_nodeset_condor"], unsupported("HTCondor nodesets")],
   ["top", ["fast_start"], unsupported("fast start")],

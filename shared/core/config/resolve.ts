@@ -4,6 +4,7 @@ import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
 import { resolveNodeset } from "./nodesets.ts";
 import { resolvePartitions } from "./partitions.ts";
 import type { WrittenConfig } from "./schema.ts";
+import { checkTpuStartup, resolveTpuNodeset } from "./tpu-nodesets.ts";
 import type { Config, Mount, Nodeset } from "./types.ts";
 import { nodesetName, partitionName } from "./values.ts";
 
@@ -12,19 +13,22 @@ const TREE_WIDTH = { usual: 128, withDynamicNodes: 65_533 } as const;
 
 /** Fills in the defaults that follow from other keys, and checks the keys against each other. */
 export function resolveConfig(given: WrittenConfig, findings: Findings): Config {
-  const written = withControllerDefaults(given);
+  const { nodeset_tpu: writtenTpus, ...written } = withControllerDefaults(given);
   const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
+  const tpus = nameEntries("nodeset_tpu", writtenTpus, "nodeset_name", nodesetName, findings);
   const dynamic = nameEntries("nodeset_dyn", written.nodeset_dyn, "nodeset_name", nodesetName, findings);
   const partitions = nameEntries("partitions", written.partitions, "partition_name", partitionName, findings);
-  refuseDuplicates([...nodesets, ...dynamic], findings);
+  refuseDuplicates([...nodesets, ...tpus, ...dynamic], findings);
   refuseDuplicates(partitions, findings);
 
   const host = written.slurm_control_host ?? `${written.slurm_cluster_name}-controller`;
   const served = (mount: Mount): Mount => withServer(mount, written.slurm_control_addr ?? host);
-  const resolve = ({ name, path, entry }: (typeof nodesets)[number]): [string, Nodeset] => {
-    const nodeset = resolveNodeset({ ...entry, nodeset_name: name }, written.region, path, findings);
-    return [name, { ...nodeset, network_storage: nodeset.network_storage.map(served) }];
-  };
+  const resolved = [
+    ...nodesets.map(({ name, path, entry }) =>
+      resolveNodeset({ ...entry, nodeset_name: name }, written.region, path, findings),
+    ),
+    ...tpus.map(({ name, path, entry }) => resolveTpuNodeset(name, entry, path, findings)),
+  ].map((nodeset): Nodeset => ({ ...nodeset, network_storage: nodeset.network_storage.map(served) }));
   const treeWidth = dynamic.length > 0 ? TREE_WIDTH.withDynamicNodes : TREE_WIDTH.usual;
   const config: Config = {
     ...written,
@@ -33,11 +37,12 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     network_storage: written.network_storage.map(served),
     login_network_storage: written.login_network_storage.map(served),
     cloud_parameters: { ...written.cloud_parameters, tree_width: written.cloud_parameters.tree_width ?? treeWidth },
-    nodeset: Object.fromEntries(nodesets.map(resolve)),
+    nodeset: Object.fromEntries(resolved.map((nodeset) => [nodeset.nodeset_name, nodeset])),
     nodeset_dyn: Object.fromEntries(dynamic.map(({ name, entry }) => [name, { ...entry, nodeset_name: name }])),
-    partitions: resolvePartitions(partitions, { nodeset: nodesets, nodeset_dyn: dynamic }, findings),
+    partitions: resolvePartitions(partitions, { nodeset: nodesets, nodeset_tpu: tpus, nodeset_dyn: dynamic }, findings),
   };
-  checkNodeNames(config, nodesets, findings);
+  checkNodeNames(config, [...nodesets, ...tpus], findings);
+  checkTpuStartup(config, findings);
   checkSilence(config, findings);
   checkController(config, findings);
   return config;

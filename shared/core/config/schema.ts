@@ -50,11 +50,53 @@ export const nodesetSchema = z.looseObject({
   hourly_cost: cost.optional(),
 });
 
+export const tpuNodesetSchema = z.looseObject({
+  ...nodesetSchema.pick({
+    nodeset_name: true,
+    node_count_static: true,
+    node_count_dynamic_max: true,
+    node_conf: true,
+    subnetwork: true,
+    service_account: true,
+    network_storage: true,
+    hourly_cost: true,
+  }).shape,
+  zone: value.zone,
+  node_type: word.optional(),
+  accelerator_config: z
+    .strictObject({
+      version: oneOf("V2", "V3", "V4", "V5E", "V5LITE_POD", "V5P", "V6E"),
+      topology: matching(/^[1-9]\d*(x[1-9]\d*)+$/, "the chips along each edge, as in 2x4 or 2x2x4"),
+    })
+    .optional(),
+  runtime_version: word.optional(),
+  tf_version: word.optional(),
+  spot: flag.default(false),
+  preemptible: flag.default(false),
+  reserved: flag.default(false),
+  queued: flag.default(false),
+  preserve_tpu: flag.default(false),
+  enable_public_ip: flag.default(false),
+  data_disks: z
+    .array(
+      matching(
+        /^((https:\/\/[\w./-]+\/)?projects\/[\w.:-]+\/zones\/[a-z0-9-]+\/disks\/)?[a-z][a-z0-9-]*$/,
+        "a disk's name, or projects/PROJECT/zones/ZONE/disks/NAME",
+      ),
+    )
+    .default([]),
+  docker_image: matching(
+    /^[a-z0-9][\w@:./-]*$/,
+    "an image, such as us-docker.pkg.dev/PROJECT/REPO/NAME:TAG",
+  ).optional(),
+});
+
 const dynamicNodesetSchema = z.looseObject({ nodeset_name: value.nodesetName.optional(), nodeset_feature: word });
 
 export const partitionSchema = z.looseObject({
   partition_name: value.partitionName.optional(),
   partition_nodeset: z.array(line).default([]),
+  partition_nodeset_tpu: z.array(line).default([]),
   partition_nodeset_dyn: z.array(line).default([]),
   partition_conf: value.slurmSettings.default({}),
   enable_job_exclusive: flag.default(false),
@@ -145,6 +187,7 @@ export const configSchema = z.looseObject({
   tuning: tuningSchema.prefault({}),
   controller: controllerSchema.optional(),
   nodeset: z.record(line, nodesetSchema).default({}),
+  nodeset_tpu: z.record(line, tpuNodesetSchema).default({}),
   nodeset_dyn: z.record(line, dynamicNodesetSchema).default({}),
   partitions: z.record(line, partitionSchema).default({}),
 });
@@ -152,6 +195,7 @@ export const configSchema = z.looseObject({
 /** With the fixed defaults filled in, but not those that follow from other keys. */
 export type WrittenConfig = z.infer<typeof configSchema>;
 export type WrittenNodeset = z.infer<typeof nodesetSchema>;
+export type WrittenTpuNodeset = z.infer<typeof tpuNodesetSchema>;
 
 export function configJsonSchema(): Record<string, unknown> {
   return { title: "slurmburst configuration", ...z.toJSONSchema(configSchema, { io: "input" }) };

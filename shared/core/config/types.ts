@@ -26,6 +26,24 @@ export interface Mount {
   mount_options?: string;
 }
 
+export interface TpuSettings {
+  zone: string;
+  /** Such as `v4-32`. It is derived where the file gives `accelerator_config`. */
+  accelerator_type: string;
+  /** With the API's name for the generation. Where it is set, a request carries it and not the accelerator type. */
+  accelerator_config?: { type: string; topology: string };
+  runtime_version: string;
+  tier: "on-demand" | "spot" | "preemptible" | "reserved";
+  /** Stopped and kept where another is deleted. */
+  preserve: boolean;
+  /** Asked for as a queued resource. */
+  queued: boolean;
+  enable_public_ip: boolean;
+  /** Each a disk's name, or its link. */
+  data_disks: string[];
+  docker_image?: string;
+}
+
 export interface Nodeset {
   nodeset_name: string;
   node_count_static: number;
@@ -39,7 +57,9 @@ export interface Nodeset {
   subnetwork?: string;
   /** How many consecutive nodes one machine backs, from an index that is a multiple of it. Each takes its own call. */
   group_size?: number;
-  /** Either this or `machine_type` is set. */
+  /** Set on a nodeset from `nodeset_tpu`, whose machines are TPU slices. */
+  tpu?: TpuSettings;
+  /** Either this or `machine_type` is set, except for TPUs. */
   instance_template?: string;
   machine_type?: string;
   spot?: boolean;
@@ -63,6 +83,7 @@ export interface DynamicNodeset {
 
 export interface Partition {
   partition_name: string;
+  /** Those of `partition_nodeset_tpu` too. */
   partition_nodeset: string[];
   partition_nodeset_dyn: string[];
   partition_conf: SlurmSettings;

@@ -177,7 +177,6 @@ describe("a wrong configuration", () => {
     ],
     ["a silence shorter than a report", { tuning: { delete_when_silent_seconds: 5 } }, /above report_seconds/],
     ["plugins", { enable_slurm_gcp_plugins: { max_hops: 1 } }, /instance_properties and placement_max_distance/],
-    ["a TPU nodeset", { nodeset_tpu: { t: { node_type: "v3-8" } } }, /nodeset_tpu: .* not support/],
     ["placement", cpu({ enable_placement: true }), /enable_placement: .* not support/],
     ["a reservation", cpu({ reservation_name: "r" }), /reservation_name: .* not support/],
     ["flex-start", cpu({ dws_flex: { enabled: true } }), /dws_flex: .* not support/],
