@@ -1,4 +1,5 @@
 import { ModelNode } from "./model-node.ts";
+import { ModelReservations } from "./model-reservations.ts";
 import {
   type ClusterSpec,
   DEFAULT_TIMERS,
@@ -18,6 +19,7 @@ export class ModelCluster {
   readonly nowMs: () => number;
   /** Calls of `hooks` that wait for the present change to be complete. */
   readonly outbox: (() => void)[] = [];
+  readonly reservations = new ModelReservations(() => this.nowMs());
   nodes = new Map<string, ModelNode>();
   spec: ClusterSpec;
 
@@ -46,6 +48,7 @@ export class ModelCluster {
 
   /** The machines outlive the controller's memory of them. */
   forgetNodes(): void {
+    this.reservations.clear();
     for (const [name, { spec, slurmd, owesRegistration }] of this.nodes) {
       this.nodes.set(name, Object.assign(new ModelNode(spec, this.release), { slurmd, owesRegistration }));
     }

@@ -1,5 +1,6 @@
 import { freeText } from "../../shared/adapters/slurm/free-text.ts";
 import { NODE_ADDRESS } from "../../shared/adapters/slurm/nodes.ts";
+import type { Reservation, ReservationKey } from "../../shared/core/controller/reservations.ts";
 import { compressHostlist } from "../../shared/core/hostlist.ts";
 import type { NodeGroup, SlurmJob } from "../../shared/core/slurm-state.ts";
 import type { NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
@@ -94,6 +95,27 @@ export class ModelPort implements Slurm {
 
   holdJob(id: number): Promise<void> {
     return this.#call(() => this.changeJob(id, (job) => (job.isHeld = true)));
+  }
+
+  readReservations(): Promise<Reservation[]> {
+    return this.#call(() => this.controller.cluster.reservations.ours());
+  }
+
+  setReservation(reservation: Reservation): Promise<boolean> {
+    return this.#call(() => {
+      const { nodes, reservations } = this.controller.cluster;
+      const isSet = nodes.has(reservation.node) && reservations.set(reservation);
+      this.controller.settle();
+      return isSet;
+    });
+  }
+
+  removeReservation(key: ReservationKey): Promise<boolean> {
+    return this.#call(() => {
+      this.controller.cluster.reservations.remove(key);
+      this.controller.settle();
+      return true;
+    });
   }
 
   protected updateNodes(names: string[], update: NodeUpdate, by: Actor): string[] {

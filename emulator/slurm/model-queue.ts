@@ -57,7 +57,7 @@ export class JobQueue {
   advance(): number {
     const nowMs = this.#cluster.nowMs();
     for (const job of this.live.values()) if (job.state !== "PENDING" && job.untilMs <= nowMs) this.#windDown(job);
-    let dueMs = Infinity;
+    let dueMs = this.live.size > 0 ? this.#cluster.reservations.nextEndMs() : Infinity;
     for (const job of this.live.values()) {
       if (job.state === "PENDING" && !job.isHeld && job.untilMs <= nowMs) this.#allocate(job);
       if (job.state === "CONFIGURING" && job.nodes.every((node) => node.isUp)) this.#start(job);
@@ -78,7 +78,10 @@ export class JobQueue {
   }
 
   #allocate(job: ModelJob): void {
-    const free = this.#candidates(job).filter((node) => node.isFree);
+    const { reservations } = this.#cluster;
+    const free = this.#candidates(job).filter(
+      (node) => node.isFree && !reservations.blocks(node.name, job.spec.durationMs),
+    );
     if (free.length < job.nodeCount) return;
     const cost = (node: ModelNode): number => (node.isUp ? 0 : node.has("POWERED_DOWN") ? 2 : 1);
     job.nodes = free.sort((a, b) => cost(a) - cost(b)).slice(0, job.nodeCount);

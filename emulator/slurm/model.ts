@@ -1,3 +1,4 @@
+import type { Reservation } from "../../shared/core/controller/reservations.ts";
 import type { Timeline } from "../timeline.ts";
 import { ModelController } from "./model-controller.ts";
 import type { JobView } from "./model-job.ts";
@@ -43,6 +44,16 @@ export class SlurmModel extends ModelPort {
   /** An administrator's `scontrol`. Returns the refused nodes. */
   administer(names: string[], update: NodeUpdate): string[] {
     return this.updateNodes(names, update, "person");
+  }
+
+  /** An administrator's reservation, under a name that could be ours. */
+  reserveAsPerson(reservation: Reservation): void {
+    this.controller.cluster.reservations.set(reservation, true);
+  }
+
+  /** Ours. Works while the controller is stopped. */
+  reservations(): Reservation[] {
+    return this.controller.cluster.reservations.ours();
   }
 
   /** Nothing happens if one is running already, or if Slurm has no such node: a real one exits then. */

@@ -5,6 +5,7 @@ import { isAllocated, isDown, isDrained, type NodeState, powerPhase } from "../s
 import { epochOf, type Stamp } from "../stamp.ts";
 import type { Life } from "./ledger.ts";
 import { nodeStateSchema } from "./report.ts";
+import { reserveSchema } from "./reservations.ts";
 
 /** `life` is a stamp from within the life that the command is meant for. */
 const target = { nodes: hostlistSchema, life: stampSchema };
@@ -28,6 +29,7 @@ const commandSchema = z.discriminatedUnion("kind", [
   /** Takes the powered-down ones among these nodes out of Slurm's choice. */
   z.object({ kind: z.literal("rest"), nodes: hostlistSchema, reason: z.string(), untilMs: z.number() }),
   z.object({ kind: z.enum(["powerDown", "returnToService", "powerUp"]), ...target, expected: nodeStateSchema }),
+  reserveSchema,
   /** Asks for a report now, with the addresses of `nodes` in it. */
   z.object({
     kind: z.literal("report"),
@@ -40,7 +42,7 @@ const commandSchema = z.discriminatedUnion("kind", [
 
 /** All that the cloud can ask of the controller. */
 export type Command = z.infer<typeof commandSchema>;
-export type NodeCommand = Exclude<Command, { kind: "report" }>;
+export type NodeCommand = Exclude<Command, { kind: "report" | "reserve" }>;
 
 /** Commands are applied in order. */
 export const COMMANDS = defineFormat("command message", 1, z.object({ commands: z.array(commandSchema) }));

@@ -3,6 +3,7 @@ import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 import { expandHostlist } from "../hostlist.ts";
 import type { NodeState, SlurmJob } from "../slurm-state.ts";
 import { type Life, lifeSchema } from "./ledger.ts";
+import { reservationSchema } from "./reservations.ts";
 
 export const nodeStateSchema = z.object({
   base: z.string(),
@@ -23,6 +24,8 @@ const reportSchema = z.object({
   addresses: z.array(z.object({ node: z.string(), address: z.string() })),
   /** The tokens of the latest requests for a report that came before this one was begun. */
   answers: z.array(z.string()),
+  /** Ours, read before the nodes. Absent from an agent that cannot set any. */
+  reservations: z.array(reservationSchema).optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 
@@ -49,6 +52,7 @@ export function viewOf(report: Report): SlurmView {
     stamp: report.stamp,
     configVersion: report.configVersion,
     answers: report.answers,
+    reservations: report.reservations,
     nodes,
     jobs: jobsByNode(report.jobs),
     users: new Map(report.jobs.map(({ id, user }) => [id, user])),

@@ -8,6 +8,7 @@ import { Executor } from "./executor.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import { Reporter } from "./reporter.ts";
 import { Requeues } from "./requeues.ts";
+import { applyReserve } from "./reserve.ts";
 import { Routine } from "./routine.ts";
 
 /** How soon a call that its hook could not publish is sent. */
@@ -47,7 +48,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
       } else if (applied().config.mode === "shadow") {
         ports.log.info("Shadow mode: dropped a command", { command: command.kind });
       } else {
-        await executor.apply(command);
+        await (command.kind === "reserve" ? applyReserve(ports, applied, command) : executor.apply(command));
         if (requeues.isWaiting) requeueing.runWithin(0);
         reporting.runWithin(SETTLE_MS);
       }

@@ -49,6 +49,8 @@ export class Reporter {
     const ledgerBefore = (await spool.read()).ledger;
     const mark = await spool.append(MARK);
     await spool.markSent(mark);
+    // Before the nodes, so that a node that is reserved and idle has had no chance to take a job in between.
+    const reservations = await slurm.readReservations();
     const [states, holding, addresses] = await Promise.all([
       slurm.readNodes(),
       slurm.readJobs(),
@@ -66,7 +68,7 @@ export class Reporter {
     await spool.saveLedger(encodeLedger(ledger));
 
     const jobs = await this.#withRecentJobs(holding, contents);
-    const text = REPORT.encode({ stamp, configVersion, groups, jobs, addresses, answers });
+    const text = REPORT.encode({ stamp, configVersion, groups, jobs, addresses, answers, reservations });
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {
       throw new Error("Someone else wrote a report meanwhile. Only one agent may be active.");

@@ -1,0 +1,24 @@
+import { isSameWindow, type Reserve, reservationName } from "../../core/controller/reservations.ts";
+import { findNode } from "../../core/names.ts";
+import type { AgentPorts, AppliedConfig } from "./ports.ts";
+
+/** Sets or removes one of our reservations, if it is still as the sender saw it. */
+export async function applyReserve(
+  { slurm, clock, log }: AgentPorts,
+  applied: AppliedConfig,
+  command: Reserve,
+): Promise<void> {
+  const { node, purpose, window, expected } = command;
+  const reservation = reservationName(command);
+  const held = (await slurm.readReservations()).find((each) => reservationName(each) === reservation);
+  const nowMs = clock.nowMs();
+  const isOurNode = findNode(applied().config, node)?.name === node;
+  if (!isOurNode || !isSameWindow(held, expected, nowMs) || (window && window.endMs <= nowMs)) {
+    return log.debug("Dropped a command that no longer fits", { command: command.kind, nodes: node });
+  }
+  const key = { node, purpose };
+  const isDone = await (window ? slurm.setReservation({ ...key, ...window }) : slurm.removeReservation(key));
+  const fields = { nodes: node, reservation, ...window };
+  if (isDone) log.info(window ? "Reserved a node" : "Removed a reservation", fields);
+  else log.warn("Slurm refused a reservation's change: a person's may have its name, or a job may use it", fields);
+}
