@@ -62,7 +62,11 @@ export async function readSite(configPath: string, options: SiteOptions = {}): P
     prefix,
     configLocation: `gs://${bucket}/${prefix}${OBJECTS.config}`,
     configFiles: files.map(({ name, text }, at) => ({ name: at === 0 ? OBJECTS.config : name, text })),
-    scripts: [{ name: OBJECTS.bootScript, text: await readFile(ownFile("scripts/node/boot.sh"), "utf8") }, ...scripts],
+    scripts: [
+      { name: OBJECTS.bootScript, text: await readFile(ownFile("scripts/node/boot.sh"), "utf8") },
+      { name: OBJECTS.tpuBootScript, text: await readFile(ownFile("scripts/node/tpu.sh"), "utf8") },
+      ...scripts,
+    ],
     functionArchive: await release(buildDir, buildFunctionArchive),
     tarball: config.controller && (await release(buildDir, packTarball)),
   };

@@ -54,7 +54,7 @@ const templateArgs = z
 export function addTemplates(scope: Scope): void {
   const { project, config } = scope.site;
   for (const nodeset of Object.values(config.nodeset)) {
-    if (nodeset.instance_template !== undefined) continue;
+    if (nodeset.instance_template !== undefined || nodeset.tpu) continue;
     const name = inlineTemplateName(project, config, nodeset);
     const args = templateArgs.parse(inlineInstanceProperties(project, config, nodeset));
     // A changed template is another resource, so the old one stays until the new configuration is in the bucket.

@@ -32,6 +32,7 @@ export async function prepareGuests(
   const bin = join(layout.run, "image");
   installImage(bin);
   storage.put(BUCKET, `${cluster}/${OBJECTS.bootScript}`, readFileSync(ownFile("scripts/node/boot.sh")));
+  storage.put(BUCKET, `${cluster}/${OBJECTS.tpuBootScript}`, readFileSync(ownFile("scripts/node/tpu.sh")));
   const secret = `projects/${project}/secrets/${mungeSecretName(cluster)}`;
   const readers = IDENTITY_NAMES.filter((name) => GRANTS[name].readsMungeKey).map((name) => tokenOf(name, variables));
   const secrets = await serveSecrets(new Map([[secret, randomBytes(MUNGE_KEY_BYTES)]]), readers);

@@ -18,7 +18,8 @@ const STAND_INS: Record<string, string> = {
   halt: POWER_OFF,
   shutdown: POWER_OFF,
   reboot: POWER_OFF,
-  systemctl: 'case "$*" in "restart slurmd") echo slurmd >&3 ;; is-active*) exit 3 ;; esac',
+  systemctl: 'case "$*" in "restart slurmd") echo slurmd >&3 ;; is-active*) exit 3 ;; is-system*) echo running ;; esac',
+  docker: 'case $1 in exec) shift 2; exec "$@" ;; login) cat >/dev/null ;; esac',
   "systemd-run": `while [ "\${1#--}" != "$1" ]; do shift; done
 echo unit-started >&3
 { "$@"; echo unit-ended >&3; } &`,

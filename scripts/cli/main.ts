@@ -12,6 +12,7 @@ import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
 import { register as purge } from "./commands/purge.ts";
 import { register as sync } from "./commands/sync.ts";
+import { register as vmcount } from "./commands/vmcount.ts";
 
 const EXIT_FAILURE = 1;
 const EXIT_BAD_INPUT = 2;
@@ -24,6 +25,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   config,
   conf,
   hostlist,
+  vmcount,
   sync,
   controls,
   cost,

@@ -8,6 +8,7 @@ import { isRoot } from "../../shared/adapters/spool/durable-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { CUSTOM_SCRIPTS_DIR, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { refuseForeignScript } from "../../shared/core/slurm-conf/job-submit.ts";
 import { locateController, slurmConfPathOf } from "../agent/controller-files.ts";
 import { parseRestartCommand } from "../agent/restart-command.ts";
 import { isIncluded } from "../agent/slurm-conf.ts";
@@ -100,6 +101,7 @@ function explainWrite(error: unknown): never {
 async function addSlurmFiles(dir: string, files: SlurmFiles): Promise<string[]> {
   const found = await readSlurmFiles(dir, Object.keys(files));
   const entries = Object.entries(files);
+  for (const [name] of entries) refuseForeignScript(name, found[name]);
   await writeSlurmFiles(dir, Object.fromEntries(entries.filter(([name]) => found[name] === undefined)));
   return entries
     .filter(([name, text]) => (found[name] ?? text) !== text)

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Boots a VM into Slurm, with bash, curl and coreutils. It is one file because a VM fetches it as one object.
+# Boots a VM into Slurm, with bash, curl and coreutils. A VM fetches it as one object, and a TPU tpu.sh too.
 #   boot.sh           the munge key, network storage, custom scripts, and last slurmd
 #   boot.sh scripts --role controller|login|compute [--nodeset NAME] --bucket gs://BUCKET/FOLDER --dir DIR
 #                     only fetches a role's custom scripts; with --run it also runs the role's own
+#   boot.sh contained   the same steps, inside the container that a TPU's docker_image asks for
 #   boot.sh watch | linger   the two halves of the unit that answers a preemption notice
 set -euo pipefail
 export LC_COLLATE=C
@@ -10,6 +11,7 @@ export LC_COLLATE=C
 ROOT=${SLURMBURST_ROOT:-}
 # By address, since a site's own DNS may not know the name.
 METADATA=http://${GCE_METADATA_HOST:-169.254.169.254}/computeMetadata/v1
+HERE=${0%/*}
 LOG=$ROOT/var/log/slurmburst-boot.log
 
 # Four retries span 15 s: enough for a hiccup, and far from ResumeTimeout.
@@ -299,12 +301,16 @@ report_failure() {
   exit 1
 }
 
-boot() {
-  local objects host entry
-  node='' current_step=begin
-  mkdir -p "${LOG%/*}"
-  exec 8>&1 >"$LOG" 2>&1
-  trap report_failure EXIT
+find_node() {
+  node=$(metadata instance/name)
+  [[ -n ${settings[is-slice]:-} ]] || return 0
+  # shellcheck source=/dev/null
+  source "$HERE/tpu.sh"
+  find_worker_node
+}
+
+read_metadata() {
+  local objects host
   step "read the VM's metadata"
   node=$(metadata instance/name)
   objects=$(metadata instance/attributes/slurmburst-objects)
@@ -312,11 +318,28 @@ boot() {
   storage=${SLURMBURST_STORAGE_ENDPOINT:-https://$host}
   get_token
   read_settings
+}
+
+join_slurm() {
+  local entry
   install_munge_key
   for entry in "${mounts[@]}"; do mount_storage "$entry"; done
   install_custom_scripts
   start_watch
   start_slurmd
+}
+
+boot() {
+  # An image may run the VM's startup script of its own accord, beside the boot that the VM has begun in it.
+  [[ ! -e $ROOT/.dockerenv ]] || return 0
+  node='' current_step=begin
+  mkdir -p "${LOG%/*}"
+  exec 8>&1 >"$LOG" 2>&1
+  trap report_failure EXIT
+  read_metadata
+  [[ -z ${settings[is-slice]:-} ]] || google -o "$HERE/tpu.sh" "$storage/storage/v1/b/$bucket/o/${folder}boot%2Ftpu.sh?alt=media"
+  find_node
+  if [[ -n ${settings[docker-image]:-} ]]; then boot_in_container; else join_slurm; fi
   trap - EXIT
 }
 
@@ -324,7 +347,7 @@ boot() {
 
 find_slurm() {
   read_settings
-  node=$(metadata instance/name)
+  find_node
   PATH=${settings[slurm-bin-dir]}:$PATH
 }
 
@@ -356,6 +379,7 @@ linger() {
 
 case ${1:-boot} in
   boot) boot ;;
+  contained) exec 8>/dev/null; read_metadata; find_node; join_slurm ;;
   scripts) scripts_command "${@:2}" ;;
   watch) watch ;;
   linger) linger ;;

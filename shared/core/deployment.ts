@@ -48,11 +48,13 @@ export const OBJECTS = {
   config: "config.yaml",
   /** scripts/node/boot.sh, put there by the deployment. */
   bootScript: "boot/boot.sh",
+  tpuBootScript: "boot/tpu.sh",
   /** Written by the agent. */
   report: "controller/report.json",
   epoch: "controller/epoch.json",
   /** Written by the functions, for a controller that has no Compute permission. */
   facts: "published/facts.json",
+  topology: "published/topology.json",
   goodConfig: "published/good-config.json",
   /** Written after each scheduled pass, also in shadow mode, when nothing is recorded in Firestore. */
   lastPass: "published/last-pass.json",

@@ -24,6 +24,8 @@ export function nodeSettings(config: Config, nodeset: Nodeset): string {
     ["scripts-timeout", String(config.compute_startup_scripts_timeout)],
     ...(config.prolog_scripts.length > 0 ? [["needs-scripts", "prolog"]] : []),
     ...(config.epilog_scripts.length > 0 ? [["needs-scripts", "epilog"]] : []),
+    ...(nodeset.tpu ? [["is-slice", "true"]] : []),
+    ...(nodeset.tpu?.docker_image ? [["docker-image", nodeset.tpu.docker_image]] : []),
     ["preemption-signal", config.preemption_signal],
   ];
   return rows.map((fields) => `${fields.join("\t")}\n`).join("");

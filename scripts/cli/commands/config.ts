@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { writtenForm } from "../../../shared/core/config/written-form.ts";
 import { nodeCount } from "../../../shared/core/names.ts";
 import { loadConfig } from "../context.ts";
 
@@ -18,7 +19,7 @@ export function register(program: Command): void {
     .description("print the configuration as YAML, with its defaults filled in")
     .option("--json", "print JSON")
     .action(async (options: Options, command: Command) => {
-      const { config: shown } = await loadConfig(command);
+      const shown = writtenForm((await loadConfig(command)).config);
       const { dump } = await import("js-yaml");
       console.log(options.json ? JSON.stringify(shown, null, 2) : dump(shown, { noRefs: true }).trimEnd());
     });

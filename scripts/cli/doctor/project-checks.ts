@@ -6,6 +6,8 @@ import { connectionFrom, type Environment } from "../../../shared/adapters/conne
 import { connectProjectPolicy } from "../../../shared/adapters/project-policy.ts";
 import { statusOf } from "../../../shared/adapters/store-call.ts";
 import { systemClock } from "../../../shared/adapters/system-clock.ts";
+import { tpuCapacity } from "../../../shared/adapters/tpu/capacity.ts";
+import { connectTpu } from "../../../shared/adapters/tpu/google-api.ts";
 import type { Config, Nodeset } from "../../../shared/core/config/types.ts";
 import { type Finding, fail, skip } from "../../../shared/core/doctor/finding.ts";
 import { judgeNodeset } from "../../../shared/core/doctor/nodesets.ts";
@@ -60,18 +62,24 @@ export async function checkNodesets(run: RunCheck, config: Config, env: Environm
   const connecting = connectCompute(connectionFrom(env, config));
   const describe = async (nodeset: Nodeset): Promise<NodesetFacts> => {
     const { api, project } = await connecting;
-    return computeCapacity(api, { project, cluster: config.slurm_cluster_name }, systemClock).describe(nodeset, config);
+    const owner = { project, cluster: config.slurm_cluster_name };
+    const capacity = nodeset.tpu
+      ? tpuCapacity(connectTpu(connectionFrom(env, config)), { ...owner, clock: systemClock, config: () => config })
+      : computeCapacity(api, owner, systemClock);
+    return capacity.describe(nodeset, config);
   };
   const described = nodesets.map((nodeset) => ({ nodeset, facts: describe(nodeset) }));
   const templates = described.map(({ nodeset, facts }) =>
-    run("nodeset", COMPUTE_CURE, () =>
+    run("nodeset", serviceCure(nodeset), () =>
       facts.then(
         async (known) => [...judgeNodeset(nodeset, known), ...(await missingFallbacks(nodeset, describe))],
         (error: unknown) => misconfiguration(nodeset, error, "Correct that nodeset, and deploy the configuration."),
       ),
     ),
   );
-  const quotas = [...Map.groupBy(described, ({ nodeset }) => nodeset.region)].map(([region, members]) =>
+  // A TPU draws on none of Compute's machine quotas.
+  const vms = described.filter(({ nodeset }) => !nodeset.tpu);
+  const quotas = [...Map.groupBy(vms, ({ nodeset }) => nodeset.region)].map(([region, members]) =>
     run("quota", COMPUTE_CURE, async () => {
       const known: [Nodeset, NodesetFacts][] = [];
       const unknown: Finding[] = [];
@@ -105,7 +113,11 @@ async function missingFallbacks(
   return (await Promise.all(found)).flat();
 }
 
-function misconfiguration({ nodeset_name: name }: Nodeset, error: unknown, cure: string): Finding {
+function serviceCure({ tpu }: Nodeset): string {
+  return tpu ? `Check that the Cloud TPU API is enabled. ${ACCESS_CURE}` : COMPUTE_CURE;
+}
+
+function misconfiguration(nodeset: Nodeset, error: unknown, cure: string): Finding {
   const isInvalid = error instanceof ProviderError && error.failure.kind === "invalid";
-  return fail(`${name}: ${messageOf(error)}`, isInvalid ? cure : COMPUTE_CURE);
+  return fail(`${nodeset.nodeset_name}: ${messageOf(error)}`, isInvalid ? cure : serviceCure(nodeset));
 }

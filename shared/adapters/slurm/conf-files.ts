@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, messageOf } from "../../core/failure.ts";
 import { expandHostlist } from "../../core/hostlist.ts";
 import type { SlurmFiles } from "../../core/slurm-conf/generate.ts";
+import { refuseForeignScript } from "../../core/slurm-conf/job-submit.ts";
 import { isAtLeast } from "../../core/slurm-conf/release.ts";
 import { replaceFile, unlessMissing } from "../spool/durable-files.ts";
 import { type RunSlurm, SlurmCommandError, type SlurmLocation, slurmRunner } from "./run.ts";
@@ -49,6 +50,7 @@ export async function writeSlurmFiles(dir: string, files: Texts): Promise<Texts>
     for (const [name, text] of Object.entries(files)) {
       const old = await unlessMissing(readFile(join(dir, name), "utf8"));
       if (old === text) continue;
+      refuseForeignScript(name, old);
       await put(join(dir, name), text);
       replaced[name] = old;
     }

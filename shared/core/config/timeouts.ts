@@ -1,11 +1,30 @@
+import { flexPartitionSettings, QUEUED_RESUME_TIMEOUT_SECONDS } from "./flex.ts";
 import { settingOf } from "./slurm-settings.ts";
-import type { Config } from "./types.ts";
+import type { Config, Partition } from "./types.ts";
+
+/** A slice takes minutes to make, and then pulls its image. */
+const TPU_RESUME_TIMEOUT_SECONDS = 600;
+
+/** How long a partition's TPUs need to boot; undefined if it has none. */
+export function tpuResumeSeconds(config: Config, partition: Partition): number | undefined {
+  const tpus = partition.partition_nodeset.flatMap((name) => config.nodeset[name]?.tpu ?? []);
+  if (tpus.length === 0) return undefined;
+  if (tpus.some(({ queued }) => queued)) return QUEUED_RESUME_TIMEOUT_SECONDS;
+  return Math.max(TPU_RESUME_TIMEOUT_SECONDS, config.cloud_parameters.resume_timeout);
+}
 
 /** The least time that any partition of this nodeset gives its nodes to boot. */
 export function resumeTimeoutSeconds(config: Config, nodesetName: string): number {
   const clusterSeconds = config.cloud_parameters.resume_timeout;
   const timeouts = Object.values(config.partitions)
     .filter((partition) => partition.partition_nodeset.includes(nodesetName))
-    .map((partition) => Number(settingOf(partition.partition_conf, "ResumeTimeout") ?? clusterSeconds));
+    .map((partition) =>
+      Number(
+        settingOf(partition.partition_conf, "ResumeTimeout") ??
+          flexPartitionSettings(config, partition).ResumeTimeout ??
+          tpuResumeSeconds(config, partition) ??
+          clusterSeconds,
+      ),
+    );
   return timeouts.length === 0 ? clusterSeconds : Math.min(...timeouts);
 }

@@ -1,15 +1,22 @@
 import { settingOf } from "../config/slurm-settings.ts";
 import type { Config, Partition } from "../config/types.ts";
+import { compressHostlist } from "../hostlist.ts";
 import type { MachineShape } from "../machine.ts";
 import { nodeCount } from "../names.ts";
+import { NO_TOPOLOGY, positionsIn, type Topology } from "../topology.ts";
+import { hasTpus, JOB_SUBMIT_FILE, jobSubmitScript } from "./job-submit.ts";
 import { assignments, lineOf, overridden, type Settings } from "./lines.ts";
 import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
+import { physicalSwitches, type Switch } from "./physical-switches.ts";
 import { isAtLeast } from "./release.ts";
+import { sliceSwitches, tpuPartitionSettings } from "./slices.ts";
+import { flexPartitionSettings } from "../config/flex.ts";
 
 export interface SlurmFileInputs {
   config: Config;
   /** By nodeset name. A nodeset without nodes needs none. */
   shapes: Record<string, MachineShape>;
+  topology?: Topology;
   /** Such as `24.11.5`. */
   slurmVersion: string;
   hooks: { resumeProgram: string; suspendProgram: string };
@@ -19,7 +26,9 @@ export interface SlurmFileInputs {
  * Texts by file name. slurm.conf includes the first. Slurm reads the others as `gres.conf` and `topology.conf`
  * beside slurm.conf, so those must include them or link to them.
  */
-export type SlurmFiles = Record<"cloud.conf" | "cloud_gres.conf" | "cloud_topology.conf", string>;
+export type SlurmFiles = Record<"cloud.conf" | "cloud_gres.conf" | "cloud_topology.conf", string> & {
+  [JOB_SUBMIT_FILE]?: string;
+};
 
 const HEADER = "# Written by slurmburst from its configuration. Changes made here are lost.";
 const SUSPEND_TIME_SECONDS = 300;
@@ -46,11 +55,12 @@ export function generateSlurmFiles(inputs: SlurmFileInputs): SlurmFiles {
       Object.values(config.nodeset_dyn).map((set) =>
         lineOf({ NodeSet: set.nodeset_name, Feature: set.nodeset_feature }),
       ),
-      Object.values(config.partitions).map((partition) => partitionLine(partition, nodes, inputs.slurmVersion)),
+      Object.values(config.partitions).map((partition) => partitionLine(partition, nodes, inputs)),
       assignments(suspendExceptions(config)),
     ),
+    ...(hasTpus(config) && { [JOB_SUBMIT_FILE]: jobSubmitScript(config) }),
     "cloud_gres.conf": fileOf(nodes.flatMap(gresLines)),
-    "cloud_topology.conf": fileOf(topologyLines(config, nodes)),
+    "cloud_topology.conf": fileOf(topologyLines(inputs, nodes)),
   };
 }
 
@@ -69,6 +79,7 @@ function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes
     PrivateData: [...privateData].join(","),
     // A node's next VM has another address. Later releases cache none.
     CommunicationParameters: isAtLeast(slurmVersion, "23.11") ? undefined : "NoAddrCache",
+    JobSubmitPlugins: hasTpus(config) ? "lua" : undefined,
     GresTypes: nodes.some(({ gpus }) => gpus.length > 0) ? "gpu" : undefined,
   };
   return {
@@ -95,7 +106,8 @@ function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes
   };
 }
 
-function partitionLine(partition: Partition, allNodes: NodeDefinition[], slurmVersion: string): string {
+function partitionLine(partition: Partition, allNodes: NodeDefinition[], inputs: SlurmFileInputs): string {
+  const { config, slurmVersion } = inputs;
   const { enable_job_exclusive: isExclusive, partition_conf: theirs } = partition;
   const nodes = allNodes.filter(({ nodeset }) => partition.partition_nodeset.includes(nodeset));
   const mbPerCpu = Math.max(MIN_MB_PER_CPU, Math.min(...nodes.map((node) => node.usableMbPerCpu)));
@@ -108,6 +120,8 @@ function partitionLine(partition: Partition, allNodes: NodeDefinition[], slurmVe
     SuspendTime: SUSPEND_TIME_SECONDS,
     OverSubscribe: isExclusive ? "EXCLUSIVE" : undefined,
     PowerDownOnIdle: isExclusive && isAtLeast(slurmVersion, "23.02") ? "YES" : undefined,
+    ...tpuPartitionSettings(config, partition),
+    ...flexPartitionSettings(config, partition),
   };
   return lineOf(overridden(ours, theirs));
 }
@@ -134,12 +148,20 @@ function gresLines({ hostlist, gpus }: NodeDefinition): string[] {
   });
 }
 
-function topologyLines(config: Config, nodes: NodeDefinition[]): string[] {
+function topologyLines({ config, topology = NO_TOPOLOGY }: SlurmFileInputs, nodes: NodeDefinition[]): string[] {
   if (nodes.length === 0) return [];
-  const leaves = nodes.map(({ nodeset, hostlist }) => ({ SwitchName: `ns_${nodeset}`, Nodes: hostlist }));
+  const slices: Switch[] = [];
+  const branches = nodes.map(({ nodeset, hostlist }): Switch => {
+    const own = sliceSwitches(config, nodeset);
+    slices.push(...own);
+    const below =
+      own.length > 0 ? { Switches: compressHostlist(own.map((slice) => slice.SwitchName)) } : { Nodes: hostlist };
+    return { SwitchName: `ns_${nodeset}`, ...below };
+  });
+  const { top, below } = physicalSwitches(branches, positionsIn(topology, config));
   const root = {
     SwitchName: `${config.slurm_cluster_name}-root`,
-    Switches: leaves.map((leaf) => leaf.SwitchName).join(","),
+    Switches: top.map(({ SwitchName }) => SwitchName).join(","),
   };
-  return [root, ...leaves].map(lineOf);
+  return [root, ...top, ...slices, ...below].map(lineOf);
 }

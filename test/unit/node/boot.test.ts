@@ -12,6 +12,7 @@ import { serveStorage } from "../../../emulator/storage/server.ts";
 import { realTimeline } from "../../../emulator/timeline.ts";
 import { STARTUP_SCRIPT } from "../../../shared/adapters/compute/boot-metadata.ts";
 import { inlineInstanceProperties } from "../../../shared/adapters/compute/properties.ts";
+import { tpuMetadata } from "../../../shared/adapters/tpu/metadata.ts";
 import { testConfig } from "../../support/config.ts";
 
 const CHECKOUT = resolve(import.meta.dirname, "../../..");
@@ -51,6 +52,10 @@ describe("the boot script", function () {
   async function boot(settings = {}, spot = false) {
     const config = testConfig({ bucket_path: `gs://site/${FOLDER}`, munge_secret: "munge", ...settings });
     const properties = inlineInstanceProperties("demo", config, config.nodeset.cpu);
+    return start({ id: "77", name: "lab-cpu-0", spot, properties });
+  }
+
+  async function start(vm) {
     const urls = { storageUrl: servers.storage.url, secretsUrl: servers.secrets.url };
     const surroundings = {
       project: "demo",
@@ -60,7 +65,7 @@ describe("the boot script", function () {
       slurmConf: "/dev/null",
       ...urls,
     };
-    system = await GuestSystem.start({ id: "77", name: "lab-cpu-0", spot, properties }, surroundings);
+    system = await GuestSystem.start(vm, surroundings);
     return Promise.race(["slurmd", "poweroff"].map((end) => once(system, end).then(() => end)));
   }
 
@@ -161,6 +166,63 @@ describe("the boot script", function () {
     system.metadata.givePreemptionNotice();
     await once(system, "unit-ended");
     assert.equal(calls().at(-1), "scancel --full --signal=USR1 4 9");
+  });
+
+  describe("on a TPU", () => {
+    const options = () => readFileSync(join(root, "etc/sysconfig/slurmd"), "utf8");
+    const WORKER_1 = { "agent-worker-number": "1" };
+
+    /** The VM's own name is none of the slice's nodes. */
+    function bootWorker(own, settings = {}) {
+      put("boot/tpu.sh", readFileSync(join(CHECKOUT, "scripts/node/tpu.sh")));
+      const nodeset_tpu = { t: { zone: "us-central2-b", node_type: "v4-128", ...settings } };
+      const config = testConfig({ bucket_path: `gs://site/${FOLDER}`, munge_secret: "munge", nodeset_tpu });
+      const names = Array.from({ length: 16 }, (_, worker) => `lab-t-${16 + worker}`);
+      const metadata = { ...tpuMetadata(config, config.nodeset.t, names), ...own };
+      const items = Object.entries(metadata).map(([key, value]) => ({ key, value }));
+      return start({
+        id: "77",
+        name: "lab-cpu-0",
+        spot: false,
+        properties: { metadata: { items }, serviceAccounts: [{}] },
+      });
+    }
+
+    it("starts slurmd as its worker's node, without a container", async () => {
+      assert.equal(await bootWorker(WORKER_1), "slurmd");
+      assert.match(options(), /-N lab-t-17 /);
+      assert.doesNotMatch(calls().join("\n"), /docker/);
+    });
+
+    it("finds its number in tpu-env too", async () => {
+      assert.equal(await bootWorker({ "tpu-env": "TYPE: 'V4'\nWORKER_ID: '12'\n" }), "slurmd");
+      assert.match(options(), /-N lab-t-28 /);
+    });
+
+    it("reports a worker that has no node", async () => {
+      assert.equal(await bootWorker({ "agent-worker-number": "16" }), "poweroff");
+      assert.match(report(), /slurm_names has no node for worker 16/);
+    });
+
+    it("takes every step inside docker_image", async () => {
+      assert.equal(await bootWorker(WORKER_1, { docker_image: "us-docker.pkg.dev/demo/r/slurm:1" }), "slurmd");
+      const steps =
+        /^docker login .* us-docker.pkg.dev\ndocker pull [^]*--hostname=lab-t-17 .*slurm:1\n[^]*contained\n.*munge/;
+      assert.match(calls().join("\n"), steps);
+      assert.match(options(), /-N lab-t-17 /);
+    });
+
+    it("shows its token to no registry but Google's", async () => {
+      assert.equal(await bootWorker(WORKER_1, { docker_image: "notgcr.io/pkg.dev/slurm" }), "slurmd");
+      assert.equal(calls()[0], "docker pull --quiet notgcr.io/pkg.dev/slurm");
+    });
+
+    it("reports the step that failed inside the container", async () => {
+      put("slurm-nodeset-t-script-a_sh", "#!/bin/sh\nexit 3\n");
+      assert.equal(await bootWorker(WORKER_1, { docker_image: "slurm" }), "poweroff");
+      const text = storage.get("site", `${FOLDER}/boot-failures/lab-t-17-77.txt`);
+      assert.match(text, /^Could not run the custom scripts: nodeset.d\/t\/a.sh ended with status 3/);
+    });
   });
 
   it("gives a controller its own scripts, prologs and epilogs, and a login node only its own", async () => {
