@@ -4,9 +4,13 @@ import { VM_NAME } from "./bulk-request.ts";
 import { invalid, notFound, notImplemented, Refusal } from "./errors.ts";
 import type { VmRecord } from "./fleet.ts";
 import { LINK_ROOT } from "./formats.ts";
+import { performMaintenance } from "./hosts.ts";
 import { listAllInstances, listInstances, listOperations, rendered } from "./listings.ts";
+import { deletePolicy, insertPolicy, listPolicies } from "./policies.ts";
 import type { Origin, Project } from "./project.ts";
+import { getFutureReservation, getReservation } from "./reservations.ts";
 import { instancePath, type VmStatus } from "./vm.ts";
+import { answerGroupCall } from "./managed-groups.ts";
 
 type Params = ComputeCall["params"];
 
@@ -31,6 +35,8 @@ export function answer(project: Project, call: ComputeCall, origin: Origin): obj
     }
     case "instances.delete":
       return deleteVm(project, params, origin);
+    case "instances.performMaintenance":
+      return performMaintenance(project, params, origin, () => findVm(project, params));
     case "instances.getSerialPortOutput":
       return readSerialPort(project, params);
     case "zoneOperations.get":
@@ -48,6 +54,26 @@ export function answer(project: Project, call: ComputeCall, origin: Origin): obj
       return catalog.templateJson(`projects/${params.project}/global/instanceTemplates/${instanceTemplate}`);
     case "regionInstanceTemplates.get":
       return catalog.templateJson(`projects/${params.project}/regions/${region}/instanceTemplates/${instanceTemplate}`);
+    case "regionInstanceTemplates.insert":
+    case "regionInstanceTemplates.list":
+    case "regionInstanceTemplates.delete":
+    case "instanceGroupManagers.insert":
+    case "instanceGroupManagers.get":
+    case "instanceGroupManagers.delete":
+    case "instanceGroupManagerResizeRequests.insert":
+    case "instanceGroupManagerResizeRequests.get":
+    case "instanceGroupManagerResizeRequests.cancel":
+      return answerGroupCall(project, call, origin);
+    case "resourcePolicies.insert":
+      return insertPolicy(project, call, origin);
+    case "resourcePolicies.delete":
+      return deletePolicy(project, call, origin);
+    case "resourcePolicies.list":
+      return listPolicies(project, params);
+    case "reservations.get":
+      return getReservation(project, params);
+    case "futureReservations.get":
+      return getFutureReservation(project, params);
     case "machineTypes.get":
       return catalog.machineTypeJson(zone, machineType);
     case "regions.get":

@@ -11,13 +11,18 @@ import { Catalog, DEFAULT_REGIONS, PLAIN_PROPERTIES } from "./catalog.ts";
 import { Refusal } from "./errors.ts";
 import { ComputeFaults } from "./faults.ts";
 import { Fleet } from "./fleet.ts";
+import { Hosts } from "./hosts.ts";
 import { Operations } from "./operations.ts";
+import { Policies } from "./policies.ts";
 import type { Origin, Project } from "./project.ts";
 import type { Properties } from "./properties.ts";
+import type { Reservation } from "./reservations.ts";
 import { urlOf } from "./routes.ts";
 import { CLOUD_LIMITS, CLOUD_TIMINGS, type Limits, NO_QUIRKS, type Quirks, type Timings } from "./settings.ts";
 import { Supply } from "./supply.ts";
 import { VM_STATUSES, type Vm, type VmChange, type VmStatus } from "./vm.ts";
+import { ManagedGroups } from "./managed-groups.ts";
+import { enforceRunLimit } from "./run-limit.ts";
 
 export interface ComputeOptions {
   project: string;
@@ -57,7 +62,10 @@ export interface LoggedCall {
 export class ComputeModel {
   readonly project: string;
   readonly faults: ComputeFaults;
+  readonly hosts: Hosts;
   readonly catalog: Catalog;
+  readonly policies = new Policies();
+  readonly reservations: Reservation[] = [];
   /** These three may be changed at any time. */
   readonly timings: Timings;
   readonly limits: Limits;
@@ -82,13 +90,18 @@ export class ComputeModel {
       fleet: new Fleet(timeline, this.timings),
       operations: new Operations(id, timeline, this.timings),
       supply: new Supply(),
+      policies: this.policies,
+      reservations: this.reservations,
+      managed: new ManagedGroups(),
       auditLog: new AuditLog(id, timeline),
       troubles: { refusals: new Set(), unreachable: new Set(), hidden: new Set(), lags: new Set() },
       load: { bulks: 0, vms: 0 },
       usage: new Map(),
     };
+    this.hosts = new Hosts(this.#state);
     this.faults = new ComputeFaults(this.#state);
     this.onVmChange((change) => this.#state.supply.note(change));
+    this.onVmChange((change) => enforceRunLimit(this.#state, change));
   }
 
   /**
@@ -126,6 +139,17 @@ export class ComputeModel {
   /** The truth, whatever listings say, oldest first; with `nameOrId`, only the VMs that have it. */
   vms(nameOrId?: string): Vm[] {
     return nameOrId === undefined ? this.#state.fleet.all() : this.#state.fleet.findAnywhere(nameOrId);
+  }
+
+  /** The paths of the managed groups, and of the templates that calls have made. */
+  groupsAndTemplates(): string[] {
+    return [...this.#state.managed.groups.keys(), ...this.#state.managed.templates.keys()];
+  }
+
+  /** How many resize requests have not ended. */
+  waitingRequests(): number {
+    const groups = [...this.#state.managed.groups.values()];
+    return groups.flatMap(({ requests }) => [...requests.values()]).filter(({ isActive }) => isActive).length;
   }
 
   /** How many bulk operations have not ended. */

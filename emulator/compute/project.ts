@@ -5,8 +5,11 @@ import type { AuditLog } from "./audit-log.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Operations } from "./operations.ts";
+import type { Policies } from "./policies.ts";
+import type { Reservation } from "./reservations.ts";
 import type { Settings } from "./settings.ts";
 import type { Supply } from "./supply.ts";
+import type { ManagedGroups } from "./managed-groups.ts";
 
 /** A field that is left out matches everything. */
 export interface CallPattern {
@@ -30,6 +33,9 @@ export interface Project extends Settings {
   fleet: Fleet;
   operations: Operations;
   supply: Supply;
+  policies: Policies;
+  reservations: Reservation[];
+  managed: ManagedGroups;
   auditLog: AuditLog;
   troubles: Troubles;
   /** Unset: every caller may do everything. */

@@ -1,5 +1,6 @@
-import { invalid, notImplemented } from "./errors.ts";
+import { invalid } from "./errors.ts";
 import { isJsonObject } from "./formats.ts";
+import { checkFlexStart } from "./run-limit.ts";
 
 /** Compute's `InstanceProperties`. The fields that the model does not read pass through to the instance. */
 export interface Properties {
@@ -77,7 +78,7 @@ function checkScheduling(properties: Properties, hasGpus: boolean): void {
   const { scheduling = {} } = properties;
   const { provisioningModel, onHostMaintenance, instanceTerminationAction } = scheduling;
   const refuse = (why: string): Error => invalid(`${FIELD}.scheduling`, scheduling, why);
-  if (provisioningModel === "FLEX_START") throw notImplemented("Flex-start");
+  if (provisioningModel === "FLEX_START") checkFlexStart(properties);
   if (provisioningModel === "STANDARD" && scheduling.preemptible) throw refuse("A standard VM is not preemptible.");
   if (isSpot(properties)) {
     if (scheduling.automaticRestart) throw refuse("A Spot VM cannot restart automatically.");

@@ -26,7 +26,6 @@ type Types = Record<string, Definition>;
 
 /** Parameters of every Google API. */
 const SYSTEM_PARAMETERS = new Set(["fields", "alt", "$alt", "prettyPrint", "$prettyPrint", "quotaUser"]);
-const BODY_FIELD = "bulkInsertInstanceResourceResource";
 
 let packages: Types | undefined;
 
@@ -59,12 +58,16 @@ export function checkRequest({ method, params, body }: ComputeCall, version: Ori
       throw mistyped(name, text, type);
   }
   if (body !== undefined) {
-    const { type } = fieldOf(request, BODY_FIELD) ?? unknownName("resource", "a request that takes no body");
+    const { type } = bodyFieldOf(request) ?? unknownName("resource", "a request that takes no body");
     checkValue(types, type, body, "resource");
   }
   const [service = ""] = method.split(".");
   const methods = Object.values(types[capitalised(service)]?.methods ?? {});
   checkMask(types, methods.find((each) => each.requestType === requestType)?.responseType ?? "", mask);
+}
+
+function bodyFieldOf({ fields = {} }: Definition): Field | undefined {
+  return Object.entries(fields).find(([name]) => name.endsWith("Resource"))?.[1];
 }
 
 function checkValue(types: Types, type: string, value: unknown, path: string): void {

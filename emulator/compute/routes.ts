@@ -13,6 +13,11 @@ export const ROUTES: Record<ComputeMethod, Route> = {
   "instances.list": ["GET", "zones/{zone}/instances", "ListInstancesRequest"],
   "instances.get": ["GET", "zones/{zone}/instances/{instance}", "GetInstanceRequest"],
   "instances.delete": ["DELETE", "zones/{zone}/instances/{instance}", "DeleteInstanceRequest"],
+  "instances.performMaintenance": [
+    "POST",
+    "zones/{zone}/instances/{instance}/performMaintenance",
+    "PerformMaintenanceInstanceRequest",
+  ],
   "instances.getSerialPortOutput": [
     "GET",
     "zones/{zone}/instances/{instance}/serialPort",
@@ -29,6 +34,56 @@ export const ROUTES: Record<ComputeMethod, Route> = {
     "GET",
     "regions/{region}/instanceTemplates/{instanceTemplate}",
     "GetRegionInstanceTemplateRequest",
+  ],
+  "regionInstanceTemplates.insert": [
+    "POST",
+    "regions/{region}/instanceTemplates",
+    "InsertRegionInstanceTemplateRequest",
+  ],
+  "regionInstanceTemplates.list": ["GET", "regions/{region}/instanceTemplates", "ListRegionInstanceTemplatesRequest"],
+  "regionInstanceTemplates.delete": [
+    "DELETE",
+    "regions/{region}/instanceTemplates/{instanceTemplate}",
+    "DeleteRegionInstanceTemplateRequest",
+  ],
+  "instanceGroupManagers.insert": ["POST", "zones/{zone}/instanceGroupManagers", "InsertInstanceGroupManagerRequest"],
+  "instanceGroupManagers.get": [
+    "GET",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}",
+    "GetInstanceGroupManagerRequest",
+  ],
+  "instanceGroupManagers.delete": [
+    "DELETE",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}",
+    "DeleteInstanceGroupManagerRequest",
+  ],
+  "instanceGroupManagerResizeRequests.insert": [
+    "POST",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests",
+    "InsertInstanceGroupManagerResizeRequestRequest",
+  ],
+  "instanceGroupManagerResizeRequests.get": [
+    "GET",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{resizeRequest}",
+    "GetInstanceGroupManagerResizeRequestRequest",
+  ],
+  "instanceGroupManagerResizeRequests.cancel": [
+    "POST",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{resizeRequest}/cancel",
+    "CancelInstanceGroupManagerResizeRequestRequest",
+  ],
+  "resourcePolicies.insert": ["POST", "regions/{region}/resourcePolicies", "InsertResourcePolicyRequest"],
+  "resourcePolicies.delete": [
+    "DELETE",
+    "regions/{region}/resourcePolicies/{resourcePolicy}",
+    "DeleteResourcePolicyRequest",
+  ],
+  "resourcePolicies.list": ["GET", "regions/{region}/resourcePolicies", "ListResourcePoliciesRequest"],
+  "reservations.get": ["GET", "zones/{zone}/reservations/{reservation}", "GetReservationRequest"],
+  "futureReservations.get": [
+    "GET",
+    "zones/{zone}/futureReservations/{futureReservation}",
+    "GetFutureReservationRequest",
   ],
   "machineTypes.get": ["GET", "zones/{zone}/machineTypes/{machineType}", "GetMachineTypeRequest"],
   "regions.get": ["GET", "regions/{region}", "GetRegionRequest"],

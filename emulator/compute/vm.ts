@@ -17,6 +17,18 @@ export const VM_STATUSES = [
 ] as const;
 export type VmStatus = (typeof VM_STATUSES)[number];
 
+export interface ResourceStatus {
+  scheduling?: { terminationTimestamp: string };
+  upcomingMaintenance?: {
+    type: string;
+    maintenanceStatus: "PENDING" | "ONGOING";
+    canReschedule: boolean;
+    windowStartTime: string;
+    windowEndTime: string;
+  };
+  physicalHostTopology?: Record<"cluster" | "block" | "subblock" | "host", string>;
+}
+
 /** One incarnation of a VM. Its status goes on changing, and is `GONE` once it no longer exists. */
 export interface Vm {
   readonly id: string;
@@ -32,11 +44,21 @@ export interface Vm {
   /** The template with the request's patch. */
   readonly properties: Properties;
   readonly status: VmStatus | "GONE";
+  resourceStatus?: ResourceStatus;
 }
 
 /** `delete` is a call to the API and `rollback` a bulk operation's own doing. `added` and the rest are the harness's. */
 export type VmCause =
-  "create" | "delete" | "rollback" | "added" | "preempt" | "stop" | "guestTerminate" | "vanish" | "hostError";
+  | "create"
+  | "delete"
+  | "rollback"
+  | "added"
+  | "preempt"
+  | "stop"
+  | "guestTerminate"
+  | "vanish"
+  | "hostError"
+  | "maintenance";
 
 export interface VmChange {
   vm: Vm;
@@ -65,6 +87,9 @@ export function instanceJson(project: string, vm: Vm, status: VmStatus): object 
     machineType: `${zone}/machineTypes/${vm.machineType}`,
     creationTimestamp: timestampOf(vm.createdAtMs),
     scheduling: { provisioningModel: "STANDARD", ...scheduling, preemptible: vm.spot },
+    ...(vm.resourceStatus && {
+      resourceStatus: { ...vm.resourceStatus, ...(status !== "RUNNING" && { physicalHostTopology: undefined }) },
+    }),
     // `initializeParams` is input only.
     disks: disks.map(({ boot = false, type, autoDelete }, index) => ({ index, boot, type, autoDelete })),
     networkInterfaces: networkInterfaces.map((nic, index) => ({

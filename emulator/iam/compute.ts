@@ -4,8 +4,19 @@ import type { Properties } from "../compute/properties.ts";
 import { ACT_AS } from "./bindings.ts";
 import { BAD_CREDENTIALS, type Holder, type Iam } from "./model.ts";
 
+/** A managed group comes and goes with a plain one of its name. */
+const ALSO_NEEDED: Partial<Record<ComputeCall["method"], string[]>> = {
+  "instanceGroupManagers.insert": ["compute.instanceGroups.create"],
+  "instanceGroupManagers.delete": ["compute.instanceGroups.delete"],
+};
+
 export function permissionOf({ method }: ComputeCall): string {
   if (method.endsWith(".bulkInsert")) return "compute.instances.create";
+  if (method === "resourcePolicies.insert") return "compute.resourcePolicies.create";
+  if (method.startsWith("instanceGroupManagerResizeRequests."))
+    return `compute.instanceGroupManagers.${method.endsWith(".get") ? "get" : "update"}`;
+  if (method === "instanceGroupManagers.insert") return "compute.instanceGroupManagers.create";
+  if (method === "regionInstanceTemplates.insert") return "compute.instanceTemplates.create";
   const plain = method.replace("regionInstanceTemplates", "instanceTemplates");
   return `compute.${plain.replace(".aggregatedList", ".list").replace(".wait", ".get")}`;
 }
@@ -15,7 +26,7 @@ export function forbidden(permission: string, resource: string): Refusal {
 }
 
 export function authorizeCall(iam: Iam | undefined, principal: string, call: ComputeCall): void {
-  if (iam) demand(iam, principal, [permissionOf(call)]);
+  if (iam) demand(iam, principal, [permissionOf(call), ...(ALSO_NEEDED[call.method] ?? [])]);
 }
 
 /** `properties` are the request's over its template's. A missing actAs is not refused at once: it fails the operation. */
@@ -37,6 +48,7 @@ function impliedPermissions(properties: Properties, hasTemplate: boolean): strin
   const { labels = {}, metadata, disks = [], networkInterfaces = [] } = properties;
   const implied = [
     hasTemplate && "instanceTemplates.useReadOnly",
+    properties.resourcePolicies !== undefined && "resourcePolicies.use",
     Object.keys(labels).length > 0 && "instances.setLabels",
     Boolean(metadata?.items?.length) && "instances.setMetadata",
     properties.tags !== undefined && "instances.setTags",

@@ -1,8 +1,10 @@
-import { SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
+import { LABELS, SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
 import { findNode } from "../../shared/core/names.ts";
 import type { NodeView } from "../slurm/model.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import type { Invariants } from "./invariants.ts";
+import { policyUnrest } from "./placement.ts";
+import { leakedReservation } from "./maintenance.ts";
 import { isLive, isUp, OUR_NAME, type Witness } from "./witness.ts";
 
 const PASS_MS = SYNC_PERIOD_SECONDS * 1000;
@@ -46,7 +48,8 @@ export class Convergence {
     const isStill = (name: string): boolean => !moved.has(name) && (this.#witness.endedAtMs.get(name) ?? 0) < startMs;
     for (const [name, standing] of before) {
       const isWaitingOnCloud =
-        compute.runningBulks() > 0 || this.#cluster.vms(name).some(({ status }) => status === "STOPPING");
+        compute.runningBulks() + compute.waitingRequests() > 0 ||
+        this.#cluster.vms(name).some(({ status }) => status === "STOPPING");
       if (standing !== "wanted" || !isStill(name) || !findNode(config, name) || isWaitingOnCloud) continue;
       const count = this.#cluster.vms(name).filter(isLive).length;
       if (count !== 1) this.#invariants.fail("P7", `${name} is wanted and has ${count} live VMs after three passes`);
@@ -115,6 +118,13 @@ export class Convergence {
       findNode(loaded.config, name)?.isStatic === true && standingOf(slurm.node(name)) !== "unwanted";
     const leaked = this.#cluster.vms().find(({ name }) => OUR_NAME.test(name) && !isStaticVm(name));
     if (leaked) return `${leaked.name} still has a VM`;
+    const reserved = leakedReservation(this.#cluster);
+    if (reserved) return reserved;
+    const policy = policyUnrest(this.#cluster);
+    if (policy) return policy;
+    const launches = this.#cluster.vms().flatMap(({ labels }) => labels[LABELS.launch] ?? []);
+    const left = this.#cluster.compute.groupsAndTemplates().find((path) => !launches.some((id) => path.endsWith(id)));
+    if (left) return `${left} is left`;
     for (const node of slurm.nodes()) {
       const configured = findNode(loaded.config, node.name);
       const isOut = node.base === "DOWN" || node.flags.includes("DRAIN");
@@ -130,7 +140,7 @@ export class Convergence {
   async #awaitCalm(complaint: string): Promise<void> {
     const { timeline, compute, pubsub } = this.#cluster;
     const startMs = timeline.nowMs();
-    const isBusy = (): boolean => compute.runningBulks() > 0 || pubsub.hasDelayed();
+    const isBusy = (): boolean => compute.runningBulks() + compute.waitingRequests() > 0 || pubsub.hasDelayed();
     while (isBusy()) {
       if (timeline.nowMs() - startMs > OPERATIONS_LIMIT_MS) return this.#invariants.fail("P7", complaint);
       await timeline.runFor(STEP_MS);

@@ -6,6 +6,8 @@ export const ZONES = ["us-central1-a", "us-central1-b"] as const;
 export const NEVER_NODES = ["sim-cpu-77", "sim-retired-0"];
 export const MACHINE_TYPES = ["n2-standard-2", "n2d-standard-2"] as const;
 
+export const RESERVATION = "held";
+
 /** Short, so that one run holds several lives of a node. */
 export const TIMERS: Partial<SlurmTimers> = {
   scanIntervalMs: 3000,
@@ -19,7 +21,7 @@ export const TIMERS: Partial<SlurmTimers> = {
 /** The configurations that one cluster moves between. The first has the most nodes. */
 export type Site = readonly [LoadedConfig, ...LoadedConfig[]];
 
-function site(top: object, cpu: object): Site {
+function site(top: object, cpu: object, partition: object = {}): Site {
   const load = (count: number, hasSecond: boolean): LoadedConfig => {
     const base = { machine_type: MACHINE_TYPES[0], hourly_cost: 1, zone_policy_allow: ZONES };
     const nodeset = {
@@ -34,7 +36,12 @@ function site(top: object, cpu: object): Site {
       tuning: { cooldown_seconds: 30, shortage_seconds: 60, max_job_retries: 3 },
       nodeset,
       nodeset_dyn: { own: { nodeset_feature: "own" } },
-      partitions: { batch: { partition_nodeset: Object.keys(nodeset) } },
+      partitions: {
+        batch: {
+          partition_nodeset: Object.keys(nodeset),
+          partition_conf: { ResumeTimeout: (TIMERS.resumeTimeoutMs ?? 0) / 1000 },
+        },
+      },
       ...top,
     };
     return parseConfig([{ name: "config.yaml", text: JSON.stringify(file) }]);
@@ -55,4 +62,19 @@ export const SITES: readonly [Site, ...Site[]] = [
   site({}, { spot: true, fallbacks: FALLBACKS }),
   site({ max_hourly_cost: 5 }, { spot: true, fallbacks: FALLBACKS }),
   site({ max_hourly_cost: 4 }, {}),
+  site(
+    {},
+    {
+      node_count_static: 3,
+      enable_maintenance_reservation: true,
+      enable_opportunistic_maintenance: true,
+      enable_physical_topology: true,
+    },
+  ),
+  site({}, { enable_placement: true, node_count_static: 1 }),
+  site({}, { enable_placement: true, machine_type: "a2-highgpu-1g", accelerator_topology: "1x2" }),
+  site({}, { enable_placement: true, spot: true, fallbacks: FALLBACKS }, { enable_job_exclusive: true }),
+  site({}, { reservation_name: RESERVATION, zone_policy_allow: [ZONES[0]] }),
+  site({}, { dws_flex: { use_bulk_insert: true } }),
+  site({}, { dws_flex: { use_job_duration: true }, node_count_static: 1 }),
 ];

@@ -46,8 +46,14 @@ export class ModelPort implements Slurm {
         ? queue.all.filter((job) => ids.includes(job.id) && isListed(job))
         : [...queue.live.values()].filter((job) => job.nodes.length > 0);
       return jobs
-        .map((job) => job.view())
-        .map(({ id, state, nodes, user }) => ({ id, state, nodes: compressHostlist(nodes), user }));
+        .map((job) => ({ ...job.view(), limitSeconds: job.spec.limitSeconds }))
+        .map(({ id, state, nodes, user, limitSeconds }) => ({
+          id,
+          state,
+          nodes: compressHostlist(nodes),
+          user,
+          ...(limitSeconds !== undefined && { limitSeconds }),
+        }));
     });
   }
 

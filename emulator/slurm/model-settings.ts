@@ -15,6 +15,8 @@ export interface ClusterSpec {
 export interface JobSpec {
   /** How long it runs, each time that it starts. */
   durationMs: number;
+  /** As with `sbatch --time`. It is only reported: the job runs for its duration. */
+  limitSeconds?: number;
   nodeCount?: number;
   /** Exactly these nodes, as with `sbatch -w`. */
   nodes?: string[];

@@ -22,6 +22,7 @@ export interface Grants {
 /** Any function reads single VMs, and may be the first to find the records empty and look for running creates. */
 const LOOK = [
   "compute.instances.get",
+  "compute.instanceTemplates.list",
   "compute.regions.get",
   "compute.regionOperations.list",
   "compute.zoneOperations.list",
@@ -29,7 +30,12 @@ const LOOK = [
 
 const LIST = "compute.instances.list";
 /** For a function that finds a nodeset's facts missing or old. */
-const DESCRIBE = ["compute.instanceTemplates.get", "compute.machineTypes.get"] as const;
+const DESCRIBE = [
+  "compute.futureReservations.get",
+  "compute.reservations.get",
+  "compute.instanceTemplates.get",
+  "compute.machineTypes.get",
+] as const;
 
 const CREATE = [
   "compute.disks.create",
@@ -49,12 +55,39 @@ const CREATE = [
   "compute.subnetworks.useExternalIp",
 ] as const;
 
+/** A placement policy is made or deleted within the call that needs it, which therefore follows the operation. */
+const MAKE_POLICIES = [
+  "compute.regionOperations.get",
+  "compute.resourcePolicies.create",
+  "compute.resourcePolicies.use",
+];
+const DELETE_POLICIES = ["compute.regionOperations.get", "compute.resourcePolicies.delete"];
+
+/** For flex-start's queued form. A resize request is read, made and cancelled under its group's permissions. */
+const READ_QUEUE = "compute.instanceGroupManagers.get";
+export const OPEN_QUEUE = [
+  READ_QUEUE,
+  "compute.instanceGroupManagers.create",
+  "compute.instanceGroupManagers.update",
+  "compute.instanceGroups.create",
+  "compute.instanceTemplates.create",
+  "compute.regionOperations.get",
+  "compute.zoneOperations.get",
+] as const;
+export const CLOSE_QUEUE = [
+  READ_QUEUE,
+  "compute.instanceGroupManagers.delete",
+  "compute.instanceGroupManagers.update",
+  "compute.instanceGroups.delete",
+  "compute.instanceTemplates.delete",
+] as const;
+
 const RECORDS = ["create", "delete", "get", "update"].map((verb) => `datastore.entities.${verb}`);
 
 /** Each function passes on whatever the records call for, to whoever's part it is. */
 function functionGrants(project: readonly string[], objects: Partial<Grants["objects"]> = {}): Grants {
   return {
-    project: [...LOOK, ...project],
+    project: [...new Set([...LOOK, ...project])],
     database: RECORDS,
     publishes: ["create", "delete", "register", "commands"],
     pulls: [],
@@ -63,13 +96,26 @@ function functionGrants(project: readonly string[], objects: Partial<Grants["obj
 }
 
 export const GRANTS: Record<IdentityName, Grants> = {
-  create: { ...functionGrants([LIST, ...DESCRIBE, ...CREATE]), actsAsNodes: true },
-  delete: functionGrants([LIST, ...DESCRIBE, "compute.instances.delete", "compute.instances.getSerialPortOutput"], {
-    creates: ["consoles/"],
-  }),
-  register: functionGrants([LIST, "compute.regionOperations.get", "compute.zoneOperations.get"]),
+  create: { ...functionGrants([LIST, ...DESCRIBE, ...MAKE_POLICIES, ...CREATE, ...OPEN_QUEUE]), actsAsNodes: true },
+  delete: functionGrants(
+    [
+      LIST,
+      ...DELETE_POLICIES,
+      ...DESCRIBE,
+      "compute.instances.delete",
+      "compute.instances.getSerialPortOutput",
+      ...CLOSE_QUEUE,
+    ],
+    {
+      creates: ["consoles/"],
+    },
+  ),
+  register: functionGrants([LIST, READ_QUEUE, "compute.regionOperations.get", "compute.zoneOperations.get"]),
   interrupt: functionGrants(DESCRIBE),
-  slurmsync: functionGrants([LIST, ...DESCRIBE], { writes: ["published/"] }),
+  slurmsync: functionGrants(
+    [LIST, "compute.resourcePolicies.list", ...DESCRIBE, "compute.instances.performMaintenance"],
+    { writes: ["published/"] },
+  ),
   controller: {
     project: [],
     database: [],

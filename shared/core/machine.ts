@@ -1,3 +1,4 @@
+import type { Host } from "./host.ts";
 import type { Stamp } from "./stamp.ts";
 
 /** What is bought, apart from where. */
@@ -27,8 +28,14 @@ export interface Machine extends MachineRef, Purchase {
   address?: string;
   /** Absent on a machine that slurmburst did not make. */
   generation?: Stamp;
+  /** When the provider will end it, if it has a run limit. */
+  endsAtMs?: number;
   /** The id of the launch that made it. */
   launch?: string;
+  /** The name of its placement policy, if that is one of the cluster's kind. */
+  placement?: string;
+  /** Only in a listing that asked for it. */
+  host?: Host;
 }
 
 /** The hardware of a machine type, with a template's changes to it. */
@@ -41,6 +48,15 @@ export interface MachineShape {
   gpu?: { type: string; count: number };
 }
 
+/** The time for which a future reservation holds machines. */
+export interface CapacityWindow {
+  name: string;
+  startMs: number;
+  endMs: number;
+  /** The provider has yet to deliver it, and may be late. */
+  isPending?: boolean;
+}
+
 /** What the provider knows about a nodeset and the configuration does not say. */
 export interface NodesetFacts {
   shape: MachineShape;
@@ -49,6 +65,10 @@ export interface NodesetFacts {
   regionZones: string[];
   /** A create waits in the provider's queue, maybe for hours. It serves one job, and is cancelled when that goes. */
   isQueued?: boolean;
+  /** The machines are made in placement policies, each of at most this many. */
+  placementSize?: number;
+  /** Nothing can be made outside it. */
+  window?: CapacityWindow;
   /** The adapter's own notes on how to make these machines. Only the adapter reads it. */
   recipe: string;
 }
@@ -70,5 +90,9 @@ export interface Launch {
   generation: Stamp;
   /** Set when every name belongs to this one job. */
   jobId?: number;
+  /** The name of the placement policy for all its machines. A create makes it if it is missing. */
+  placement?: string;
+  /** How long the machines are to run, where the job decides that and not the recipe. */
+  runSeconds?: number;
   recipe: string;
 }

@@ -20,8 +20,14 @@ const wakeSchema = z.object({ kind: z.literal("wake") });
 /** From `doctor`. The receiver asks the agent for a report that holds the token, and does nothing else. */
 const pingSchema = z.object({ kind: z.literal("ping"), token: z.string().max(100) });
 
+/** From a sync pass: these queued launches are over, and what they have left is to go. */
+const dismantleSchema = z.object({
+  kind: z.literal("dismantle"),
+  queues: z.array(z.object({ id: z.string(), handle: z.string() })),
+});
+
 const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema, pingSchema]);
-const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema, pingSchema]);
+const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema, dismantleSchema, pingSchema]);
 const registerSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("follow"), id: z.string(), handle: z.string() }),
   /** Something in the records is waiting for a time, or for a VM to go. */

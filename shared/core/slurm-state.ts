@@ -18,6 +18,8 @@ export interface SlurmJob {
   /** A hostlist; empty while the job has no nodes. */
   nodes: string;
   user: string;
+  /** Its time limit, if it has one. */
+  limitSeconds?: number;
 }
 
 export type PowerPhase =

@@ -1,6 +1,8 @@
 import type { Config, Nodeset } from "../core/config/types.ts";
 import type { Failure } from "../core/failure.ts";
+import type { MaintenanceRequest } from "../core/host.ts";
 import type { Launch, Machine, MachineRef, NodesetFacts, Place } from "../core/machine.ts";
+import type { PlacementRef } from "../core/placement.ts";
 
 /** The provider's name for a running create. Only the adapter reads it. */
 export type OperationHandle = string;
@@ -47,12 +49,22 @@ export interface Capacity {
   follow(running: RunningLaunch, launch?: Launch): Promise<Progress>;
   /** Takes a launch out of the provider's queue, so that `follow` ends. What it has made already stays. */
   cancel(running: RunningLaunch): Promise<void>;
+  /** This cluster's queued launches, waiting or over, that have left anything besides machines in these regions. */
+  queues(regions: string[]): Promise<RunningLaunch[]>;
+  /** Takes one step towards removing that, beginning with the wait. It never removes a machine. */
+  dismantle(queue: RunningLaunch): Promise<void>;
   /** Every machine with this cluster's labels, in any zone and state. */
-  list(): Promise<Listing>;
+  list(options?: { withHosts?: boolean }): Promise<Listing>;
+  /** Begins the announced maintenance of each machine now. For each, in order, why not. */
+  performMaintenance(requests: MaintenanceRequest[]): Promise<(Failure | undefined)[]>;
   /** One answer for each place, in order. */
   read(places: Place[]): Promise<Reading[]>;
   /** Starts deleting each machine by its id. One answer for each, in order. The nodes of a group repeat one id. */
   remove(machines: MachineRef[]): Promise<Removal[]>;
+  /** This cluster's placement policies in these regions. */
+  listPlacements(regions: string[]): Promise<PlacementRef[]>;
+  /** Deletes a policy, and waits until it is `absent`. A failure of kind `unknown` means that it may yet go. */
+  removePlacement(policy: PlacementRef): Promise<Removal>;
   /** The end of what the machine wrote to its console. */
   readConsole(machine: MachineRef): Promise<string>;
 }

@@ -4,6 +4,7 @@ import type { Fleet } from "../core/fleet/fleet.ts";
 import { hearMessage } from "../core/fleet/hear.ts";
 import { learn } from "../core/fleet/learn.ts";
 import type { Question } from "../core/fleet/listing.ts";
+import { claimPlacementRemovals, notePlacementRemoval } from "../core/fleet/placements.ts";
 import { pickCancels } from "../core/fleet/queue.ts";
 import type { Operation } from "../core/fleet/records.ts";
 import { type Doomed, noteRemoval, pickDoomed } from "../core/fleet/removal.ts";
@@ -14,6 +15,7 @@ import { findNode, nodesetNameOf } from "../core/names.ts";
 import type { Cloud } from "./cloud.ts";
 import { ask, followAll, openSurveyedRecords } from "./observe.ts";
 import { Run } from "./run.ts";
+import { dismantleQueues } from "./queue-remains.ts";
 
 /** A suspend of more unrecorded nodes than this leaves them to the next listing. */
 const MAX_LOOKUPS = 50;
@@ -26,15 +28,20 @@ export async function runDelete(cloud: Cloud, message: DeleteMessage): Promise<v
 }
 
 export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<void> {
+  if (message.kind === "dismantle") return dismantleQueues(run, message.queues);
   const before = await openSurveyedRecords(run);
   const questions = message.kind === "suspend" ? unrecordedAmong(run, before, expandHostlist(message.nodes)) : [];
   const sightings = await ask(run, before, questions);
   // The reads took time, and the newest report has the last word.
   if (sightings.length > 0 && !(await run.refresh())) return;
-  const { doomed, cancels } = await run.record((fleet, situation) => {
+  const { policies, doomed, cancels } = await run.record((fleet, situation) => {
     for (const sighting of sightings) if (sighting.present.length > 0) learn(fleet, sighting, situation);
     if (message.kind === "suspend") hearMessage(fleet, message, situation);
-    return { doomed: pickDoomed(fleet, situation), cancels: pickCancels(fleet, situation) };
+    return {
+      policies: claimPlacementRemovals(fleet, situation),
+      doomed: pickDoomed(fleet, situation),
+      cancels: pickCancels(fleet, situation),
+    };
   });
   if (run.idleBecause) return;
   await Promise.all(
@@ -44,9 +51,13 @@ export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<
       .map((vm) => saveConsole(run, vm)),
   );
   await Promise.all(cancels.map((operation) => cancelWait(run, operation)));
-  const outcomes = doomed.length > 0 ? await run.ports.capacity.remove(doomed) : [];
+  const [outcomes, removals] = await Promise.all([
+    doomed.length > 0 ? run.ports.capacity.remove(doomed) : [],
+    Promise.all(policies.map(async (claim) => ({ claim, outcome: await run.ports.capacity.removePlacement(claim) }))),
+  ]);
   const { needs } = await run.decide((fleet, situation) => {
     for (const [at, vm] of doomed.entries()) if (outcomes[at]) noteRemoval(fleet, vm, outcomes[at], situation);
+    for (const { claim, outcome } of removals) notePlacementRemoval(fleet, claim, outcome, situation);
     return { result: undefined };
   });
   if (needs.isDeleteDue) await run.publish("delete", DELETE.encode({ kind: "wake" }));

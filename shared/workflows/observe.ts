@@ -1,5 +1,6 @@
 import { messageOf, ProviderError } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
+import { hostedAmong, needsHosts } from "../core/fleet/hosts.ts";
 import { basisOf, type Sighting } from "../core/fleet/learn.ts";
 import { compare, type Question } from "../core/fleet/listing.ts";
 import { type Survey, takeSurvey } from "../core/fleet/pass.ts";
@@ -8,6 +9,7 @@ import { findNode, groupOf } from "../core/names.ts";
 import type { Listing, Reading } from "../ports/capacity.ts";
 import { RecordsLostError } from "./fleet-store.ts";
 import type { Run } from "./run.ts";
+import { queueRegions } from "../core/fleet/queue-remains.ts";
 
 /** Leaves most of a minute's read quota to the other functions. The next pass asks the rest. */
 const MAX_QUESTIONS_PER_PASS = 300;
@@ -49,9 +51,10 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
 /** Lists the cloud, and confirms by direct reads where the listing differs from `fleet`. */
 export async function survey(run: Run, fleet: Fleet): Promise<Survey> {
   const { capacity, log, clock } = run.ports;
+  const withHosts = needsHosts(fleet, run.situation.config);
   let listing: Listing;
   try {
-    listing = await capacity.list();
+    listing = await capacity.list({ withHosts });
   } catch (error) {
     if (!(error instanceof ProviderError)) throw error;
     log.warn("Could not list the VMs; nothing is concluded from that", { error: messageOf(error) });
@@ -72,7 +75,8 @@ export async function survey(run: Run, fleet: Fleet): Promise<Survey> {
   );
   const hints = Map.groupBy(unconfirmed, ({ name }) => name);
   const isComplete = unreachableZones.length === 0 && ![...hints.keys()].some((name) => !fleet.get(name)?.vms.length);
-  return { sightings: [...sightings, ...answers], coverage: isComplete ? "whole" : "partial" };
+  const hosted = withHosts ? hostedAmong(listing.machines) : undefined;
+  return { sightings: [...sightings, ...answers], hosted, coverage: isComplete ? "whole" : "partial" };
 }
 
 /** The records. Where there are none, running creates are looked for first, as their VMs may not be listed yet. */
@@ -81,6 +85,7 @@ export async function openRecords(run: Run): Promise<Fleet> {
   if (existing) return existing;
   const regions = Object.values(run.situation.config.nodeset).map(({ region }) => region);
   const inherited = await run.ports.capacity.runningLaunches(regions);
+  inherited.push(...(await run.ports.capacity.queues(queueRegions(run.situation.config))));
   await run.records.found(inherited);
   run.ports.log.debug("Found no records; beginning from what the cloud holds", { operations: inherited.length });
   const fleet = await run.records.read();

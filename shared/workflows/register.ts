@@ -9,13 +9,31 @@ import type { Progress, RunningLaunch } from "../ports/capacity.ts";
 import type { Cloud } from "./cloud.ts";
 import { ask, openRecords } from "./observe.ts";
 import { Run, WATCH_HORIZON_MS } from "./run.ts";
+import { SYNC_PERIOD_SECONDS } from "../core/deployment.ts";
+import type { Head } from "../core/fleet/records.ts";
 
 /** By then a sync pass has sent the next follower. */
 const FOLLOW_LIMIT_MS = 75_000;
 /** Under load a wait returns at once. */
-const POLL_MS = { first: 250, longest: 5000 } as const;
+const BRISK: Pace = { limitMs: FOLLOW_LIMIT_MS, first: 250, longest: 5000 };
+/** Shorter than a boot: a job that starts before Slurm has its nodes' addresses is requeued, and loses what it waited for. */
+const QUEUED_POLL_MS = 10_000;
+/** Keeps all waits together to 300 reads a minute. */
+const QUEUED_READ_GAP_MS = 200;
 /** The watcher reads this many awaited VMs in one round, within a small share of the read quota. */
 const MAX_AWAITED_READS = 25;
+
+interface Pace {
+  limitMs: number;
+  first: number;
+  longest: number;
+}
+
+function queuedPace({ operations }: Head): Pace {
+  const pollMs = Math.max(QUEUED_POLL_MS, Object.keys(operations).length * QUEUED_READ_GAP_MS);
+  const limitMs = SYNC_PERIOD_SECONDS * 1000;
+  return { limitMs, first: pollMs, longest: Math.min(pollMs, limitMs) };
+}
 
 export async function runRegister(cloud: Cloud, message: RegisterMessage): Promise<void> {
   const run = await Run.begin(cloud);
@@ -29,10 +47,14 @@ async function follow(run: Run, running: RunningLaunch): Promise<void> {
   const { head } = await openRecords(run);
   const operation = head.operations[running.id];
   if (!operation && !head.inherited.some(({ id }) => id === running.id)) return;
-  // A wait of hours gets one look from each pass, and keeps no function up.
   const isLongWait =
     operation?.isQueued && !operation.cancelAfterMs && run.situation.nowMs - operation.claimedAtMs > FOLLOW_LIMIT_MS;
-  const progress = await awaitEnd(run, running, operation && launchOf(operation), isLongWait ? 0 : FOLLOW_LIMIT_MS);
+  const progress = await awaitEnd(
+    run,
+    running,
+    operation && launchOf(operation),
+    isLongWait ? queuedPace(head) : BRISK,
+  );
   if (!progress.done || !(await run.refresh())) return;
   await run.decide((fleet, situation) => ({ result: settle(fleet, running.id, progress, situation) }));
 }
@@ -41,7 +63,7 @@ async function awaitEnd(
   run: Run,
   running: RunningLaunch,
   launch: Launch | undefined,
-  limitMs: number,
+  { limitMs, first, longest }: Pace,
 ): Promise<Progress> {
   const { capacity, clock, log } = run.ports;
   const startMs = clock.nowMs();
@@ -56,7 +78,7 @@ async function awaitEnd(
       if (round === 0)
         log.warn("Could not read an operation; trying again", { launch: running.id, error: error.message });
     }
-    await clock.sleep(Math.min(POLL_MS.first * 2 ** round, POLL_MS.longest));
+    await clock.sleep(Math.min(first * 2 ** round, longest));
   }
   return { done: false };
 }

@@ -3,17 +3,24 @@ import { OBJECTS } from "../core/deployment.ts";
 import { describeFailure, messageOf } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { FleetEvent } from "../core/fleet/history.ts";
+import { followWindows } from "../core/fleet/maintenance.ts";
 import { misfitOf } from "../core/fleet/options.ts";
 import { decidePass, type Survey } from "../core/fleet/pass.ts";
+import { adoptPlacements } from "../core/fleet/placements.ts";
 import type { Needs } from "../core/fleet/review.ts";
 import { freshReport } from "../core/fleet/situation.ts";
+import { decideUpkeep } from "../core/fleet/upkeep.ts";
+import { heedWindows, windowedNodesets } from "../core/fleet/windows.ts";
 import type { MachineShape } from "../core/machine.ts";
 import type { Cloud } from "./cloud.ts";
 import { launchWanted } from "./create.ts";
 import { deleteUnwanted } from "./delete.ts";
 import { encodeShapes } from "./facts.ts";
+import { beginMaintenance, publishTopology } from "./hosts.ts";
 import { followAll, openRecords, survey } from "./observe.ts";
+import { surveyPlacements } from "./placements.ts";
 import { Run } from "./run.ts";
+import { findSpentQueues } from "./queue-remains.ts";
 
 export interface PassResult {
   /** What the pass decided, and why. */
@@ -38,15 +45,25 @@ export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<Pas
       );
   try {
     // The report is read before the cloud, so a node that it calls up had its VM before the listing began.
-    const found = await survey(run, await openRecords(run));
+    const before = await openRecords(run);
+    const placements = await surveyPlacements(run, before);
+    const windowed = await run.factsOf(windowedNodesets(run.situation.config));
+    const found = await survey(run, before);
     const { result: decided, needs } = await run.decide((fleet, situation) => {
+      adoptPlacements(fleet, placements);
+      heedWindows(fleet, windowed, situation);
       const commands = decidePass(fleet, found, situation);
+      const { requests, commands: fences } = decideUpkeep(fleet, found, situation);
+      commands.push(...fences, ...followWindows(fleet, found, situation));
       const started = Object.values(fleet.head.operations).flatMap(({ launch: { id }, handle }) =>
         handle ? { id, handle } : [],
       );
-      return { result: { fleet, operations: [...started, ...fleet.head.inherited] }, commands };
+      return { result: { fleet, requests, operations: [...started, ...fleet.head.inherited] }, commands };
     });
     await followAll(run, decided.operations);
+    await beginMaintenance(run, decided.requests);
+    await publishTopology(run, decided.fleet, found);
+    await findSpentQueues(run, decided.fleet);
     if (run.idleBecause && needs.isDeleteDue) await deleteUnwanted(run, { kind: "wake" });
     if (run.idleBecause && needs.isCreateDue) await launchWanted(run, { kind: "wake" });
     const result = {

@@ -4,7 +4,7 @@ import { directStateStore } from "../../emulator/firestore/direct.ts";
 import { directBus, directInbox } from "../../emulator/pubsub/direct.ts";
 import { directBlobs } from "../../emulator/storage/direct.ts";
 import { replyFailure } from "../../shared/adapters/compute/errors.ts";
-import { accountEmail, GRANTS, IDENTITY_NAMES } from "../../shared/core/identities.ts";
+import { accountEmail, GRANTS, IDENTITY_NAMES, OPEN_QUEUE } from "../../shared/core/identities.ts";
 import { MINUTE, SECOND, startCluster } from "../support/virtual-cluster.ts";
 
 const PLACE = { project: "demo", zone: "us-central1-a" };
@@ -62,7 +62,9 @@ describe("the identities' permissions", () => {
   });
 
   it("give create, beyond the others' reads, nothing that a template cannot call for", async () => {
-    for (const permission of GRANTS.create.project.filter((name) => !GRANTS.slurmsync.project.includes(name))) {
+    for (const permission of GRANTS.create.project.filter(
+      (name) => !GRANTS.slurmsync.project.includes(name) && !OPEN_QUEUE.includes(name as never),
+    )) {
       cluster.iam.revoke("create", permission);
       const { message } = replyFailure(await create("create", "full", FULL_TEMPLATE), "write");
       assert.equal(message, `Required '${permission}' permission for 'projects/demo'`);

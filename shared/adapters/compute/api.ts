@@ -6,6 +6,7 @@ export type ComputeMethod =
   | "instances.list"
   | "instances.get"
   | "instances.delete"
+  | "instances.performMaintenance"
   | "instances.getSerialPortOutput"
   | "zoneOperations.get"
   | "zoneOperations.wait"
@@ -15,6 +16,20 @@ export type ComputeMethod =
   | "regionOperations.list"
   | "instanceTemplates.get"
   | "regionInstanceTemplates.get"
+  | "regionInstanceTemplates.insert"
+  | "regionInstanceTemplates.list"
+  | "regionInstanceTemplates.delete"
+  | "instanceGroupManagers.insert"
+  | "instanceGroupManagers.get"
+  | "instanceGroupManagers.delete"
+  | "instanceGroupManagerResizeRequests.insert"
+  | "instanceGroupManagerResizeRequests.get"
+  | "instanceGroupManagerResizeRequests.cancel"
+  | "resourcePolicies.insert"
+  | "resourcePolicies.delete"
+  | "resourcePolicies.list"
+  | "reservations.get"
+  | "futureReservations.get"
   | "machineTypes.get"
   | "regions.get";
 
@@ -23,6 +38,8 @@ export interface ComputeCall {
   /** Path and query parameters by their REST names: `project`, `zone`, `instance`, `requestId`, `filter`, … */
   params: Record<string, string>;
   body?: unknown;
+  /** For a call with fields that v1 lacks, whatever version is configured. Its body is sent exactly as it is. */
+  version?: "beta";
 }
 
 /** An HTTP status and the REST JSON that came with it; for an error, `{error: {code, message, errors}}`. */

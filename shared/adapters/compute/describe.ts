@@ -9,6 +9,7 @@ import type { Context } from "./context.ts";
 import { inlineInstanceProperties, inlineTemplateName, isSpot, nodeAccount, subnetworkLink } from "./properties.ts";
 import type { Recipe } from "./recipe.ts";
 import { type InstanceProperties, machineTypeSchema, nameIn, regionSchema, templateSchema } from "./replies.ts";
+import { flexRecipe } from "./flex.ts";
 
 const TEMPLATE_LINK = /(?:^|(?:^|\/)projects\/([^/]+)\/)(?:global|regions\/([^/]+))\/instanceTemplates\/([^/]+)$/;
 
@@ -37,9 +38,16 @@ export async function describeNodeset(context: Context, nodeset: Nodeset, given:
         ? properties
         : { ...keptOfTemplate(properties, nodeset), ...bootPatch(context, config, nodeset, properties) },
     vcpus: shape.vcpus,
+    ...flexRecipe(nodeset),
     gpus: shape.gpu?.count ?? 0,
   };
-  return { shape, spot: nodeset.spot ?? isSpot(properties.scheduling), regionZones, recipe: JSON.stringify(recipe) };
+  return {
+    shape,
+    spot: nodeset.spot ?? isSpot(properties.scheduling),
+    regionZones,
+    ...(recipe.flex && { spot: false, isQueued: recipe.flex.isQueued }),
+    recipe: JSON.stringify(recipe),
+  };
 }
 
 export async function zonesOf({ caller, project }: Context, region: string): Promise<string[]> {

@@ -1,12 +1,14 @@
 import { LABELS } from "../../core/deployment.ts";
 import { ProviderError } from "../../core/failure.ts";
 import type { Machine, MachineRef, MachineState, Place } from "../../core/machine.ts";
+import { PLACEMENT_INFIX } from "../../core/placement.ts";
 import type { Listing, Reading, Removal } from "../../ports/capacity.ts";
 import type { ComputeCall } from "./api.ts";
 import { type Outcome, unwrap } from "./caller.ts";
 import type { Context } from "./context.ts";
 import { operationFailure, unanswered } from "./errors.ts";
 import { filterOf, type Term } from "./filter.ts";
+import { HOST_FIELDS, hostOf } from "./hosts.ts";
 import { COMPUTE_ROLE, isSpot, ownerLabels } from "./properties.ts";
 import {
   aggregatedPageSchema,
@@ -20,6 +22,7 @@ import {
   type Operation,
   operationSchema,
 } from "./replies.ts";
+import { endIn } from "./flex.ts";
 
 /** Enough for the last steps of a boot, of the megabyte that Compute keeps. */
 const CONSOLE_TAIL_BYTES = 16_384;
@@ -42,11 +45,16 @@ const STATES = new Map<string, MachineState>([
 const INCOMPLETE_WARNINGS = new Set<string | undefined>(["UNREACHABLE", "PARTIAL_SUCCESS"]);
 
 /** This cluster's machines in every zone; with `launchId`, only those that the launch made. */
-export async function listEverywhere({ caller, cluster }: Context, launchId?: string): Promise<Listing> {
+export async function listEverywhere(
+  { caller, cluster }: Context,
+  launchId?: string,
+  withHosts = false,
+): Promise<Listing> {
+  const fields = withHosts ? `${INSTANCE_FIELDS},${HOST_FIELDS}` : INSTANCE_FIELDS;
   const params = {
     filter: ownerFilter(cluster, launchId),
     returnPartialSuccess: "true",
-    fields: `items/*/instances(${INSTANCE_FIELDS}),items/*/warning/code,unreachables,warning/code,nextPageToken`,
+    fields: `items/*/instances(${fields}),items/*/warning/code,unreachables,warning/code,nextPageToken`,
   };
   const instances: Instance[] = [];
   const unreachable = new Set<string>();
@@ -62,7 +70,10 @@ export async function listEverywhere({ caller, cluster }: Context, launchId?: st
   if (isIncomplete && unreachable.size === 0) {
     throw new ProviderError(unanswered("read", "PARTIAL_SUCCESS", "The listing lacks zones, and does not say which"));
   }
-  return { machines: machinesAmong(instances, cluster, launchId), unreachableZones: [...unreachable].sort() };
+  return {
+    machines: machinesAmong(instances, cluster, launchId, withHosts),
+    unreachableZones: [...unreachable].sort(),
+  };
 }
 
 export async function listInZone({ caller, cluster }: Context, zone: string, launchId: string): Promise<Machine[]> {
@@ -120,11 +131,12 @@ function ownerFilter(cluster: string, launchId?: string): string {
 }
 
 /** Deletes follow from a listing, so the filter is not trusted. Pages can also repeat a machine as the fleet changes. */
-function machinesAmong(instances: Instance[], cluster: string, launchId?: string): Machine[] {
+function machinesAmong(instances: Instance[], cluster: string, launchId?: string, withHosts = false): Machine[] {
   const machines = new Map<string, Machine>();
   for (const instance of instances) {
     const isWanted = launchId === undefined || instance.labels?.[LABELS.launch] === launchId;
-    if (isWanted && isOurs(instance, cluster)) machines.set(instance.id, machineOf(instance));
+    if (!isWanted || !isOurs(instance, cluster)) continue;
+    machines.set(instance.id, { ...machineOf(instance), ...(withHosts && { host: hostOf(instance.resourceStatus) }) });
   }
   return [...machines.values()];
 }
@@ -150,5 +162,9 @@ function machineOf(instance: Instance): Machine {
   if (address) machine.address = address;
   if (/^\d+$/.test(generation) && Number.isSafeInteger(Number(generation))) machine.generation = Number(generation);
   if (launch) machine.launch = launch;
+  const endsAtMs = endIn(instance.resourceStatus);
+  if (endsAtMs !== undefined) machine.endsAtMs = endsAtMs;
+  const placement = instance.resourcePolicies?.map(nameIn).find((name) => name.includes(PLACEMENT_INFIX));
+  if (placement) machine.placement = placement;
   return machine;
 }

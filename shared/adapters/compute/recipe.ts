@@ -13,6 +13,16 @@ const recipeSchema = z.object({
   /** What one machine of `properties.machineType` takes from a quota. */
   vcpus: z.number(),
   gpus: z.number(),
+  tailoring: z
+    .object({
+      /** Laid over the instance properties of each request. */
+      patch: z.record(z.string(), z.unknown()),
+      needsBeta: z.boolean(),
+      /** What a placement policy is made with. */
+      policy: z.object({ maxDistance: z.number().optional(), gpuTopology: z.string().optional() }).optional(),
+    })
+    .optional(),
+  flex: z.object({ maxRunSeconds: z.number(), isQueued: z.boolean() }).optional(),
 });
 
 /** What a request needs besides its launch, fixed when the nodeset is described. */
@@ -29,6 +39,9 @@ export function parseRecipe(text: string): Recipe {
 
 /** A failure as it bears on a create. */
 export function launchFailure(failure: Failure, launch?: Launch): Failure {
+  // The next launch makes the policy again.
+  const isPolicyLost = failure.kind === "gone" && failure.message.includes(`/resourcePolicies/${launch?.placement}`);
+  if (isPolicyLost) return { ...failure, kind: "transient" };
   // What a create cannot find is something that it refers to: a template, an image, a subnetwork.
   if (failure.kind === "gone") return { ...failure, kind: "invalid" };
   if (failure.quota === undefined || launch === undefined) return failure;

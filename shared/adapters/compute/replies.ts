@@ -24,14 +24,16 @@ export const instanceSchema = z.object({
   creationTimestamp: z.string().refine((text) => !Number.isNaN(Date.parse(text))),
   labels: labels.optional(),
   scheduling: schedulingSchema.optional(),
+  resourcePolicies: z.array(z.string()).optional(),
   networkInterfaces: z.array(z.object({ networkIP: z.string().optional() })).optional(),
+  resourceStatus: z.unknown().optional(),
 });
 export type Instance = z.infer<typeof instanceSchema>;
 
 /** Asks for what `instanceSchema` reads. A whole instance carries its boot script, and costs several times as much. */
 export const INSTANCE_FIELDS =
-  "id,name,zone,status,machineType,creationTimestamp,labels," +
-  "scheduling(provisioningModel,preemptible),networkInterfaces(networkIP)";
+  "id,name,zone,status,machineType,creationTimestamp,labels,resourcePolicies," +
+  "scheduling(provisioningModel,preemptible),resourceStatus(scheduling(terminationTimestamp)),networkInterfaces(networkIP)";
 
 const warning = z.object({ code: z.string().optional() }).optional();
 const nextPageToken = z.string().optional();

@@ -12,6 +12,7 @@ const PATHS: Record<ComputeMethod, [Verb, string]> = {
   "instances.list": ["GET", "zones/{zone}/instances"],
   "instances.get": ["GET", "zones/{zone}/instances/{instance}"],
   "instances.delete": ["DELETE", "zones/{zone}/instances/{instance}"],
+  "instances.performMaintenance": ["POST", "zones/{zone}/instances/{instance}/performMaintenance"],
   "instances.getSerialPortOutput": ["GET", "zones/{zone}/instances/{instance}/serialPort"],
   "zoneOperations.get": ["GET", "zones/{zone}/operations/{operation}"],
   "zoneOperations.wait": ["POST", "zones/{zone}/operations/{operation}/wait"],
@@ -21,6 +22,29 @@ const PATHS: Record<ComputeMethod, [Verb, string]> = {
   "regionOperations.list": ["GET", "regions/{region}/operations"],
   "instanceTemplates.get": ["GET", "global/instanceTemplates/{instanceTemplate}"],
   "regionInstanceTemplates.get": ["GET", "regions/{region}/instanceTemplates/{instanceTemplate}"],
+  "regionInstanceTemplates.insert": ["POST", "regions/{region}/instanceTemplates"],
+  "regionInstanceTemplates.list": ["GET", "regions/{region}/instanceTemplates"],
+  "regionInstanceTemplates.delete": ["DELETE", "regions/{region}/instanceTemplates/{instanceTemplate}"],
+  "instanceGroupManagers.insert": ["POST", "zones/{zone}/instanceGroupManagers"],
+  "instanceGroupManagers.get": ["GET", "zones/{zone}/instanceGroupManagers/{instanceGroupManager}"],
+  "instanceGroupManagers.delete": ["DELETE", "zones/{zone}/instanceGroupManagers/{instanceGroupManager}"],
+  "instanceGroupManagerResizeRequests.insert": [
+    "POST",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests",
+  ],
+  "instanceGroupManagerResizeRequests.get": [
+    "GET",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{resizeRequest}",
+  ],
+  "instanceGroupManagerResizeRequests.cancel": [
+    "POST",
+    "zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{resizeRequest}/cancel",
+  ],
+  "resourcePolicies.insert": ["POST", "regions/{region}/resourcePolicies"],
+  "resourcePolicies.delete": ["DELETE", "regions/{region}/resourcePolicies/{resourcePolicy}"],
+  "resourcePolicies.list": ["GET", "regions/{region}/resourcePolicies"],
+  "reservations.get": ["GET", "zones/{zone}/reservations/{reservation}"],
+  "futureReservations.get": ["GET", "zones/{zone}/futureReservations/{futureReservation}"],
   "machineTypes.get": ["GET", "zones/{zone}/machineTypes/{machineType}"],
   "regions.get": ["GET", "regions/{region}"],
 };
@@ -51,7 +75,7 @@ export async function restBatch(endpoint: Endpoint, calls: ComputeCall[]): Promi
   return calls.map((_, index) => replies.get(index) ?? lost);
 }
 
-function exchangeOf({ version }: Endpoint, { method, params, body }: ComputeCall): Exchange {
+function exchangeOf(endpoint: Endpoint, { method, params, body, version: own }: ComputeCall): Exchange {
   const [verb, pattern] = PATHS[method];
   const query = new URLSearchParams(params);
   const path = `projects/{project}/${pattern}`.replace(/\{(\w+)\}/g, (_, name: string) => {
@@ -63,7 +87,7 @@ function exchangeOf({ version }: Endpoint, { method, params, body }: ComputeCall
   });
   const search = query.size === 0 ? "" : `?${query.toString().replaceAll("+", "%20")}`;
   const content = body === undefined ? undefined : { type: "application/json", text: JSON.stringify(body) };
-  return { verb, target: `/compute/${version}/${path}${search}`, content };
+  return { verb, target: `/compute/${own ?? endpoint.version}/${path}${search}`, content };
 }
 
 async function send(

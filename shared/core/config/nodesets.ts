@@ -3,11 +3,13 @@ import { LABELS } from "../deployment.ts";
 import { nodeCount } from "../names.ts";
 import { fallbackMismatch } from "./fallback-fit.ts";
 import type { Findings, KeyPath } from "./findings.ts";
+import { resolveInstanceProperties } from "./instance-properties.ts";
 import { offlineShape } from "./offline-shape.ts";
 import type { WrittenNodeset } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Nodeset } from "./types.ts";
 import { MAX_NODES_PER_NODESET } from "./values.ts";
+import { checkFlex } from "./flex.ts";
 
 /** A template decides these, so beside one they would be ignored. */
 const INLINE_KEYS = [
@@ -28,8 +30,11 @@ export function resolveNodeset(
   path: KeyPath,
   findings: Findings,
 ): Nodeset {
+  const { instance_properties: _plain, instance_properties_json: _json, ...settings } = written;
+  const instance_properties = resolveInstanceProperties(written, path, findings);
   const nodeset: Nodeset = {
-    ...written,
+    ...settings,
+    ...(instance_properties && { instance_properties }),
     region: regionOf(written, clusterRegion, path, findings),
     zone_policy_allow: [...new Set(written.zone_policy_allow)],
     node_conf: resolveSettings(written.node_conf, [...path, "node_conf"], findings),
@@ -50,6 +55,7 @@ export function resolveNodeset(
   }
   if (!nodeset.tpu) checkMachine(nodeset, path, findings);
   checkFallbacks(nodeset, path, findings);
+  checkFlex(nodeset, path, findings);
   return nodeset;
 }
 

@@ -19,19 +19,6 @@ export const REFUSALS: [section: Section, keys: string[], causeAndCure: string][
   ["partitions", ["partition_nodeset_condor"], unsupported("HTCondor nodesets")],
   ["top", ["fast_start"], unsupported("fast start")],
   [
-    "nodeset",
-    ["enable_placement", "placement_max_distance", "accelerator_topology"],
-    unsupported("placement policies"),
-  ],
-  ["nodeset", ["reservation_name", "future_reservation"], unsupported("reservations")],
-  ["nodeset", ["dws_flex"], unsupported("flex-start VMs")],
-  [
-    "nodeset",
-    ["maintenance_interval", "enable_maintenance_reservation", "enable_opportunistic_maintenance"],
-    unsupported("maintenance settings"),
-  ],
-  ["nodeset", ["instance_properties", "instance_properties_json"], IN_TEMPLATE],
-  [
     "top",
     ["enable_slurm_gcp_plugins"],
     "slurm-gcp's plugins do not run here. Remove this setting: a nodeset's instance_properties and placement_max_distance take their place.",

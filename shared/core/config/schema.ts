@@ -1,6 +1,8 @@
 /** The keys of a configuration file, with their defaults. A loose object lets other keys pass as not used. */
 import { z } from "zod";
+import { FUTURE_RESERVATION, RESERVATION } from "./reservation-names.ts";
 import * as value from "./values.ts";
+import { FLEX_RUN_SECONDS } from "./flex.ts";
 
 const { cost, flag, line, matching, oneOf, positiveSeconds, seconds, slurmSeconds, wholeNumber, word } = value;
 
@@ -46,7 +48,26 @@ export const nodesetSchema = z.looseObject({
     .strictObject({ email: word, scopes: z.array(word).default(["https://www.googleapis.com/auth/cloud-platform"]) })
     .optional(),
   network_storage: mounts,
+  enable_maintenance_reservation: flag.optional(),
+  enable_opportunistic_maintenance: flag.optional(),
+  enable_physical_topology: flag.optional(),
   fallbacks: z.array(fallbackSchema).default([]),
+  enable_placement: flag.optional(),
+  placement_max_distance: wholeNumber(1, 3).optional(),
+  accelerator_topology: matching(/^[1-9]\d{0,3}(x[1-9]\d{0,3})+$/, "the GPUs along each edge, as in 1x72").optional(),
+  reservation_name: matching(RESERVATION, "NAME or projects/PROJECT/reservations/NAME").optional(),
+  future_reservation: matching(FUTURE_RESERVATION, "NAME or projects/PROJECT/futureReservations/NAME").optional(),
+  maintenance_interval: oneOf("AS_NEEDED", "PERIODIC", "RECURRENT").optional(),
+  instance_properties: z.unknown().optional(),
+  instance_properties_json: z.unknown().optional(),
+  dws_flex: z
+    .strictObject({
+      enabled: flag.default(true),
+      max_run_duration: wholeNumber(FLEX_RUN_SECONDS.least, FLEX_RUN_SECONDS.most).default(FLEX_RUN_SECONDS.most),
+      use_job_duration: flag.default(false),
+      use_bulk_insert: flag.default(false),
+    })
+    .optional(),
   hourly_cost: cost.optional(),
 });
 

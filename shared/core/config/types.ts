@@ -72,7 +72,19 @@ export interface Nodeset {
   labels: Record<string, string>;
   service_account?: { email: string; scopes: string[] };
   network_storage: Mount[];
+  enable_maintenance_reservation?: boolean;
+  enable_opportunistic_maintenance?: boolean;
+  enable_physical_topology?: boolean;
   fallbacks: Fallback[];
+  enable_placement?: boolean;
+  placement_max_distance?: number;
+  accelerator_topology?: string;
+  reservation_name?: string;
+  future_reservation?: string;
+  maintenance_interval?: string;
+  /** Also what the file gives as `instance_properties_json`. It holds no null. */
+  instance_properties?: Record<string, unknown>;
+  dws_flex?: { enabled: boolean; max_run_duration: number; use_job_duration: boolean; use_bulk_insert: boolean };
   hourly_cost?: number;
 }
 

@@ -19,7 +19,15 @@ const reportSchema = z.object({
   /** Every node that Slurm knows. */
   groups: z.array(z.object({ nodes: hostlistSchema, state: nodeStateSchema, life: lifeSchema })),
   /** Every job that holds nodes, and without nodes those that did of late. */
-  jobs: z.array(z.object({ id: z.int(), state: z.string(), nodes: hostlistSchema, user: z.string() })),
+  jobs: z.array(
+    z.object({
+      id: z.int(),
+      state: z.string(),
+      nodes: hostlistSchema,
+      user: z.string(),
+      limitSeconds: z.number().optional(),
+    }),
+  ),
   /** Slurm's NodeAddr of the nodes that a sync pass asked about. */
   addresses: z.array(z.object({ node: z.string(), address: z.string() })),
   /** The tokens of the latest requests for a report that came before this one was begun. */

@@ -1,14 +1,18 @@
 import { compressHostlist, expandHostlist } from "../hostlist.ts";
 import type { Launch, NodesetFacts } from "../machine.ts";
+import type { PlacementRef } from "../placement.ts";
 import type { Stamp } from "../stamp.ts";
 import { type Choice, MAX_LAUNCH_NODES } from "./choose.ts";
 import type { Fleet } from "./fleet.ts";
 import { withGroups } from "./groups.ts";
+import { isBeingRemoved, placementsOf, recordPlacement } from "./placements.ts";
 import type { Head, Operation } from "./records.ts";
 import { purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { namesOf, type Unit, updateAttempts } from "./units.ts";
 import { isLacking } from "./vms.ts";
+import { runSecondsOf } from "./run-limit.ts";
+import { noteQueueRegion } from "./queue-remains.ts";
 
 /** Compute refuses more running bulk operations than this. */
 const MAX_OPERATIONS = 10;
@@ -19,17 +23,23 @@ export const LEASE_MS = 100_000;
 /** With this many calls running for a nodeset, further small jobs gather for a moment and share the next. */
 const BUSY_OPERATIONS = 3;
 const GATHER_MS = 3000;
+/** How soon a launch looks again at a placement policy that is being deleted, which takes seconds. */
+const REMOVAL_POLL_MS = 2000;
 /** A job of this size gains little from sharing a call, and gets its VMs labelled and its zone's verdict whole. */
 const OWN_CALL_NODES = 32;
 
 type Buy = Extract<Choice, { kind: "buy" }>;
+
+type Placement = PlacementRef & { size: number | undefined };
 
 interface Batch {
   key: string | undefined;
   nodeset: string;
   buy: Buy;
   recipe: string;
+  placement: Placement | undefined;
   isQueued: true | undefined;
+  runSeconds: number | undefined;
   parts: { job: number | undefined; names: string[] }[];
   size: number;
   /** One label must do for all: no earlier than any node's last end, and no later than the word that wanted it. */
@@ -85,19 +95,40 @@ export class Batches {
 
   /** Returns for how many nodes a call was found. The others have to wait. */
   add(unit: Unit, buy: Buy, facts: NodesetFacts): number {
+    if (facts.placementSize !== undefined) return this.#addPlaced(unit, { ...buy, spread: "ANY_SINGLE_ZONE" }, facts);
     // The rest of a larger job follows in the same zone, like the rest of one that was left short.
     const size = unit.nodeset.group_size ?? 1;
     const calls = size === 1 ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunks(unit.toMake, size);
     return calls.reduce((sum, members) => sum + (this.#addPart(unit, members, buy, facts) ? members.length : 0), 0);
   }
 
-  #addPart(unit: Unit, members: Unit["toMake"], buy: Buy, { recipe, isQueued }: NodesetFacts): boolean {
+  /** The VMs of a call share one policy. Where the provider picks the zone, one call goes first and fixes it. */
+  #addPlaced(unit: Unit, buy: Buy, facts: NodesetFacts): number {
+    const calls = [...placementsOf(unit, facts, this.#situation)].slice(0, buy.zones.length > 1 ? 1 : Infinity);
+    if (calls.some(([name]) => isBeingRemoved(this.#fleet, name))) {
+      this.#defer(unit, this.#nowMs + REMOVAL_POLL_MS);
+      return 0;
+    }
+    return calls.reduce((sum, [name, members]) => {
+      const placement = { name, region: unit.nodeset.region, size: facts.placementSize };
+      return sum + (this.#addPart(unit, members, buy, facts, placement) ? members.length : 0);
+    }, 0);
+  }
+
+  #addPart(
+    unit: Unit,
+    members: Unit["toMake"],
+    buy: Buy,
+    { recipe, isQueued }: NodesetFacts,
+    placement?: Placement,
+  ): boolean {
     const names = namesOf(members);
     const nodeset = unit.nodeset.nodeset_name;
     const wishes = members.map(([, { wish }]) => wish).filter(({ want }) => want === "boot");
     const earliest = Math.max(...wishes.map(({ endedAt }) => endedAt));
     const latest = Math.max(earliest, Math.min(...wishes.map(({ stamp }) => stamp)));
-    const isWhole = isQueued || unit.nodeset.group_size !== undefined;
+    const runSeconds = runSecondsOf(unit, this.#situation);
+    const isWhole = isQueued || runSeconds !== undefined || unit.nodeset.group_size !== undefined;
     const isAlone = isWhole || names.length >= OWN_CALL_NODES || (names.length > 1 && unit.attempt.hasWaited);
     const key = isAlone
       ? undefined
@@ -108,6 +139,7 @@ export class Batches {
       (each) =>
         key !== undefined &&
         each.key === key &&
+        each.placement?.name === placement?.name &&
         each.size + names.length <= MAX_LAUNCH_NODES &&
         Math.max(each.earliest, earliest) <= Math.min(each.latest, latest),
     );
@@ -115,11 +147,24 @@ export class Batches {
       if (this.#running.length + this.#batches.length >= MAX_OPERATIONS) return false;
       const gatherUntilMs = key === undefined ? 0 : this.#gatherUntilMs(nodeset);
       if (gatherUntilMs > this.#nowMs) return this.#defer(unit, gatherUntilMs);
-      batch = { key, nodeset, buy, recipe, isQueued: isQueued || undefined, parts: [], size: 0, earliest, latest };
+      batch = {
+        key,
+        placement,
+        nodeset,
+        buy,
+        recipe,
+        isQueued: isQueued || undefined,
+        runSeconds,
+        parts: [],
+        size: 0,
+        earliest,
+        latest,
+      };
       this.#batches.push(batch);
     }
     batch.parts.push({ job: unit.job, names });
     batch.size += names.length;
+    noteQueueRegion(this.#fleet, unit.nodeset);
     for (const name of names) this.#names.add(name);
     batch.earliest = Math.max(batch.earliest, earliest);
     batch.latest = Math.min(batch.latest, latest);
@@ -129,7 +174,7 @@ export class Batches {
 
   /** Records each batch as an operation that holds its nodes. */
   claim(newId: () => string): Operation[] {
-    return this.#batches.flatMap(({ nodeset, buy, recipe, isQueued, parts: added, latest }) => {
+    return this.#batches.flatMap(({ nodeset, buy, placement, recipe, isQueued, runSeconds, parts: added, latest }) => {
       // A job may have been failed in another nodeset since it was added.
       const parts = added.filter(({ names }) => names.some((name) => isLackingIn(this.#fleet, name)));
       if (parts.length === 0) return [];
@@ -148,6 +193,8 @@ export class Batches {
         purchase,
         generation: latest,
         jobId: parts.length === 1 ? parts[0]?.job : undefined,
+        runSeconds,
+        placement: placement?.name,
         recipe,
       };
       const operation = {
@@ -158,6 +205,7 @@ export class Batches {
         leaseUntilMs: this.#nowMs + LEASE_MS,
       };
       this.#fleet.put("operations", id, operation);
+      if (placement) recordPlacement(this.#fleet, placement, placement.size);
       for (const [name, record] of withGroups(this.#fleet, names, this.#situation))
         this.#fleet.set(name, { ...record, claim: id });
       const text = `Asked for ${purchaseText(purchase)} in ${buy.zones.join(" or ")}`;

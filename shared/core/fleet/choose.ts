@@ -92,7 +92,7 @@ function standingOf(option: Option, zones: string[], unit: Unit, { spend, situat
 }
 
 /** Remembered shortages are skipped while anything else is open. With nothing else, memory is not worth a failure. */
-function bestOf(standings: Standing[], unit: Unit, { fleet, situation }: Market): Choice | undefined {
+function bestOf(standings: Standing[], unit: Unit, { fleet, facts, situation }: Market): Choice | undefined {
   const open = standings.filter((standing) => standing.kind === "open");
   const promising = open.map(({ option, zones }) => ({
     option,
@@ -103,7 +103,8 @@ function bestOf(standings: Standing[], unit: Unit, { fleet, situation }: Market)
   const { zone_target_shape, zone_policy_allow } = unit.nodeset;
   const spread = unit.lacking.length > 1 ? "ANY_SINGLE_ZONE" : zone_target_shape;
   // A list of zones is an order of preference, and zonal calls fail less often. Otherwise the provider chooses.
-  const isZonal = spread === "ANY_SINGLE_ZONE" && zone_policy_allow.length > 0;
+  // A queue belongs to one zone.
+  const isZonal = facts.isQueued === true || (spread === "ANY_SINGLE_ZONE" && zone_policy_allow.length > 0);
   return { kind: "buy", option: best.option, zones: isZonal ? best.zones.slice(0, 1) : best.zones, spread };
 }
 

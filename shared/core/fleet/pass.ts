@@ -9,6 +9,7 @@ import { resolveDoubles } from "./doubles.ts";
 import type { Fleet } from "./fleet.ts";
 import { hear } from "./hear.ts";
 import { DAY_MS } from "./history.ts";
+import type { Hosted } from "./hosts.ts";
 import { learn, type Sighting } from "./learn.ts";
 import type { NodeRecord } from "./records.ts";
 import { repairSlurm } from "./repairs.ts";
@@ -16,12 +17,16 @@ import { freshReport, isAbandoned, reportAgeMs, type Situation } from "./situati
 import { failLostNode } from "./verdicts.ts";
 import { isEmpty, workingVms } from "./vms.ts";
 import { reportedWish, wantOf } from "./wish.ts";
+import { endCommands } from "./ends.ts";
+import { failLateBoots } from "./late-boots.ts";
 
 /** What a pass saw of the cloud. */
 export interface Survey {
   sightings: Sighting[];
   /** `none`: the listing failed. `partial`: it lacked a zone. */
   coverage: "none" | "partial" | "whole";
+  /** Absent unless the listing was asked for hosts. */
+  hosted?: Hosted;
 }
 
 /** One sync pass over report, listing, records, configuration and time. Creates and deletes follow from the records. */
@@ -42,11 +47,12 @@ export function decidePass(fleet: Fleet, survey: Survey, situation: Situation): 
     noteFailedBoot(fleet, name, record, node, situation);
     repeatLostCommands(fleet, name, node);
   }
+  failLateBoots(fleet, situation);
   const questions = [...resolveDoubles(fleet, situation), ...checkCounter(fleet, report)];
   if (survey.coverage !== "none") applyBrake(fleet, report, situation);
   const repairs = repairSlurm(fleet, report, survey.coverage !== "none", situation);
   prune(fleet, report, situation);
-  return [...questions, ...repairs];
+  return [...questions, ...repairs, ...endCommands(fleet, situation)];
 }
 
 export function takeSurvey(fleet: Fleet, { sightings, coverage }: Survey, situation: Situation): void {

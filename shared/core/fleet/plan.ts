@@ -12,6 +12,8 @@ import type { Situation } from "./situation.ts";
 import { Spend } from "./spend.ts";
 import { isBlocked, namesOf, obstacleOf, type Unit, unitsOf, updateAttempts } from "./units.ts";
 import { beginCooldown, failBoot } from "./verdicts.ts";
+import { awaitsReport, REPORT_RETRY_MS } from "./run-limit.ts";
+import { restIfClosed } from "./windows.ts";
 
 /** After a read that gave no answer. */
 const DOUBT_RETRY_MS = 5000;
@@ -55,6 +57,16 @@ export function plan(fleet: Fleet, facts: FactsByNodeset, situation: Situation, 
     if (!known || unit.attempt.check !== "done") continue;
     if ("failure" in known) {
       postpone(fleet, unit, situation.nowMs + DOUBT_RETRY_MS);
+      continue;
+    }
+    if (awaitsReport(unit, situation)) {
+      postpone(fleet, unit, situation.nowMs + REPORT_RETRY_MS);
+      if (!commands.some(({ kind }) => kind === "report")) commands.push({ kind: "report", nodes: "" });
+      continue;
+    }
+    const closed = restIfClosed(fleet, nodeset, known.window, situation);
+    if (closed) {
+      failBoot(fleet, unit.booting, unit.job, { ...closed, retry: "free" }, situation);
       continue;
     }
     // Another job on the same slice has just asked for it.

@@ -13,7 +13,11 @@ export function cancelDueMs(fleet: Fleet, { isQueued, handle, launch, cancelAfte
   const isWanted = (name: string): boolean => {
     const record = fleet.get(name);
     const isSameLife = record !== undefined && record.wish.endedAt <= launch.generation;
-    return isSameLife && (record.wish.want === "up" || (record.wish.want === "boot" && !record.verdict));
+    // A run limit that was cut to one job may be too short for the next on the same nodes.
+    const isForOtherJob = launch.runSeconds !== undefined && record?.wish.jobs?.every((id) => id !== launch.jobId);
+    return (
+      isSameLife && (record.wish.want === "up" || (record.wish.want === "boot" && !record.verdict && !isForOtherJob))
+    );
   };
   return expandHostlist(launch.nodes).some(isWanted) ? undefined : (cancelAfterMs ?? 0);
 }
@@ -43,5 +47,5 @@ export function pickCancels(fleet: Fleet, situation: Situation): Operation[] {
 export function waitsForNoJob(fleet: Fleet, name: string): boolean {
   const { claim, wish } = fleet.get(name) ?? {};
   const operation = claim === undefined ? undefined : fleet.head.operations[claim];
-  return operation?.isQueued === true && operation.launch.jobId !== undefined && wish?.jobs === undefined;
+  return operation?.isQueued === true && wish?.jobs === undefined;
 }

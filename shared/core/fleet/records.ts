@@ -27,6 +27,17 @@ const DOOMS = ["lost", "rollback", "double", "unasked", "silent"] as const;
 /** Why a VM is to go, where Slurm's wish alone does not say so. */
 export type Doom = (typeof DOOMS)[number];
 
+const upkeepSchema = z.object({
+  /** `spent`: this maintenance is left to its window. */
+  step: z.enum(["fencing", "asked", "accepted", "over", "returning", "spent"]),
+  /** When the step was taken. */
+  atMs: z.number(),
+  /** The end of the reservation that keeps jobs off the node. */
+  untilMs: z.number(),
+});
+/** How far an opportunistic maintenance has come. */
+export type Upkeep = z.infer<typeof upkeepSchema>;
+
 const vmSchema = purchaseSchema.extend({
   id: z.string(),
   zone: z.string(),
@@ -35,6 +46,8 @@ const vmSchema = purchaseSchema.extend({
   address: z.string().optional(),
   generation: stampSchema.optional(),
   launch: z.string().optional(),
+  placement: z.string().optional(),
+  endsAtMs: z.number().optional(),
   hourlyCost: z.number().optional(),
   /** It came from a claim in these records, so the node has no other that they miss. */
   isClaimed: flag,
@@ -45,6 +58,8 @@ const vmSchema = purchaseSchema.extend({
   /** Slurm was given, or has, this VM's address. */
   isRegistered: flag,
   hasJoined: flag,
+  /** When a pass first saw Slurm wait for it to join, where no ResumeTimeout bounds that. */
+  awaitedSinceMs: z.number().optional(),
   /** Its own report of a failed boot has been counted. */
   hasFailedBoot: flag,
   /** It ran and did not join, so its console is saved before it goes. */
@@ -55,6 +70,7 @@ const vmSchema = purchaseSchema.extend({
   /** No delete call is due before this. */
   deleteAfterMs: z.number().optional(),
   isDeleting: flag,
+  upkeep: upkeepSchema.optional(),
   /** Up to here its running time has been written to the history. */
   billedUntilMs: z.number().optional(),
 });
@@ -124,6 +140,8 @@ const operationSchema = z.object({
     purchase: purchaseSchema,
     generation: stampSchema,
     jobId: z.int().optional(),
+    placement: z.string().optional(),
+    runSeconds: z.int().optional(),
     recipe: z.string(),
   }),
   /** Of each VM. */
@@ -138,6 +156,15 @@ const operationSchema = z.object({
 });
 /** A claim on nodes, on a share of the spending cap, and on one of the provider's concurrent operations. */
 export type Operation = z.infer<typeof operationSchema>;
+
+const placementSchema = z.object({
+  region: z.string(),
+  /** The most VMs in it. Unknown for one that a listing found. */
+  size: z.int().optional(),
+  /** A delete may be under way, so no launch may use it. */
+  isClaimed: flag,
+  removeAfterMs: z.number().optional(),
+});
 
 const headSchema = z.object({
   /** Tells these records from any that were lost before them. */
@@ -155,6 +182,8 @@ const headSchema = z.object({
   operations: z.record(z.string(), operationSchema),
   /** Creates that were running when the records were found lost. Their names are unknown, so all launches wait. */
   inherited: z.array(z.object({ id: z.string(), handle: z.string() })),
+  /** The regions in which queued launches may have left something. */
+  queueRegions: z.array(z.string()).optional(),
   /** The provider asked for a pause. */
   throttle: z.object({ untilMs: z.number(), count: z.int() }).optional(),
   watchUntilMs: z.number().optional(),
@@ -174,6 +203,8 @@ const headSchema = z.object({
   jobFailures: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })),
   /** Jobs that were charged without a user, and when. */
   unnamedJobs: z.record(z.string(), z.number()).default({}),
+  /** By name, the placement policies that exist or that a launch may make. */
+  placements: z.record(z.string(), placementSchema).default({}),
 });
 /** What concerns the whole cluster. Every commit is conditional on it, which puts all changes in one order. */
 export type Head = z.infer<typeof headSchema>;
@@ -197,5 +228,6 @@ export function newHead(id: string): Head {
     breakers: {},
     jobFailures: {},
     unnamedJobs: {},
+    placements: {},
   };
 }

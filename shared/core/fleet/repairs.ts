@@ -5,11 +5,12 @@ import { type ConfiguredNode, findNode } from "../names.ts";
 import { isSetByPerson } from "../reasons.ts";
 import { isAllocated, isDown, isDrained, isPowerDownPending, isRebooting, powerPhase } from "../slurm-state.ts";
 import type { Fleet } from "./fleet.ts";
+import { isUnderMaintenance } from "./hosts.ts";
 import { waitsForNoJob } from "./queue.ts";
 import { restCommands } from "./review.ts";
 import type { Situation } from "./situation.ts";
 import { isResting, restOf } from "./verdicts.ts";
-import { isEmpty } from "./vms.ts";
+import { isEmpty, workingVms } from "./vms.ts";
 
 type Repair = "powerDown" | "returnToService" | "powerUp" | "rest";
 
@@ -61,13 +62,15 @@ export function repairSlurm(fleet: Fleet, report: SlurmView, isListed: boolean, 
     const configured = findNode(situation.config, name);
     if (!configured || (node.life.call?.stamp ?? 0) > report.stamp) continue;
     const record = fleet.get(name);
+    const isMaintained = record && workingVms(record).some((vm) => isUnderMaintenance(vm, situation.nowMs));
+    if (isMaintained && powerPhase(node.state) === "up") continue;
     const isNodesetResting = resting.has(configured.nodeset.nodeset_name);
     const repair = repairFor(node, {
       isClear: isListed && isEmpty(record) && record?.wish.want !== "boot",
       isResting: isNodesetResting || (record !== undefined && isResting(fleet, name, situation)),
       isNodesetResting,
       isStatic: configured.isStatic,
-      waitsForNoJob: record !== undefined && waitsForNoJob(fleet, name),
+      waitsForNoJob: !configured.isStatic && record !== undefined && waitsForNoJob(fleet, name),
     });
     if (repair === undefined) continue;
     fleet.note([name], { kind: "repair", text: TEXTS[repair] });

@@ -5,6 +5,7 @@ import { groupNodes } from "../node-groups.ts";
 import { reasonText } from "../reasons.ts";
 import type { Stamp } from "../stamp.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
+import { awaitedByPlacements, placementRemovalsDue } from "./placements.ts";
 import { launchGateMs } from "./plan.ts";
 import { cancelDueMs } from "./queue.ts";
 import type { NodeRecord, Verdict } from "./records.ts";
@@ -13,6 +14,7 @@ import type { Situation } from "./situation.ts";
 import { isBlocked, unitsOf } from "./units.ts";
 import { restOf } from "./verdicts.ts";
 import { workingVms } from "./vms.ts";
+import { endCommands } from "./ends.ts";
 
 /** How often a VM that a node or a job waits to see gone is looked at. */
 export const ABSENCE_POLL_MS = 2000;
@@ -36,7 +38,12 @@ export function review(fleet: Fleet, situation: Situation): Needs {
   const units = unitsOf(fleet, situation);
   const records = fleet.records();
   const incomplete = new Set(units.flatMap(({ provided }) => provided.map(([name]) => name)));
-  const commands = [...failCommands(fleet, records, situation), ...addressCommands(fleet, records, incomplete)];
+  const fails = failCommands(fleet, records, situation);
+  const addresses = addressCommands(fleet, records, incomplete);
+  const addressed = addresses.flatMap((each) =>
+    each.kind === "address" ? each.addresses.map(({ node }) => node) : [],
+  );
+  const commands = [...fails, ...endCommands(fleet, situation, addressed), ...addresses];
   return { ...workIn(fleet, situation, units), commands };
 }
 
@@ -50,6 +57,7 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
     ...Object.values(fleet.head.operations).flatMap(({ handle, leaseUntilMs }) => (handle ? [] : leaseUntilMs)),
   ];
   const deleteTimes = new Set(Object.values(fleet.head.operations).flatMap((each) => cancelDueMs(fleet, each) ?? []));
+  for (const atMs of placementRemovalsDue(fleet, situation).values()) deleteTimes.add(atMs);
   const blocking = new Set(units.flatMap(({ toMake }) => toMake.map(([name]) => name)));
   const awaited: string[] = [];
   const isAnyWaiting =
@@ -62,6 +70,7 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
       if (vm.isDeleting && (blocking.has(name) || (isAnyWaiting && !record.verdict))) awaited.push(name);
     }
   }
+  awaited.push(...awaitedByPlacements(fleet).filter((name) => !awaited.includes(name)));
   const later = [...createTimes, ...deleteTimes].filter((atMs) => atMs > nowMs);
   if (awaited.length > 0) later.push(nowMs + ABSENCE_POLL_MS);
   return {

@@ -7,6 +7,8 @@ import type { Launch, Machine, Place } from "../../core/machine.ts";
 import { findNode, isOurName } from "../../core/names.ts";
 import { powerPhase } from "../../core/slurm-state.ts";
 import type { Cloud } from "../cloud.ts";
+import { queueRegions } from "../../core/fleet/queue-remains.ts";
+import type { RunningLaunch } from "../../ports/capacity.ts";
 
 export interface OpenCreate {
   id: string;
@@ -18,6 +20,8 @@ export interface OpenCreate {
 export interface Stock {
   vms: (Machine & { isHeld: boolean })[];
   creates: OpenCreate[];
+  /** Queued launches that have left more than VMs. */
+  queues: RunningLaunch[];
   /** Why there may be more than this. */
   doubts: string[];
 }
@@ -49,6 +53,9 @@ export class Inventory {
     const fleet = await records.read().catch(doubt("The records in Firestore cannot be read"));
     // Before the listing, so that a create which is not among these had ended when the listing began.
     const creates = await this.#openCreates(fleet, situation).catch(doubt("Running creates cannot be listed"));
+    const queues = await ports.capacity
+      .queues(queueRegions(situation.config, fleet))
+      .catch(doubt("Managed groups cannot be listed"));
     const listing = await ports.capacity.list().catch(doubt("The VMs cannot be listed"));
     for (const zone of listing?.unreachableZones ?? []) doubts.push(`Zone ${zone} cannot be listed`);
 
@@ -68,7 +75,12 @@ export class Inventory {
     const found = new Map([...listed, ...read.values()].flatMap((vm) => (vm ? [[vm.id, vm] as const] : [])));
     const vms = [...found.values()].filter(({ name }) => isOurName(situation.config, name));
     for (const vm of vms) this.#known.set(vm.id, vm);
-    return { vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })), creates: creates ?? [], doubts };
+    return {
+      vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })),
+      creates: creates ?? [],
+      queues: queues ?? [],
+      doubts,
+    };
   }
 
   /** Waits a while for the create, and takes in what it made. */

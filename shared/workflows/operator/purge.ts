@@ -4,6 +4,7 @@ import { isPermanent } from "../../core/fleet/plan.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { compressHostlist } from "../../core/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
+import { purgePlacements } from "../placements.ts";
 import { PAUSE_NOTICE_MS } from "../run.ts";
 import { readControls, setPaused } from "./controls.ts";
 import { Inventory, type Stock } from "./inventory.ts";
@@ -67,6 +68,11 @@ class Sweep {
         throw new Error("Someone ended the pause, so the purge has stopped and VMs may be left. Run it again.");
       const stock = await this.#inventory.look(situation);
       await this.#delete(stock.vms);
+      for (const queue of stock.queues) {
+        await this.#cloud.ports.capacity
+          .dismantle(queue)
+          .catch((error: unknown) => stock.doubts.push(`A managed group cannot be removed (${messageOf(error)})`));
+      }
       await Promise.all(
         stock.creates.map((create) =>
           this.#inventory
@@ -77,10 +83,13 @@ class Sweep {
       const { progress } = this.#inventory;
       if (progress !== moved.progress) moved = { progress, atMs: clock.nowMs() };
       const isWaiting =
-        stock.creates.length > 0 || stock.vms.some(({ id }) => this.#calls.get(id)?.againAtMs !== Infinity);
+        stock.creates.length > 0 ||
+        stock.queues.length > 0 ||
+        stock.vms.some(({ id }) => this.#calls.get(id)?.againAtMs !== Infinity);
       const isSettled = !isWaiting && stock.doubts.length === 0 && situation.nowMs - pausedAtMs >= PAUSE_SETTLE_MS;
       if (isSettled || clock.nowMs() - moved.atMs > (isWaiting ? WORK_PATIENCE_MS : DOUBT_PATIENCE_MS)) {
         await this.#closeRecords(situation);
+        stock.doubts.push(...(await purgePlacements(this.#cloud)));
         return this.#outcome(stock);
       }
       await clock.sleep(LOOK_PERIOD_MS);
@@ -118,13 +127,14 @@ class Sweep {
     }
   }
 
-  #outcome({ creates, doubts, vms }: Stock): PurgeOutcome {
+  #outcome({ creates, queues, doubts, vms }: Stock): PurgeOutcome {
     const isGone = ({ id }: StockVm): boolean => this.#inventory.goneIds.has(id);
     const called = [...this.#calls.values()].map(({ vm }) => vm);
     const remaining = [...new Map([...called, ...vms].map((vm) => [vm.id, vm])).values()].filter((vm) => !isGone(vm));
     const problems = [
       ...remaining.map(({ id, name }) => `${name}: ${this.#calls.get(id)?.refusal ?? "it was not seen to go"}`),
       ...(creates.length > 0 ? [`${creates.length} creates have not ended`] : []),
+      ...queues.map(({ handle }) => `${handle} or its template is left`),
       ...doubts,
     ];
     return {

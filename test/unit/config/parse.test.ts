@@ -177,9 +177,6 @@ describe("a wrong configuration", () => {
     ],
     ["a silence shorter than a report", { tuning: { delete_when_silent_seconds: 5 } }, /above report_seconds/],
     ["plugins", { enable_slurm_gcp_plugins: { max_hops: 1 } }, /instance_properties and placement_max_distance/],
-    ["placement", cpu({ enable_placement: true }), /enable_placement: .* not support/],
-    ["a reservation", cpu({ reservation_name: "r" }), /reservation_name: .* not support/],
-    ["flex-start", cpu({ dws_flex: { enabled: true } }), /dws_flex: .* not support/],
     ["preemptible in place of spot", cpu({ preemptible: true }), /Use spot/],
   ] as const) {
     it(`gets one error for ${fault}`, () => {

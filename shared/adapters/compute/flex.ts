@@ -1,0 +1,59 @@
+/** What makes a request one for flex-start VMs. */
+import { z } from "zod";
+import type { Nodeset } from "../../core/config/types.ts";
+import type { Launch } from "../../core/machine.ts";
+import type { ComputeCall } from "./api.ts";
+import { parseRecipe, type Recipe } from "./recipe.ts";
+
+export const bulkBodySchema = z.looseObject({
+  sourceInstanceTemplate: z.string().optional(),
+  instanceProperties: z.looseObject({}),
+});
+
+export function flexRecipe({ dws_flex: flex }: Nodeset): Pick<Recipe, "flex"> {
+  return flex?.enabled ? { flex: { maxRunSeconds: flex.max_run_duration, isQueued: !flex.use_bulk_insert } } : {};
+}
+
+const endSchema = z.object({ scheduling: z.object({ terminationTimestamp: z.string() }) });
+
+/** When Compute will end a VM, from its `resourceStatus`. */
+export function endIn(resourceStatus: unknown): number | undefined {
+  if (resourceStatus === undefined) return undefined;
+  return Date.parse(endSchema.safeParse(resourceStatus).data?.scheduling.terminationTimestamp ?? "") || undefined;
+}
+
+export function isQueuedLaunch(launch: Launch): boolean {
+  return parseRecipe(launch.recipe).flex?.isQueued === true;
+}
+
+export function runDurationOf(launch: Launch): { seconds: string } {
+  return { seconds: String(launch.runSeconds ?? parseRecipe(launch.recipe).flex?.maxRunSeconds) };
+}
+
+/** The same bulkInsert, for flex-start VMs if the launch is of those. */
+export function withFlex(call: ComputeCall, launch: Launch): ComputeCall {
+  if (parseRecipe(launch.recipe).flex === undefined) return call;
+  const body = bulkBodySchema.parse(call.body);
+  return { ...call, body: { ...body, instanceProperties: flexProperties(body.instanceProperties, launch) } };
+}
+
+function flexProperties(properties: Record<string, unknown>, launch: Launch): Record<string, unknown> {
+  const { template, properties: base } = parseRecipe(launch.recipe);
+  return {
+    ...properties,
+    scheduling: {
+      ...(properties.scheduling as object | undefined),
+      provisioningModel: "FLEX_START",
+      preemptible: false,
+      maxRunDuration: runDurationOf(launch),
+      instanceTerminationAction: "DELETE",
+      onHostMaintenance: "TERMINATE",
+      // A VM has a duration or an end, never both.
+      ...(base.scheduling?.terminationTime !== undefined && { terminationTime: null }),
+    },
+    reservationAffinity: {
+      consumeReservationType: "NO_RESERVATION",
+      ...(template !== undefined && { key: null, values: null }),
+    },
+  };
+}

@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { ProviderError } from "../../core/failure.ts";
+import type { Launch } from "../../core/machine.ts";
+import type { OperationHandle } from "../../ports/capacity.ts";
+import type { ComputeCall } from "./api.ts";
+import { type Outcome, unwrap } from "./caller.ts";
+import type { Context } from "./context.ts";
+import { operationFailure, unanswered } from "./errors.ts";
+import { bulkBodySchema, runDurationOf } from "./flex.ts";
+import { groupParams, QUEUE_PREFIX, type Queue, queueHandle, readRequest } from "./queue-parts.ts";
+import { launchFailure } from "./recipe.ts";
+import { type Operation, operationSchema } from "./replies.ts";
+import { regionOf, type Scope } from "./scope.ts";
+
+/** The three inserts take seconds each. With one last call, they must end within a claim's margin for its call. */
+const START_LIMIT_MS = 30_000;
+const POLL_MS = 1000;
+
+const TEMPLATE_LINK = /^projects\/([^/]+)\/(?:global|regions\/([^/]+))\/instanceTemplates\/([^/]+)$/;
+const wholeTemplateSchema = z.object({ properties: z.looseObject({}) });
+
+function queueOf({ id, zones: [zone = ""] }: Launch): Queue {
+  return { zone, name: QUEUE_PREFIX + id };
+}
+
+/** Queues for the very VMs that `bulk` would make at once. A repeat carries on where the last try ended. */
+export async function startQueued(context: Context, launch: Launch, bulk: ComputeCall): Promise<OperationHandle> {
+  const untilMs = context.clock.nowMs() + START_LIMIT_MS;
+  const queue = queueOf(launch);
+  const { zone, name } = queue;
+  const region = regionOf(zone);
+  try {
+    // The template is made first and deleted last, so a listing of templates finds all that a launch has left.
+    const template = { name, description: zone, properties: await wholeProperties(context, bulk) };
+    const group = {
+      name,
+      baseInstanceName: context.cluster,
+      instanceTemplate: `projects/${context.project}/regions/${region}/instanceTemplates/${name}`,
+      targetSize: 0,
+      // Otherwise the group would make anew each VM that is deleted.
+      instanceLifecyclePolicy: { defaultActionOnFailure: "DO_NOTHING" },
+    };
+    const instances = launch.names.map((node) => ({ name: node }));
+    const request = { name, instances, requestedRunDuration: runDurationOf(launch) };
+    const calls: ComputeCall[] = [
+      { method: "regionInstanceTemplates.insert", params: { region }, body: template, version: bulk.version },
+      { method: "instanceGroupManagers.insert", params: { zone }, body: group },
+      { method: "instanceGroupManagerResizeRequests.insert", params: groupParams(queue), body: request },
+    ];
+    for (const call of calls) await insert(context, call, "region" in call.params ? { region } : { zone }, untilMs);
+  } catch (error) {
+    throw error instanceof ProviderError ? new ProviderError(launchFailure(error.failure, launch)) : error;
+  }
+  return queueHandle(queue);
+}
+
+export async function locateQueued(context: Context, launch: Launch): Promise<OperationHandle | undefined> {
+  const queue = queueOf(launch);
+  return (await readRequest(context, queue)) && queueHandle(queue);
+}
+
+async function insert(context: Context, call: ComputeCall, scope: Scope, untilMs: number): Promise<void> {
+  const { caller, clock } = context;
+  const method = "zone" in scope ? "zoneOperations.get" : "regionOperations.get";
+  let operation: Operation | undefined;
+  while (clock.nowMs() < untilMs) {
+    const outcome: Outcome<Operation> = operation
+      ? await caller.send({ method, params: { ...scope, operation: operation.name } }, operationSchema, "read")
+      : await caller.send(call, operationSchema, "write");
+    // An insert that was accepted may be taking effect, whatever keeps its operation from being read.
+    if (outcome.failure && operation)
+      throw new ProviderError(unanswered("write", outcome.failure.code, outcome.failure.message));
+    if (outcome.failure?.kind === "conflict") return;
+    // An earlier try's template or group can exist and not yet be ready.
+    if (outcome.failure?.code !== "resourceNotReady") operation = unwrap(outcome);
+    if (operation?.status === "DONE") {
+      const failure = operationFailure([operation]);
+      if (failure === undefined || failure.kind === "conflict") return;
+      throw new ProviderError(failure);
+    }
+    await clock.sleep(POLL_MS);
+  }
+  throw new ProviderError(unanswered("write", "STILL_RUNNING", `${call.method} has not ended yet`));
+}
+
+/** A group takes no patch, so the launch's is merged here into the template that it names. */
+async function wholeProperties({ caller }: Context, bulk: ComputeCall): Promise<unknown> {
+  const { sourceInstanceTemplate: link = "", instanceProperties } = bulkBodySchema.parse(bulk.body);
+  const [, project, region, instanceTemplate] = TEMPLATE_LINK.exec(link) ?? [];
+  if (project === undefined || instanceTemplate === undefined) return merged({}, instanceProperties);
+  const call: ComputeCall =
+    region === undefined
+      ? { method: "instanceTemplates.get", params: { project, instanceTemplate } }
+      : { method: "regionInstanceTemplates.get", params: { project, region, instanceTemplate } };
+  return merged(unwrap(await caller.read(call, wholeTemplateSchema)).properties, instanceProperties);
+}
+
+/** A JSON merge patch (RFC 7396), as bulkInsert applies it. */
+function merged(base: unknown, patch: unknown): unknown {
+  if (!isObject(patch)) return patch;
+  const kept = isObject(base) ? base : {};
+  const changed = Object.entries(patch).map(([key, value]): [string, unknown] => [key, merged(kept[key], value)]);
+  return Object.fromEntries([...new Map([...Object.entries(kept), ...changed])].filter(([, value]) => value !== null));
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,20 @@
+import { type Reserve, reserveCommands, type Window } from "../controller/reservations.ts";
+import type { Fleet } from "./fleet.ts";
+import { DAY_MS } from "./history.ts";
+import type { Situation } from "./situation.ts";
+import { workingVms } from "./vms.ts";
+
+/**
+ * Reserves each node from its VM's end on, so that Slurm gives it only jobs whose time limit is over by then. The
+ * reservation goes with the VM. Its length matters only if it is never removed.
+ */
+export function endCommands(fleet: Fleet, { report, nowMs }: Situation, only?: string[]): Reserve[] {
+  const windows = new Map<string, Window>();
+  for (const name of only ?? fleet.records().map(([each]) => each)) {
+    const record = fleet.get(name);
+    const startMs = record && workingVms(record)[0]?.endsAtMs;
+    if (startMs !== undefined) windows.set(name, { startMs, endMs: startMs + DAY_MS });
+  }
+  const isCertain = (): boolean => only === undefined && fleet.head.isSurveyed;
+  return reserveCommands({ purpose: "end", windows, isCertain }, report?.reservations, nowMs);
+}
