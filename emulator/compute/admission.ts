@@ -17,8 +17,9 @@ export function admit(project: Project, call: ComputeCall, { principal }: Origin
     throw forbidden(permissionOf(call), `projects/${params.project}`);
   }
   authorizeCall(project.iam, principal, call);
-  // A template can be shared from another project.
-  if (params.project !== project.id && params.instanceTemplate === undefined) {
+  // These can be shared from another project.
+  const shared = params.instanceTemplate ?? params.reservation ?? params.futureReservation;
+  if (params.project !== project.id && shared === undefined) {
     throw notFound(`projects/${params.project}`);
   }
   if (params.zone !== undefined) project.catalog.checkZone(params.zone);

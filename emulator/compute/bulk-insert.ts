@@ -6,7 +6,9 @@ import { readBulkRequest } from "./bulk-request.ts";
 import { Refusal, rateLimited } from "./errors.ts";
 import { LINK_ROOT, newId } from "./formats.ts";
 import { roomsFor, spread } from "./placement.ts";
+import { checkPolicies } from "./policies.ts";
 import type { Origin, Project } from "./project.ts";
+import { reservationOf } from "./reservations.ts";
 
 /** Accepts or refuses a bulkInsert. No VM exists yet when this returns. */
 export function bulkInsert(project: Project, { params, body }: ComputeCall, { principal }: Origin): object {
@@ -17,11 +19,12 @@ export function bulkInsert(project: Project, { params, body }: ComputeCall, { pr
 
   const request = readBulkRequest(project, scope, body);
   const denial = authorizeBulk(project.iam, principal, request);
+  checkPolicies(project, request);
   const count = request.names.length;
   if (load.bulks >= limits.runningBulks || load.vms + count > limits.vmsUnderCreation) {
     throw rateLimited("Concurrent bulk insert operations", "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED");
   }
-  if (project.quirks.refusesStockoutAtOnce) {
+  if (reservationOf(request.properties) === undefined && project.quirks.refusesStockoutAtOnce) {
     const fitting = spread(roomsFor(project, request), count, request.targetShape).length;
     const message = `Region ${request.region} does not currently have sufficient capacity for the requested resources.`;
     if (fitting < request.minCount) throw new Refusal(503, "insufficientCapacity", message);

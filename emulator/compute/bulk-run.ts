@@ -14,6 +14,7 @@ import { LINK_ROOT } from "./formats.ts";
 import type { Operation, OperationFields } from "./operations.ts";
 import { place } from "./placement.ts";
 import type { Project } from "./project.ts";
+import { reservationOf } from "./reservations.ts";
 import { instancePath, type VmCause } from "./vm.ts";
 
 type Count = "targetVmCount" | "createdVmCount" | "failedToCreateVmCount" | "deletedVmCount";
@@ -80,7 +81,8 @@ export class BulkRun {
       if (--this.#unsettled === 0) this.#conclude();
     };
     if (fleet.find(zone, name) !== undefined) return settle(nameTaken(path));
-    if (supply.roomIn(zone, this.#request, false) < 1) return settle(poolExhausted(id, zone));
+    const isReserved = reservationOf(properties) !== undefined;
+    if (!isReserved && supply.roomIn(zone, this.#request, false) < 1) return settle(poolExhausted(id, zone));
 
     const vm = fleet.add({ name, zone, machineType, vcpus, properties }, "PROVISIONING", "create");
     operations.advance(operation, { targetId: vm.id });

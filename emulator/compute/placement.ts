@@ -4,6 +4,7 @@ import type { Timeline } from "../timeline.ts";
 import type { BulkRequest } from "./bulk-request.ts";
 import { cpuQuotaExceeded, poolExhausted, type Setback } from "./errors.ts";
 import { isUnreachable, type Project } from "./project.ts";
+import { reservedRoom } from "./reservations.ts";
 
 export interface Room {
   zone: string;
@@ -16,6 +17,13 @@ export type Placement = { places: Place[]; shortage?: undefined } | { shortage: 
 export function place(project: Project, request: BulkRequest): Placement {
   const { supply, timeline } = project;
   const { names, minCount, region } = request;
+  // A reservation has taken its capacity and its quota already.
+  const reserved = reservedRoom(project, request);
+  if (typeof reserved === "object") return { shortage: reserved };
+  if (reserved !== undefined) {
+    const places = shuffled(names, timeline).map((name) => ({ name, zone: request.zones[0]?.zone ?? "" }));
+    return { places: places.slice(0, reserved) };
+  }
   const affordable = Math.floor(supply.freeCpus(region) / request.vcpus);
   if (affordable < minCount) return { shortage: cpuQuotaExceeded(region, supply.cpuLimit(region)) };
   const rooms = shuffled(roomsFor(project, request), timeline);

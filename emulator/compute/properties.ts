@@ -89,7 +89,9 @@ function checkScheduling(properties: Properties, hasGpus: boolean): void {
     throw refuse("Instances with guest accelerators do not support live migration.");
   }
   const hasTimeLimit = scheduling.maxRunDuration !== undefined || scheduling.terminationTime !== undefined;
-  if (instanceTerminationAction !== undefined && !hasTimeLimit) {
+  // Such a VM ends with its reservation.
+  const isBound = provisioningModel === "RESERVATION_BOUND";
+  if (instanceTerminationAction !== undefined && !hasTimeLimit && !isBound) {
     throw refuse("A termination action needs a Spot VM or a time limit.");
   }
 }

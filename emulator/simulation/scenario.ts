@@ -6,7 +6,9 @@ import { Chance } from "./chance.ts";
 import { Convergence } from "./convergence.ts";
 import { CLOUD_FAULTS, CONTROLLER_FAULTS, MESSAGE_FAULTS, PROCESS_FAULTS } from "./faults.ts";
 import { Invariants, type Violation } from "./invariants.ts";
+import { wireMaintenance } from "./maintenance.ts";
 import { addBystanders, OTHER_NODES, PEOPLE_FAULTS } from "./people.ts";
+import { PLACEMENT_FAULTS, watchPlacement } from "./placement.ts";
 import { SITES, type Site, TIMERS, ZONES } from "./sites.ts";
 import type { Fault, Odds, Stage } from "./stage.ts";
 import { Witness } from "./witness.ts";
@@ -17,6 +19,7 @@ export const FAULTS: Record<string, Fault> = {
   ...CLOUD_FAULTS,
   ...CONTROLLER_FAULTS,
   ...PEOPLE_FAULTS,
+  ...PLACEMENT_FAULTS,
 };
 
 const FAULTY_MS = 300_000;
@@ -52,7 +55,9 @@ export async function simulate(seed: number): Promise<Outcome> {
   const faults = new Set<string>();
   try {
     wireOdds(stage);
+    wireMaintenance(stage, invariants, FAULTY_MS);
     addBystanders(stage);
+    watchPlacement(cluster, invariants);
     scheduleJobs(stage);
     scheduleFaults(stage, faults);
     await timeline.runFor(FAULTY_MS);

@@ -26,6 +26,8 @@ const LOOK = [
   "compute.regions.get",
   "compute.regionOperations.list",
   "compute.zoneOperations.list",
+  "tpu.nodes.get",
+  "tpu.nodes.list",
 ] as const;
 
 const LIST = "compute.instances.list";
@@ -35,6 +37,8 @@ const DESCRIBE = [
   "compute.reservations.get",
   "compute.instanceTemplates.get",
   "compute.machineTypes.get",
+  "tpu.acceleratortypes.get",
+  "tpu.runtimeversions.get",
 ] as const;
 
 const CREATE = [
@@ -53,6 +57,10 @@ const CREATE = [
   "compute.networks.useExternalIp",
   "compute.subnetworks.use",
   "compute.subnetworks.useExternalIp",
+  "tpu.nodes.create",
+  "tpu.nodes.start",
+  "tpu.nodes.update",
+  "tpu.operations.get",
 ] as const;
 
 /** A placement policy is made or deleted within the call that needs it, which therefore follows the operation. */
@@ -73,6 +81,7 @@ export const OPEN_QUEUE = [
   "compute.instanceTemplates.create",
   "compute.regionOperations.get",
   "compute.zoneOperations.get",
+  "tpu.operations.get",
 ] as const;
 export const CLOSE_QUEUE = [
   READ_QUEUE,
@@ -104,6 +113,8 @@ export const GRANTS: Record<IdentityName, Grants> = {
       ...DESCRIBE,
       "compute.instances.delete",
       "compute.instances.getSerialPortOutput",
+      "tpu.nodes.delete",
+      "tpu.nodes.stop",
       ...CLOSE_QUEUE,
     ],
     {

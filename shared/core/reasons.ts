@@ -5,6 +5,7 @@ export const REASON_CODES = [
   "no-capacity",
   "quota",
   "cost-cap",
+  "reservation-closed",
   "breaker-open",
   "name-taken",
   "held",

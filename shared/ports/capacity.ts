@@ -33,6 +33,14 @@ export type Reading =
 
 export type Removal = { kind: "accepted" } | { kind: "absent" } | { kind: "refused"; failure: Failure };
 
+/** What a caller knows beyond the configuration. */
+export interface Sight {
+  /** Machines that the records hold. They are looked for even where their nodeset has changed or gone. */
+  recorded?: MachineRef[];
+  /** A machine that is kept, stopped, between two lives is otherwise absent. A purge sees it, and deletes it. */
+  isPurge?: boolean;
+}
+
 /** The machines of one cluster at one provider. A call that fails as a whole throws `ProviderError`. */
 export interface Capacity {
   describe(nodeset: Nodeset, config: Config): Promise<NodesetFacts>;
@@ -54,13 +62,13 @@ export interface Capacity {
   /** Takes one step towards removing that, beginning with the wait. It never removes a machine. */
   dismantle(queue: RunningLaunch): Promise<void>;
   /** Every machine with this cluster's labels, in any zone and state. */
-  list(options?: { withHosts?: boolean }): Promise<Listing>;
+  list(options?: Sight & { withHosts?: boolean }): Promise<Listing>;
   /** Begins the announced maintenance of each machine now. For each, in order, why not. */
   performMaintenance(requests: MaintenanceRequest[]): Promise<(Failure | undefined)[]>;
   /** One answer for each place, in order. */
-  read(places: Place[]): Promise<Reading[]>;
+  read(places: Place[], sight?: Sight): Promise<Reading[]>;
   /** Starts deleting each machine by its id. One answer for each, in order. The nodes of a group repeat one id. */
-  remove(machines: MachineRef[]): Promise<Removal[]>;
+  remove(machines: MachineRef[], sight?: Sight): Promise<Removal[]>;
   /** This cluster's placement policies in these regions. */
   listPlacements(regions: string[]): Promise<PlacementRef[]>;
   /** Deletes a policy, and waits until it is `absent`. A failure of kind `unknown` means that it may yet go. */

@@ -13,6 +13,8 @@ import type { StateStore } from "../ports/state-store.ts";
 
 /** A template cannot change, but it can be deleted and made again under its name. */
 const FACTS_FRESH_MS = 3_600_000;
+/** Under a sync period, so that each pass asks after a future reservation that is due. */
+const DUE_FRESH_MS = 30_000;
 
 const shapeSchema = z.object({
   machineType: z.string(),
@@ -30,6 +32,10 @@ const cachedSchema = z.object({
     spot: z.boolean(),
     regionZones: z.array(z.string()),
     isQueued: z.boolean().optional(),
+    placementSize: z.int().optional(),
+    window: z
+      .object({ name: z.string(), startMs: z.number(), endMs: z.number(), isPending: z.boolean().optional() })
+      .optional(),
     recipe: z.string(),
   }),
 });
@@ -62,7 +68,7 @@ export class Facts {
     const name = nodeset.nodeset_name;
     const wanted = fingerprintOf(nodeset) + fingerprint(`${config.bucket_path} ${nodeSettings(config, nodeset)}`);
     const isFresh = (each: Cached | undefined): each is Cached =>
-      each?.fingerprint === wanted && Math.abs(clock.nowMs() - each.readAtMs) < FACTS_FRESH_MS;
+      each?.fingerprint === wanted && Math.abs(clock.nowMs() - each.readAtMs) < freshMs(each.facts, clock.nowMs());
     let cached = this.#known.get(name);
     if (!isFresh(cached)) {
       const [document] = await store.read([`facts/${name}`]);
@@ -82,6 +88,10 @@ export class Facts {
     this.#known.set(name, cached);
     return cached.facts;
   }
+}
+
+function freshMs({ window }: NodesetFacts, nowMs: number): number {
+  return window?.isPending && nowMs >= window.startMs && nowMs < window.endMs ? DUE_FRESH_MS : FACTS_FRESH_MS;
 }
 
 function factsIn(cached: Cached | undefined, wanted: string): NodesetFacts | undefined {

@@ -5,10 +5,11 @@ import { GPU_SERIES, isSpot, ownerLabels, schedulingFor } from "./properties.ts"
 import { parseRecipe } from "./recipe.ts";
 import type { Disk, InstanceProperties } from "./replies.ts";
 import { scopeOf } from "./scope.ts";
+import { tailor } from "./tailoring.ts";
 
 /** The request of a launch. It depends on nothing else, so a repeat has the same id and body. */
 export function bulkInsertCall(cluster: string, launch: Launch): ComputeCall {
-  const { template, properties } = parseRecipe(launch.recipe);
+  const { template, tailoring, properties } = parseRecipe(launch.recipe);
   const scope = scopeOf(launch);
   const labels = launchLabels(cluster, launch);
   const isZonal = "zone" in scope;
@@ -18,7 +19,7 @@ export function bulkInsertCall(cluster: string, launch: Launch): ComputeCall {
     perInstanceProperties: Object.fromEntries(launch.names.map((name) => [name, {}])),
     ...(template !== undefined && { sourceInstanceTemplate: template }),
     instanceProperties: {
-      ...(template === undefined ? inlineFor(properties, launch.purchase) : patchFor(properties, launch.purchase)),
+      ...tailor((template === undefined ? inlineFor : patchFor)(properties, launch.purchase), { tailoring }, launch),
       labels: { ...properties.labels, ...labels },
       // Arrays are replaced whole, so to label one disk all must be sent.
       ...(properties.disks?.length ? { disks: properties.disks.map((disk) => labelled(disk, labels)) } : {}),
@@ -29,7 +30,7 @@ export function bulkInsertCall(cluster: string, launch: Launch): ComputeCall {
     }),
   };
   const method = isZonal ? "instances.bulkInsert" : "regionInstances.bulkInsert";
-  return { method, params: { ...scope, requestId: launch.id }, body };
+  return { method, params: { ...scope, requestId: launch.id }, body, ...(tailoring?.needsBeta && { version: "beta" }) };
 }
 
 function launchLabels(cluster: string, launch: Launch): Record<string, string> {

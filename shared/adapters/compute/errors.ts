@@ -46,7 +46,16 @@ const CODES: [FailureKind, string[]][] = [
       "UNSUPPORTED_OPERATION",
     ],
   ],
-  ["transient", ["resourceNotReady", "RESOURCE_NOT_READY", "INTERNAL_ERROR"]],
+  [
+    "transient",
+    [
+      "resourceNotReady",
+      "resourceInUseByAnotherResource",
+      "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
+      "RESOURCE_NOT_READY",
+      "INTERNAL_ERROR",
+    ],
+  ],
 ];
 const KIND_OF_CODE = new Map(CODES.flatMap(([kind, codes]) => codes.map((code) => [code, kind] as const)));
 const PRECEDENCE = CODES.map(([kind]) => kind);

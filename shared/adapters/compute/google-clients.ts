@@ -31,7 +31,9 @@ export class GoogleClients {
   call(call: ComputeCall): Promise<ComputeReply> | undefined {
     const route = ROUTES[call.method];
     // The clients drop a null, and with it the removal of a template's setting.
-    return route === undefined || holdsNull(call.body) ? undefined : this.#send(call, ...route);
+    return route === undefined || call.version !== undefined || holdsNull(call.body)
+      ? undefined
+      : this.#send(call, ...route);
   }
 
   async #send({ method, params, body }: ComputeCall, service: string, name: ClientMethod): Promise<ComputeReply> {
@@ -80,7 +82,7 @@ function restJsonOf(message: object): unknown {
  * The client reduces an error to a gRPC code, which is the same for a stockout and a server fault, and for a quota, a
  * rate limit and a missing permission. The body that tells them apart is kept on the error under a symbol.
  */
-function replyIn(error: unknown): ComputeReply | undefined {
+export function replyIn(error: unknown): ComputeReply | undefined {
   if (!(error instanceof Error && "httpStatusCode" in error && typeof error.httpStatusCode === "number")) {
     return undefined;
   }

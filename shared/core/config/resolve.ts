@@ -3,6 +3,7 @@ import type { Findings, KeyPath } from "./findings.ts";
 import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
 import { resolveNodeset } from "./nodesets.ts";
 import { resolvePartitions } from "./partitions.ts";
+import { checkPlacement } from "./placement.ts";
 import type { WrittenConfig } from "./schema.ts";
 import { checkTpuStartup, resolveTpuNodeset } from "./tpu-nodesets.ts";
 import type { Config, Mount, Nodeset } from "./types.ts";
@@ -43,6 +44,10 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
   };
   checkNodeNames(config, [...nodesets, ...tpus], findings);
   checkTpuStartup(config, findings);
+  for (const { name, path } of nodesets) {
+    if (config.nodeset[name]) checkPlacement(config.nodeset[name], config.slurm_cluster_name, path, findings);
+  }
+  checkVersions(config, findings);
   checkSilence(config, findings);
   checkController(config, findings);
   return config;
@@ -52,6 +57,17 @@ function withServer(mount: Mount, controller: string): Mount {
   const { server_ip: server, ...rest } = mount;
   if (server !== undefined && server !== "$controller") return mount;
   return mount.fs_type === "gcsfuse" ? rest : { server_ip: controller, ...rest };
+}
+
+/** The versions that there is a client for. Another would be ignored, or fail only once a function runs. */
+function checkVersions({ endpoint_versions: versions }: Config, findings: Findings): void {
+  for (const [service, known] of [
+    ["compute", ["v1", "beta"]],
+    ["storage", ["v1"]],
+  ] as const) {
+    if (known.some((version) => version === (versions[service] ?? version))) continue;
+    findings.problem(["endpoint_versions", service], `there is no client for it. Write ${known.join(" or ")}.`);
+  }
 }
 
 /** A controller that reports on time must never count as silent, least of all where that deletes its VMs. */

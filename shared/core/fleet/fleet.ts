@@ -134,7 +134,8 @@ export class Fleet {
   }
 }
 
-type HeadTable = "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures" | "unnamedJobs";
+type HeadTable =
+  "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures" | "unnamedJobs" | "placements";
 
 /** Names come from the configuration, where `constructor` is as good a nodeset as any. */
 export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {

@@ -102,7 +102,7 @@ class Sweep {
     if (due.length === 0) return;
     const fresh = due.flatMap(({ id, name }) => (this.#calls.has(id) ? [] : name));
     if (fresh.length > 0) log.info("Deleting", { nodes: compressHostlist(new Set(fresh)) });
-    const removals = await capacity.remove(due);
+    const removals = await capacity.remove(due, { isPurge: true });
     for (const [at, vm] of due.entries()) {
       const removal = removals[at];
       if (removal?.kind === "absent") this.#inventory.goneIds.add(vm.id);
