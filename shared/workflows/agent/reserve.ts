@@ -1,5 +1,5 @@
 import { isSameWindow, type Reserve, reservationName } from "../../core/controller/reservations.ts";
-import { findNode } from "../../core/names.ts";
+import { findNode, isOurName } from "../../core/names.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 
 /** Sets or removes one of our reservations, if it is still as the sender saw it. */
@@ -12,7 +12,9 @@ export async function applyReserve(
   const reservation = reservationName(command);
   const held = (await slurm.readReservations()).find((each) => reservationName(each) === reservation);
   const nowMs = clock.nowMs();
-  const isOurNode = findNode(applied().config, node)?.name === node;
+  // A node that has left the configuration still gets rid of its reservation.
+  const { config } = applied();
+  const isOurNode = window ? findNode(config, node)?.name === node : isOurName(config, node);
   if (!isOurNode || !isSameWindow(held, expected, nowMs) || (window && window.endMs <= nowMs)) {
     return log.debug("Dropped a command that no longer fits", { command: command.kind, nodes: node });
   }

@@ -115,6 +115,14 @@ export const PORT_SCENARIOS = [
     },
   },
   {
+    title: "gives a job's time limit",
+    async run(site, node) {
+      const id = await node.configuring({ limitSeconds: 90_060 });
+      assert.equal((await site.slurm.readJobs([id]))[0].limitSeconds, 90_060);
+      await site.cancel(id);
+    },
+  },
+  {
     title: "skips a job that has ended or never was",
     async run(site, node) {
       const ended = await node.configuring();

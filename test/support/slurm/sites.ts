@@ -61,8 +61,8 @@ export function modelSite(version, names, timers) {
         ),
       ),
     calls: () => calls,
-    submit: async (nodes, { seconds = 600, canRequeue = true }) =>
-      model.submit({ nodes, durationMs: seconds * 1000, canRequeue }),
+    submit: async (nodes, { seconds = 600, canRequeue = true, limitSeconds }) =>
+      model.submit({ nodes, durationMs: seconds * 1000, canRequeue, limitSeconds }),
     cancel: async (id) => model.cancel(id),
     release: async (id) => model.release(id),
     administer: async (name, update) => model.administer([name], update),
@@ -151,8 +151,9 @@ export async function realSite(names, timers) {
         return snapshot(slurm, ids);
       })),
     calls: () => readCalls(dir),
-    async submit(nodes, { seconds = 600, canRequeue = true, name = "job" }) {
+    async submit(nodes, { seconds = 600, canRequeue = true, name = "job", limitSeconds }) {
       const options = ["--parsable", "-o/dev/null", `-N${nodes.length}`, `-w${nodes.join(",")}`, `-J${name}`];
+      if (limitSeconds) options.push(`-t${limitSeconds / 60}`);
       const requeue = canRequeue ? "--requeue" : "--no-requeue";
       const id = Number(await cluster.run("sbatch", [...options, requeue, `--wrap=sleep ${seconds}`]));
       ids.push(id);
