@@ -4,6 +4,7 @@ import { connectionFrom, type Environment } from "../shared/adapters/connection.
 import { jsonLog } from "../shared/adapters/json-log.ts";
 import { connectBlobs } from "../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../shared/adapters/system-clock.ts";
+import type { Config } from "../shared/core/config/types.ts";
 import { InputError } from "../shared/core/failure.ts";
 import type { Log } from "../shared/ports/log.ts";
 import { Cloud } from "../shared/workflows/cloud.ts";
@@ -45,12 +46,14 @@ export class Runtime {
       connectBlobs(connectionFrom(env), bucketPathOf(location, {})),
     ]);
     const config = new GoodConfig({ readFiles: () => source.read(), blobs: beside, log });
+    let current: Config;
     const loadConfig = async (): ReturnType<GoodConfig["load"]> => {
       const loaded = await config.load();
+      current = loaded.config;
       this.#isDebugOn = loaded.config.enable_debug_logging;
       return loaded;
     };
-    const services = await connectServices(env, location, (await loadConfig()).config);
+    const services = await connectServices(env, location, (await loadConfig()).config, () => current);
     return { cloud: new Cloud({ ...services, clock: systemClock, log, loadConfig }), config };
   }
 }

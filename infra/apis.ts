@@ -20,7 +20,8 @@ const APIS = [
 ];
 
 export function enableApis(scope: Scope): void {
-  for (const api of APIS) {
+  const hasTpus = Object.values(scope.site.config.nodeset).some(({ tpu }) => tpu);
+  for (const api of hasTpus ? [...APIS, "tpu"] : APIS) {
     scope.add(gcp.projects.Service, `api-${api}`, {
       project: scope.site.project,
       service: `${api}.googleapis.com`,

@@ -5,6 +5,7 @@ import { serveIam } from "../iam/server.ts";
 import { StorageModel } from "../storage/model.ts";
 import { serveStorage } from "../storage/server.ts";
 import { realTimeline } from "../timeline.ts";
+import { serveTpu } from "../tpu/server.ts";
 import type { Child } from "./children.ts";
 import { followVms, localCompute, shapesOf } from "./compute.ts";
 import { watchConfig } from "./config-watch.ts";
@@ -23,6 +24,7 @@ import { routesOf } from "./routes.ts";
 import { startGoogleServices, startOwnServices } from "./services.ts";
 import { tokenOf, type Variables, writeShellEnv } from "./shell-env.ts";
 import { startSink } from "./sink.ts";
+import { localTpu } from "./tpu.ts";
 import { becomesTrue } from "./wait.ts";
 
 /** The agent takes two seconds to load and report, and many times that on a busy machine. */
@@ -36,6 +38,7 @@ export async function startCluster(plan: Plan): Promise<void> {
   const parts = new Parts();
 
   const compute = localCompute(local);
+  const tpu = localTpu(local.project);
   const storage = new StorageModel(realTimeline);
   storage.put(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`, local.text);
   const services = await (plan.googleEmulators
@@ -43,13 +46,14 @@ export async function startCluster(plan: Plan): Promise<void> {
     : startOwnServices(parts, layout, local));
   const iam = localIam(local, layout, services.variables);
   compute.enforce(iam);
-  for (const model of [storage, services.models?.pubsub, services.models?.firestore]) if (model) model.iam = iam;
+  for (const model of [tpu, storage, services.models?.pubsub, services.models?.firestore]) if (model) model.iam = iam;
   const controller = await Controller.create(layout, config, plan.programs);
   const variables: Variables = {
     SLURM_CONF: controller.slurm.confPath,
     SLURMBURST_CONFIG: `${local.bucketPath}/${OBJECTS.config}`,
     SLURMBURST_PROJECT: local.project,
     SLURMBURST_COMPUTE_ENDPOINT: await parts.addServer("compute", (port) => serveCompute(compute, { port })),
+    SLURMBURST_TPU_ENDPOINT: await parts.addServer("tpu", (port) => serveTpu(tpu, port)),
     SLURMBURST_STORAGE_ENDPOINT: await parts.addServer("storage", (port) => serveStorage(storage, { port })),
     SLURMBURST_IAM_ENDPOINT: await parts.addServer("iam", (port) => serveIam(iam, port)),
     ...services.variables,
@@ -69,7 +73,7 @@ export async function startCluster(plan: Plan): Promise<void> {
     onStart,
   };
   const guests = plan.slurmd ? new Guests(options, await prepareGuests(layout, local, storage, variables)) : undefined;
-  followVms(compute, log, guests);
+  for (const model of [compute, tpu]) followVms(model, log, guests);
 
   const hooks = await controller.install(await shapesOf(local), variables);
   const [urls] = await Promise.all([startFunctions(parts, layout, variables), controller.startSlurmctld(parts)]);
@@ -81,7 +85,7 @@ export async function startCluster(plan: Plan): Promise<void> {
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
   const current = followedConfig(config, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`));
-  const routes = routesOf({ compute, iam, parts, models: services.models, unbootable, guests, config: current });
+  const routes = routesOf({ compute, tpu, iam, parts, models: services.models, unbootable, guests, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
   void watchConfig(plan, config.slurm_cluster_name, storage, compute);
   writeShellEnv(layout, variables, hooks, plan.programs.binDir);

@@ -11,6 +11,7 @@ import { directCompute } from "../compute/direct.ts";
 import { ComputeModel } from "../compute/model.ts";
 import { QUICK_TIMINGS } from "../compute/settings.ts";
 import { realTimeline } from "../timeline.ts";
+import type { TpuModel } from "../tpu/model.ts";
 import type { Guests } from "./guests.ts";
 import type { LocalConfig } from "./local-config.ts";
 
@@ -53,8 +54,8 @@ export function shapesOf(local: LocalConfig): Promise<Record<string, MachineShap
 }
 
 /** Logs each VM's life, and keeps a guest in it while it is RUNNING. */
-export function followVms(compute: ComputeModel, log: Log, guests: Guests | undefined): void {
-  compute.onVmChange(({ vm, to, cause }) => {
+export function followVms(model: ComputeModel | TpuModel, log: Log, guests: Guests | undefined): void {
+  model.onVmChange(({ vm, to, cause }) => {
     log.info(`The VM is ${to}`, { nodes: vm.name, id: vm.id, zone: vm.zone, cause });
     if (to === "RUNNING") guests?.boot(vm, cause === "added");
     else guests?.halt(vm.id);

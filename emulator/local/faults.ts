@@ -6,6 +6,8 @@ import { findNode } from "../../shared/core/names.ts";
 import type { Cure } from "../compute/faults.ts";
 import type { ComputeModel } from "../compute/model.ts";
 import type { Iam } from "../iam/model.ts";
+import { vmCountOf } from "../tpu/catalog.ts";
+import type { TpuModel } from "../tpu/model.ts";
 import type { Route } from "./control-server.ts";
 import type { Guests } from "./guests.ts";
 import type { Parts } from "./parts.ts";
@@ -27,6 +29,7 @@ const stockoutSchema = z.strictObject({
 /** What the faults act on. */
 export interface Targets {
   compute: ComputeModel;
+  tpu: TpuModel;
   iam: Iam;
   parts: Parts;
   /** Left out with Google's emulators. */
@@ -43,6 +46,7 @@ export function faultRoutes(targets: Targets): Record<string, Route> {
   const { compute, parts, models, unbootable } = targets;
   const clear = async (): Promise<string> => {
     compute.faults.clear();
+    targets.tpu.faults.clear();
     targets.iam.restore();
     unbootable.clear();
     models?.pubsub.intercept(undefined);
@@ -50,11 +54,11 @@ export function faultRoutes(targets: Targets): Record<string, Route> {
     models?.pubsub.setOutage(false);
     return "All faults have ended.";
   };
-  const faults = { ...supplyFaults(compute), ...nodeFaults(targets), ...serviceFaults(targets), clear };
+  const faults = { ...supplyFaults(targets), ...nodeFaults(targets), ...serviceFaults(targets), clear };
   return Object.fromEntries(Object.entries(faults).map(([name, route]) => [`fault/${name}`, route]));
 }
 
-function supplyFaults({ catalog, faults }: ComputeModel): Record<string, Route> {
+function supplyFaults({ compute: { catalog, faults }, tpu }: Targets): Record<string, Route> {
   let endQuota: Cure | undefined;
   return {
     stockout: (body) => {
@@ -63,10 +67,15 @@ function supplyFaults({ catalog, faults }: ComputeModel): Record<string, Route> 
       if (zone !== undefined && !catalog.zones.includes(zone)) {
         throw new InputError(`There is no zone "${zone}". Give one of ${catalog.zones.join(", ")}.`);
       }
-      if (machineType !== undefined && !catalog.zones.some((each) => catalog.offers(each, machineType))) {
+      if (
+        machineType !== undefined &&
+        !vmCountOf(machineType) &&
+        !catalog.zones.some((each) => catalog.offers(each, machineType))
+      ) {
         throw new InputError(`There is no machine type "${machineType}". Give one such as n2-standard-4.`);
       }
       faults.stockout(stockout);
+      tpu.faults.stockout(stockout);
       const kind = [machineType, spot && "Spot", "VMs"].filter(Boolean).join(" ");
       return `There is no capacity for ${kind} in ${zone ?? "any zone"} ${UNTIL_CLEARED}`;
     },
@@ -80,13 +89,14 @@ function supplyFaults({ catalog, faults }: ComputeModel): Record<string, Route> 
 }
 
 function nodeFaults(targets: Targets): Record<string, Route> {
-  const { compute, unbootable } = targets;
+  const { compute, tpu, unbootable } = targets;
   const strike =
     (blow: "preempt" | "stop" | "vanish", done: string): Route =>
     (body) => {
       const { node } = nodeSchema.parse(body);
       if (compute.faults[blow](node)) return `The VM ${node} was ${done}.`;
-      const [vm] = compute.vms(node);
+      if (tpu.faults[blow](node)) return `The TPU of ${node} was ${done}.`;
+      const [vm] = [...compute.vms(node), ...tpu.workers(node)];
       const why = vm ? `The VM ${node} is ${vm.status}, so it cannot be ${done}` : `There is no VM "${node}"`;
       throw new InputError(`${why}. \`local vms\` lists the VMs.`);
     };

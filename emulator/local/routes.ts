@@ -2,11 +2,12 @@ import { z } from "zod";
 import { addVm } from "./added-vms.ts";
 import type { Route } from "./control-server.ts";
 import { faultRoutes, type Targets } from "./faults.ts";
+import { tpuListings } from "./tpu.ts";
 
 export interface VmListing {
   name: string;
   id: string;
-  kind: "vm";
+  kind: "vm" | "tpu";
   zone: string;
   status: string;
   machineType: string;
@@ -26,15 +27,20 @@ const partSchema = z.strictObject({ part: z.string() });
 
 /** What a running cluster can be asked. */
 export function routesOf(targets: Targets): Record<string, Route> {
-  const { compute, parts } = targets;
+  const { compute, tpu, parts } = targets;
   return {
     ...faultRoutes(targets),
     "add-vm": (body) => addVm(compute, targets.config(), body),
-    vms: (): VmListing[] =>
-      compute.vms().map(({ name, id, zone, status, machineType, spot }) => {
+    vms: (): VmListing[] => [
+      ...compute.vms().map(({ name, id, zone, status, machineType, spot }): VmListing => {
         return { name, id, kind: "vm", zone, status, machineType, spot };
       }),
-    calls: (): CallListing[] => compute.calls().map(({ at, method, url, body }) => ({ at, method, url, body })),
+      ...tpuListings(tpu),
+    ],
+    calls: (): CallListing[] =>
+      [...compute.calls(), ...tpu.calls()]
+        .map(({ at, method, url, body }) => ({ at, method, url, body }))
+        .sort((a, b) => a.at - b.at),
     stop: (body) => parts.stop(partSchema.parse(body).part),
     start: (body) => parts.start(partSchema.parse(body).part),
   };

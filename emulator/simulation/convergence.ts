@@ -4,7 +4,8 @@ import type { NodeView } from "../slurm/model.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import type { Invariants } from "./invariants.ts";
 import { policyUnrest } from "./placement.ts";
-import { leakedReservation } from "./maintenance.ts";
+import { isInMaintenance, leakedReservation } from "./maintenance.ts";
+import { leakedTpu, sliceMates } from "./tpus.ts";
 import { isLive, isUp, OUR_NAME, type Witness } from "./witness.ts";
 
 const PASS_MS = SYNC_PERIOD_SECONDS * 1000;
@@ -49,14 +50,16 @@ export class Convergence {
     for (const [name, standing] of before) {
       const isWaitingOnCloud =
         compute.runningBulks() + compute.waitingRequests() > 0 ||
-        this.#cluster.vms(name).some(({ status }) => status === "STOPPING");
+        this.#cluster.vms(name).some((vm) => vm.status === "STOPPING" || isInMaintenance(vm));
       if (standing !== "wanted" || !isStill(name) || !findNode(config, name) || isWaitingOnCloud) continue;
       const count = this.#cluster.vms(name).filter(isLive).length;
       if (count !== 1) this.#invariants.fail("P7", `${name} is wanted and has ${count} live VMs after three passes`);
     }
     for (const vm of this.#cluster.vms()) {
       const isUnwanted =
-        (before.get(vm.name) ?? "unwanted") === "unwanted" && isStill(vm.name) && vm.createdAtMs < startMs;
+        [vm.name, ...sliceMates(this.#cluster, vm.name)].every(
+          (name) => (before.get(name) ?? "unwanted") === "unwanted" && isStill(name),
+        ) && vm.createdAtMs < startMs;
       if (isUnwanted && OUR_NAME.test(vm.name) && vm.status !== "STOPPING")
         this.#invariants.fail("P7", `${vm.name} is unwanted and still has a VM after three passes`);
     }
@@ -120,6 +123,8 @@ export class Convergence {
     if (leaked) return `${leaked.name} still has a VM`;
     const reserved = leakedReservation(this.#cluster);
     if (reserved) return reserved;
+    const tpu = leakedTpu(this.#cluster);
+    if (tpu) return tpu;
     const policy = policyUnrest(this.#cluster);
     if (policy) return policy;
     const launches = this.#cluster.vms().flatMap(({ labels }) => labels[LABELS.launch] ?? []);

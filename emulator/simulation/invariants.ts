@@ -32,7 +32,7 @@ export class Invariants {
     this.#cluster = cluster;
     this.#witness = witness;
     cluster.around.observers.push((call) => this.#observe(call));
-    cluster.compute.onVmChange(({ vm, from, to, cause }) => {
+    cluster.onVmChange(({ vm, from, to, cause }) => {
       if (cause === "create" && from === undefined) this.#checkCreation(vm);
       if (cause === "delete" && from !== "STOPPING" && (to === "STOPPING" || to === "GONE"))
         this.#checkDeletion(vm, from);
@@ -89,7 +89,8 @@ export class Invariants {
     const nodeset = config.nodeset[vm.labels[LABELS.nodeset] ?? ""];
     const options = nodeset ? [{}, ...nodeset.fallbacks].map((fallback) => ({ ...nodeset, ...fallback })) : [];
     const isConfigured = options.some(
-      ({ machine_type, spot = false }) => machine_type === vm.machineType && spot === vm.spot,
+      ({ machine_type, tpu, spot = false }) =>
+        (tpu?.accelerator_type ?? machine_type) === vm.machineType && spot === vm.spot,
     );
     if (nodeset && !isConfigured) this.fail("purchase", `${vm.name} is a ${vm.machineType} that is not configured`);
     const onDemand = this.#cluster

@@ -11,6 +11,7 @@ import { addBystanders, OTHER_NODES, PEOPLE_FAULTS } from "./people.ts";
 import { PLACEMENT_FAULTS, watchPlacement } from "./placement.ts";
 import { SITES, type Site, TIMERS, ZONES } from "./sites.ts";
 import type { Fault, Odds, Stage } from "./stage.ts";
+import { wireTpus } from "./tpus.ts";
 import { Witness } from "./witness.ts";
 
 export const FAULTS: Record<string, Fault> = {
@@ -58,6 +59,7 @@ export async function simulate(seed: number): Promise<Outcome> {
     wireMaintenance(stage, invariants, FAULTY_MS);
     addBystanders(stage);
     watchPlacement(cluster, invariants);
+    wireTpus(stage, invariants, FAULTY_MS);
     scheduleJobs(stage);
     scheduleFaults(stage, faults);
     await timeline.runFor(FAULTY_MS);
@@ -166,5 +168,5 @@ function releaseBreakers(cluster: VirtualCluster): void {
   )
     return;
   const count = (cluster.controls.releases.cpu ?? 0) + 1;
-  cluster.setControls({ releases: { cpu: count, "cpu-b": count } });
+  cluster.setControls({ releases: { cpu: count, "cpu-b": count, pod: count, kept: count } });
 }

@@ -38,6 +38,7 @@ function site(top: object, cpu: object, partition: object = {}): Site {
       nodeset_dyn: { own: { nodeset_feature: "own" } },
       partitions: {
         batch: {
+          ...partition,
           partition_nodeset: Object.keys(nodeset),
           partition_conf: { ResumeTimeout: (TIMERS.resumeTimeoutMs ?? 0) / 1000 },
         },
@@ -47,6 +48,27 @@ function site(top: object, cpu: object, partition: object = {}): Site {
     return parseConfig([{ name: "config.yaml", text: JSON.stringify(file) }]);
   };
   return [load(6, true), load(4, true), load(6, false)];
+}
+
+/** Its later configurations have one slice fewer, and no `pod` at all. */
+function tpuSite(pod: object): Site {
+  const load = (count: number): LoadedConfig => {
+    const base = { zone: ZONES[0], hourly_cost: 1, preserve_tpu: false };
+    const nodeset_tpu = {
+      kept: { ...base, node_type: "v4-8", preserve_tpu: true, node_count_dynamic_max: 2 },
+      ...(count > 0 && { pod: { ...base, node_type: "v4-16", node_count_dynamic_max: count, ...pod } }),
+    };
+    const partition_conf = { ResumeTimeout: (TIMERS.resumeTimeoutMs ?? 0) / 1000 };
+    const partitions = {
+      batch: { partition_nodeset: ["cpu", "cpu-b"], partition_conf },
+      ...Object.fromEntries(
+        Object.keys(nodeset_tpu).map((name) => [name, { partition_nodeset_tpu: [name], partition_conf }]),
+      ),
+    };
+    const cpu = { machine_type: MACHINE_TYPES[0], hourly_cost: 1, zone_policy_allow: ZONES, node_count_dynamic_max: 3 };
+    return site({ nodeset: { cpu, "cpu-b": cpu }, nodeset_tpu, partitions }, {})[0];
+  };
+  return [load(4), load(2), load(0)];
 }
 
 const FALLBACKS = [
@@ -62,6 +84,8 @@ export const SITES: readonly [Site, ...Site[]] = [
   site({}, { spot: true, fallbacks: FALLBACKS }),
   site({ max_hourly_cost: 5 }, { spot: true, fallbacks: FALLBACKS }),
   site({ max_hourly_cost: 4 }, {}),
+  tpuSite({ spot: true }),
+  tpuSite({ queued: true }),
   site(
     {},
     {

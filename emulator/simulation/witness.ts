@@ -56,7 +56,7 @@ export class Witness {
     cluster.around.observers.push((call) => this.#observe(call));
     cluster.endListeners.push((nodes) => this.noteEnd(nodes));
     cluster.resumeListeners.push((nodes) => nodes.forEach((name) => this.resumedAtMs.set(name, this.nowMs)));
-    cluster.compute.onVmChange(({ vm, from, to, cause }) => {
+    cluster.onVmChange(({ vm, from, to, cause }) => {
       const story = from === undefined ? this.#beginStory(vm) : this.stories.get(vm);
       if (story && to === "RUNNING") story.runningAtMs ??= this.nowMs;
       if (story && cause !== "create" && cause !== "added" && cause !== "delete") story.isHarmed = true;

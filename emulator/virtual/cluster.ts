@@ -14,6 +14,8 @@ import { provisionCluster } from "../pubsub/provision.ts";
 import { SchedulerJob } from "../scheduler/job.ts";
 import { type ClusterSpec, type JobEvent, SlurmModel, type SlurmModelOptions } from "../slurm/model.ts";
 import { StorageModel } from "../storage/model.ts";
+import type { TpuTimings } from "../tpu/fleet.ts";
+import { TpuModel } from "../tpu/model.ts";
 import { VirtualTimeline } from "../virtual-timeline.ts";
 import { VirtualController } from "./controller.ts";
 import { VirtualFunctions } from "./functions.ts";
@@ -24,6 +26,7 @@ export interface VirtualOptions extends Pick<SlurmModelOptions, "version" | "tim
   loaded: LoadedConfig;
   seed?: number;
   compute?: Omit<ComputeOptions, "project">;
+  tpuTimings?: Partial<TpuTimings>;
   /** Nodes in Slurm that the configuration does not have. */
   otherNodes?: string[];
   /** From a VM's RUNNING to its slurmd. */
@@ -44,6 +47,7 @@ export class VirtualCluster {
   readonly logs: LogLine[] = [];
   readonly around: Surroundings;
   readonly compute: ComputeModel;
+  readonly tpu: TpuModel;
   readonly firestore: FirestoreModel;
   readonly storage: StorageModel;
   readonly pubsub: PubSubModel;
@@ -68,7 +72,7 @@ export class VirtualCluster {
   readonly #otherNodes: string[];
   readonly #booted = new Set<Vm>();
 
-  constructor({ loaded, seed, compute, otherNodes = [], bootMs = 15_000, ...slurm }: VirtualOptions) {
+  constructor({ loaded, seed, compute, tpuTimings, otherNodes = [], bootMs = 15_000, ...slurm }: VirtualOptions) {
     const timeline = new VirtualTimeline(seed);
     this.timeline = timeline;
     this.loaded = loaded;
@@ -77,6 +81,7 @@ export class VirtualCluster {
     this.bootOf = () => ({ afterMs: bootMs });
     this.around = { timeline, logs: this.logs, mishapFor: () => "none", observers: [], skewMs: () => 0 };
     this.compute = new ComputeModel(timeline, { project: this.project, regions: { "us-central1": "abc" }, ...compute });
+    this.tpu = new TpuModel(timeline, { project: this.project, timings: tpuTimings });
     this.firestore = new FirestoreModel(timeline);
     this.storage = new StorageModel(timeline, { buckets: [BUCKET] });
     this.pubsub = new PubSubModel(timeline);
@@ -101,7 +106,7 @@ export class VirtualCluster {
     });
     provisionCluster(this.pubsub, this.project, this.name, (name) => this.functions.pusherFor(name));
     this.scheduler = new SchedulerJob(timeline, { periodMs: SYNC_PERIOD_SECONDS * 1000, run: () => this.sync() });
-    this.compute.onVmChange((change) => this.#followVm(change));
+    this.onVmChange((change) => this.#followVm(change));
     this.compute.onAuditLog((entry) => timeline.after(SINK_DELAY_MS, () => this.#forward(entry)));
     this.controller.startAgent();
   }
@@ -134,11 +139,15 @@ export class VirtualCluster {
     this.controller.applied = loaded;
   }
 
-  /** This cluster's VMs, whatever their status. */
+  onVmChange(listener: (change: VmChange) => void): void {
+    for (const model of [this.compute, this.tpu]) model.onVmChange(listener);
+  }
+
+  /** This cluster's VMs and TPU workers, whatever their status. */
   vms(name?: string): Vm[] {
-    return this.compute
-      .vms(name)
-      .filter(({ labels }) => labels[LABELS.cluster] === this.name && labels[LABELS.role] === "compute");
+    return [...this.compute.vms(name), ...this.tpu.workers(name)].filter(
+      ({ labels }) => labels[LABELS.cluster] === this.name && labels[LABELS.role] === "compute",
+    );
   }
 
   #specOf(config: Config): ClusterSpec {

@@ -1,4 +1,4 @@
-import { computeCapacity } from "../../shared/adapters/compute/capacity.ts";
+import { routedCapacity } from "../../shared/adapters/routed-capacity.ts";
 import { messageOf } from "../../shared/core/failure.ts";
 import { FormatError } from "../../shared/core/formats.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
@@ -8,6 +8,7 @@ import { directStateStore } from "../firestore/direct.ts";
 import { directBus } from "../pubsub/direct.ts";
 import type { Pusher } from "../pubsub/push.ts";
 import { directBlobs } from "../storage/direct.ts";
+import { directTpu } from "../tpu/model.ts";
 import type { VirtualCluster } from "./cluster.ts";
 import { VirtualProcess } from "./process.ts";
 
@@ -71,14 +72,23 @@ export class VirtualFunctions {
     const process = new VirtualProcess(name, around);
     const { clock, log } = process;
     const source = process.connect("config", { load: () => Promise.resolve(this.#cluster.loaded) });
+    let { config } = this.#cluster.loaded;
+    const apis = {
+      compute: process.connect("compute", directCompute(compute, name)),
+      tpu: process.connect("tpu", directTpu(this.#cluster.tpu, name)),
+    };
     const cloud = new Cloud({
       store: process.connect("store", directStateStore(firestore, name)),
       blobs: process.connect("blobs", directBlobs(storage, bucketPath, name)),
       bus: process.connect("bus", directBus(pubsub, project, cluster, name)),
-      capacity: computeCapacity(process.connect("compute", directCompute(compute, name)), { project, cluster }, clock),
+      capacity: routedCapacity(apis, { project, cluster, config: () => config }, clock),
       clock,
       log,
-      loadConfig: () => source.load(),
+      loadConfig: async () => {
+        const loaded = await source.load();
+        config = loaded.config;
+        return loaded;
+      },
     });
     return { process, cloud };
   }

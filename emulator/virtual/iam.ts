@@ -21,6 +21,6 @@ export function enforceGrants(cluster: VirtualCluster): Iam {
     if (!denial.isRevoked) cluster.ungranted.push(error);
   });
   cluster.compute.enforce(iam);
-  for (const model of [cluster.pubsub, cluster.firestore, cluster.storage]) model.iam = iam;
+  for (const model of [cluster.tpu, cluster.pubsub, cluster.firestore, cluster.storage]) model.iam = iam;
   return iam;
 }

@@ -3,14 +3,15 @@ import type { Blobs } from "../ports/blobs.ts";
 import type { Bus } from "../ports/bus.ts";
 import type { Capacity } from "../ports/capacity.ts";
 import type { StateStore } from "../ports/state-store.ts";
-import { computeCapacity } from "./compute/capacity.ts";
 import { connectCompute } from "./compute/google-api.ts";
 import { bucketPathOf } from "./config-source.ts";
 import { connectionFrom, type Environment } from "./connection.ts";
 import { connectStateStore } from "./firestore/state-store.ts";
 import { connectBus } from "./pubsub/client.ts";
+import { routedCapacity } from "./routed-capacity.ts";
 import { connectBlobs } from "./storage/blobs.ts";
 import { systemClock } from "./system-clock.ts";
+import { connectTpu } from "./tpu/google-api.ts";
 
 export interface CloudServices {
   store: StateStore;
@@ -20,8 +21,13 @@ export interface CloudServices {
   close(): Promise<void>;
 }
 
-/** Every Google service of the cluster whose configuration was read from `location`. */
-export async function connectServices(env: Environment, location: string, config: Config): Promise<CloudServices> {
+/** Every Google service of the cluster whose configuration was read from `location`. `current` gives later ones. */
+export async function connectServices(
+  env: Environment,
+  location: string,
+  config: Config,
+  current = (): Config => config,
+): Promise<CloudServices> {
   const connection = connectionFrom(env, config);
   const cluster = config.slurm_cluster_name;
   const bucketPath = bucketPathOf(location, config);
@@ -34,5 +40,7 @@ export async function connectServices(env: Environment, location: string, config
   const close = async (): Promise<void> => {
     await Promise.allSettled([store.close(), bus.close()]);
   };
-  return { store, blobs, bus, capacity: computeCapacity(api, { project, cluster, bucketPath }, systemClock), close };
+  const apis = { compute: api, tpu: connectTpu(connection) };
+  const capacity = routedCapacity(apis, { project, cluster, bucketPath, config: current }, systemClock);
+  return { store, blobs, bus, capacity, close };
 }

@@ -1,6 +1,6 @@
 import type { Config } from "../core/config/types.ts";
 
-export type Service = "compute" | "storage" | "pubsub" | "firestore" | "iam";
+export type Service = "compute" | "tpu" | "storage" | "pubsub" | "firestore" | "iam";
 
 /** How to reach Google's services. This is all that differs between production and a local cluster. */
 export interface Connection {
@@ -29,6 +29,7 @@ export function connectionFrom(env: Environment, config?: ConnectionSettings): C
     versions: config?.endpoint_versions ?? {},
     endpoints: {
       compute: env.SLURMBURST_COMPUTE_ENDPOINT || undefined,
+      tpu: env.SLURMBURST_TPU_ENDPOINT || undefined,
       storage: env.SLURMBURST_STORAGE_ENDPOINT || undefined,
       pubsub: env.SLURMBURST_PUBSUB_ENDPOINT || undefined,
       iam: env.SLURMBURST_IAM_ENDPOINT || undefined,

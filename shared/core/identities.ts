@@ -81,7 +81,6 @@ export const OPEN_QUEUE = [
   "compute.instanceTemplates.create",
   "compute.regionOperations.get",
   "compute.zoneOperations.get",
-  "tpu.operations.get",
 ] as const;
 export const CLOSE_QUEUE = [
   READ_QUEUE,
@@ -121,7 +120,13 @@ export const GRANTS: Record<IdentityName, Grants> = {
       creates: ["consoles/"],
     },
   ),
-  register: functionGrants([LIST, READ_QUEUE, "compute.regionOperations.get", "compute.zoneOperations.get"]),
+  register: functionGrants([
+    LIST,
+    "tpu.operations.get",
+    READ_QUEUE,
+    "compute.regionOperations.get",
+    "compute.zoneOperations.get",
+  ]),
   interrupt: functionGrants(DESCRIBE),
   slurmsync: functionGrants(
     [LIST, "compute.resourcePolicies.list", ...DESCRIBE, "compute.instances.performMaintenance"],

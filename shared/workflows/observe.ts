@@ -4,6 +4,7 @@ import { hostedAmong, needsHosts } from "../core/fleet/hosts.ts";
 import { basisOf, type Sighting } from "../core/fleet/learn.ts";
 import { compare, type Question } from "../core/fleet/listing.ts";
 import { type Survey, takeSurvey } from "../core/fleet/pass.ts";
+import { recordedOf } from "../core/fleet/recorded.ts";
 import { REGISTER } from "../core/messages.ts";
 import { findNode, groupOf } from "../core/names.ts";
 import type { Listing, Reading } from "../ports/capacity.ts";
@@ -33,7 +34,14 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
     return { name, zones, coversRegion: regionZones.length > 0 };
   });
   const places = plans.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
-  const answers = (await run.ports.capacity.read(places)).values();
+  const answers = (
+    await run.ports.capacity.read(places, {
+      recorded: recordedOf(
+        fleet,
+        plans.map(({ name }) => name),
+      ),
+    })
+  ).values();
   return plans.map(({ name, zones, coversRegion }) => {
     const readings: (Reading | undefined)[] = zones.map(() => answers.next().value);
     const certainZones = zones.filter((_, at) => readings[at] && readings[at].kind !== "unreadable");
@@ -54,7 +62,7 @@ export async function survey(run: Run, fleet: Fleet): Promise<Survey> {
   const withHosts = needsHosts(fleet, run.situation.config);
   let listing: Listing;
   try {
-    listing = await capacity.list({ withHosts });
+    listing = await capacity.list({ recorded: recordedOf(fleet), withHosts });
   } catch (error) {
     if (!(error instanceof ProviderError)) throw error;
     log.warn("Could not list the VMs; nothing is concluded from that", { error: messageOf(error) });

@@ -2,6 +2,7 @@ import { describeFailure, messageOf } from "../../core/failure.ts";
 import { launchOf } from "../../core/fleet/batches.ts";
 import type { Fleet } from "../../core/fleet/fleet.ts";
 import { isPermanent } from "../../core/fleet/plan.ts";
+import { recordedOf } from "../../core/fleet/recorded.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import type { Launch, Machine, Place } from "../../core/machine.ts";
 import { findNode, isOurName } from "../../core/names.ts";
@@ -56,7 +57,9 @@ export class Inventory {
     const queues = await ports.capacity
       .queues(queueRegions(situation.config, fleet))
       .catch(doubt("Managed groups cannot be listed"));
-    const listing = await ports.capacity.list().catch(doubt("The VMs cannot be listed"));
+    const listing = await ports.capacity
+      .list({ recorded: fleet && recordedOf(fleet), isPurge: true })
+      .catch(doubt("The VMs cannot be listed"));
     for (const zone of listing?.unreachableZones ?? []) doubts.push(`Zone ${zone} cannot be listed`);
 
     const listed = listing?.machines.filter(({ id }) => !this.goneIds.has(id)) ?? [];
@@ -129,7 +132,11 @@ export class Inventory {
   async #read(wanted: Place[], doubts: string[]): Promise<Map<string, Machine | undefined>> {
     const places = [...new Map(wanted.map((place) => [keyOf(place), place]))];
     const chosen = places.slice(0, MAX_READS_PER_LOOK);
-    const readings = await this.#cloud.ports.capacity.read(chosen.map(([, place]) => place));
+    const sight = { recorded: [...this.#known].map(([id, place]) => ({ ...place, id })), isPurge: true };
+    const readings = await this.#cloud.ports.capacity.read(
+      chosen.map(([, place]) => place),
+      sight,
+    );
     const answers = new Map<string, Machine | undefined>();
     let cause = "";
     for (const [at, [key]] of chosen.entries()) {

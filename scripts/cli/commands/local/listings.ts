@@ -22,7 +22,7 @@ function registerListing<Row>(
 }
 
 export function registerListings(local: Command): void {
-  registerListing<VmListing>(local, "vms", "list the emulated cloud's VMs", {
+  registerListing<VmListing>(local, "vms", "list the emulated cloud's VMs and TPUs", {
     NAME: (vm) => vm.name,
     ID: (vm) => vm.id,
     KIND: (vm) => vm.kind,
@@ -31,7 +31,7 @@ export function registerListings(local: Command): void {
     "MACHINE TYPE": (vm) => vm.machineType,
     SPOT: (vm) => (vm.spot ? "yes" : "no"),
   });
-  registerListing<CallListing>(local, "calls", "list every Compute call so far", {
+  registerListing<CallListing>(local, "calls", "list every Compute and TPU call so far", {
     TIME: (call) => new Date(call.at).toISOString(),
     METHOD: (call) => call.method,
     URL: (call) => call.url,

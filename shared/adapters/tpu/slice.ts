@@ -1,0 +1,144 @@
+import { fingerprint, LABELS } from "../../core/deployment.ts";
+import type { Machine, MachineState } from "../../core/machine.ts";
+import { findNode } from "../../core/names.ts";
+import { COMPUTE_ROLE } from "../compute/properties.ts";
+import type { TpuContext } from "./context.ts";
+import { type NodeSpec, nodeSchema, type QueuedResource, queuedSchema, type TpuNode } from "./replies.ts";
+
+/** A TPU, or a queued resource that has no TPU yet or any more. Both have the name of the first Slurm node. */
+export interface Slice {
+  name: string;
+  zone: string;
+  /** Changes with each life: a preserved TPU keeps its creation time, and gets a new launch label. */
+  id: string;
+  state: MachineState;
+  /** The Slurm nodes, in worker order. */
+  workers: string[];
+  spec: NodeSpec;
+  launch?: string;
+  createdAtMs: number;
+  isOurs: boolean;
+  isSpot: boolean;
+  node?: TpuNode;
+  /** Only where there is no `node`. */
+  queued?: QueuedResource;
+}
+
+/** Any other state is one that the service is expected to bring the TPU out of. */
+const NODE_STATES = new Map<string, MachineState>([
+  ["CREATING", "starting"],
+  ["STARTING", "starting"],
+  ["READY", "running"],
+  ["STOPPING", "stopping"],
+  ["DELETING", "stopping"],
+  ["HIDING", "stopping"],
+  ["STOPPED", "stopped"],
+  ["PREEMPTED", "stopped"],
+  ["TERMINATED", "stopped"],
+  ["HIDDEN", "stopped"],
+]);
+/** Any other state is a step towards a TPU. */
+const QUEUED_STATES = new Map<string, MachineState>([
+  ["SUSPENDING", "stopping"],
+  ["DELETING", "stopping"],
+  ["SUSPENDED", "stopped"],
+  ["FAILED", "stopped"],
+]);
+
+/** Undefined for an id that is not a TPU's. Compute's are numbers. */
+export function sliceNameIn(id: string): string | undefined {
+  return /^tpu_([^_]+)_/.exec(id)?.[1];
+}
+
+/** A direct read. */
+export async function readSlice(
+  { caller, cluster }: TpuContext,
+  zone: string,
+  name: string,
+): Promise<Slice | undefined> {
+  const node = await caller.get("getNode", caller.pathOf(zone, "nodes", name), nodeSchema);
+  if (node) return sliceOf(cluster, zone, node);
+  const queued = await caller.get("getQueuedResource", caller.pathOf(zone, "queuedResources", name), queuedSchema);
+  return queued && sliceOf(cluster, zone, queued);
+}
+
+/** This cluster's. The API has no filter. */
+export async function listSlices({ caller, cluster }: TpuContext, zone: string): Promise<Slice[]> {
+  const [{ queuedResources }, { nodes }] = await Promise.all([
+    caller.list("listQueuedResources", zone),
+    caller.list("listNodes", zone),
+  ]);
+  const slices = [...queuedResources, ...nodes].map((each) => sliceOf(cluster, zone, each));
+  return [...new Map(slices.filter(({ isOurs }) => isOurs).map((slice) => [slice.name, slice])).values()];
+}
+
+function sliceOf(cluster: string, zone: string, resource: TpuNode | QueuedResource): Slice {
+  const name = resource.name.slice(resource.name.lastIndexOf("/") + 1);
+  const [node, queued] = "networkEndpoints" in resource ? [resource, undefined] : [undefined, resource];
+  const spec = node ?? queued?.tpu?.nodeSpec[0]?.node ?? {};
+  const launch = spec.labels?.[LABELS.launch];
+  // slurm-gcp's TPUs have no labels, and say the same in their metadata.
+  const marks = spec.labels?.[LABELS.cluster] === undefined ? spec.metadata : spec.labels;
+  const workers = spec.metadata?.slurm_names?.split(";").map((entry) => entry.slice(entry.indexOf(":") + 1));
+  // A queued resource and its TPU are one life, and were created at different times.
+  const born = launch !== undefined && (queued || node?.queuedResource) ? "queued" : resource.createTime;
+  return {
+    name,
+    zone,
+    id: `tpu_${name}_${born}_${fingerprint(launch ?? "")}`,
+    state: node
+      ? (NODE_STATES.get(node.state) ?? "repairing")
+      : (QUEUED_STATES.get(queued?.state.state ?? "") ?? "starting"),
+    workers: workers ?? [name],
+    spec,
+    launch,
+    createdAtMs: resource.createTime,
+    isOurs: marks?.[LABELS.cluster] === cluster && marks[LABELS.role] === COMPUTE_ROLE,
+    isSpot: Boolean(queued?.spot ?? (spec.schedulingConfig?.spot || spec.schedulingConfig?.preemptible)),
+    node,
+    queued,
+  };
+}
+
+/** One machine for each worker, all with the slice's id. */
+export function machinesOf({ id, zone, state, spec, launch, createdAtMs, isSpot, node, workers }: Slice): Machine[] {
+  const generation = spec.labels?.[LABELS.generation] ?? "";
+  const machineType = spec.acceleratorType || spec.labels?.[TYPE_LABEL] || "tpu";
+  return workers.map((name, worker) => {
+    const address = node?.networkEndpoints[worker]?.ipAddress;
+    return {
+      name,
+      zone,
+      id,
+      state,
+      createdAtMs,
+      machineType,
+      spot: isSpot,
+      ...(address && { address }),
+      ...(/^\d+$/.test(generation) && { generation: Number(generation) }),
+      ...(launch !== undefined && { launch }),
+    };
+  });
+}
+
+/** A request by topology names no accelerator type, so the type goes along as a label. */
+export const TYPE_LABEL = "slurmburst_accelerator";
+
+/** Whether it is stopped in place of being deleted. One that differs from its nodeset would be the wrong one to start. */
+export function isPreserved(context: TpuContext, { name, zone, node, workers, isOurs }: Slice): boolean {
+  const tpu = findNode(context.config(), name)?.nodeset.tpu;
+  if (!tpu?.preserve || !node || !isOurs || node.queuedResource || workers.length > 1) return false;
+  const { spot, preemptible, reserved } = node.schedulingConfig ?? {};
+  const tier = spot ? "spot" : preemptible ? "preemptible" : reserved ? "reserved" : "on-demand";
+  const isAsConfigured =
+    zone === tpu.zone &&
+    tier === tpu.tier &&
+    node.runtimeVersion === tpu.runtime_version &&
+    node.acceleratorType === tpu.accelerator_type;
+  return isAsConfigured && !spot && !["PREEMPTED", "TERMINATED", "HIDDEN", "DELETING"].includes(node.state);
+}
+
+/** A preserved TPU between two lives. It backs no node, and so reads as absent. */
+export function isDormant(context: TpuContext, slice: Slice): boolean {
+  return slice.node?.state === "STOPPED" && isPreserved(context, slice);
+}

@@ -1,0 +1,56 @@
+import assert from "node:assert/strict";
+import { until, useCluster } from "../support/local-cluster.ts";
+
+const CONFIG = `
+slurm_cluster_name: lab
+nodeset_tpu:
+  pod: {zone: us-central1-a, node_type: v4-32, spot: true, preserve_tpu: false, node_count_dynamic_max: 4}
+  kept: {zone: us-central1-a, node_type: v4-8, preserve_tpu: true, node_count_dynamic_max: 1}
+partitions:
+  pod: {partition_nodeset_tpu: [pod]}
+  kept: {partition_nodeset_tpu: [kept]}
+`;
+const SLICE = [0, 1, 2, 3].map((index) => `lab-pod-${index}`);
+
+describe("TPUs on real Slurm", function () {
+  const cluster = useCluster(this);
+  const callsOn = async (name: string) =>
+    (await cluster().calls())
+      .filter(({ method, url }) => url.includes(name) && !/\.(get|list)$/.test(method))
+      .map(({ method }) => method.split(".").at(-1));
+
+  before(() => cluster().up(CONFIG, "--boot-seconds", "0", "--sync-seconds", "3"));
+
+  it("runs a job on the four workers of one v4-32 in order, and requeues it when that is preempted", async () => {
+    const script = "srun sh -c 'echo $SLURM_NODEID $SLURMD_NODENAME'; touch ran; sleep 600";
+    const id = await cluster().submit(script, "-p", "pod", "-N", "4", "--requeue");
+    await until("the step has run", async () => (await cluster().tryRun("test", "-e", "ran")).code === 0);
+    assert.deepEqual(
+      cluster().output(id),
+      SLICE.map((name, worker) => `${worker} ${name}`),
+    );
+    const listed = (await cluster().vms()).map(({ name, kind, machineType }) => [name, kind, machineType]);
+    assert.deepEqual(listed, [["lab-pod-0", "tpu", "v4-32"]]);
+    for (const name of SLICE) {
+      const { address } = cluster()
+        .log("vms")
+        .find((line) => line.nodes === name && line.address);
+      assert.ok((await cluster().run("scontrol", "show", "node", name)).includes(`NodeAddr=${address} `));
+    }
+
+    await cluster().fault("preempt", "lab-pod-2");
+    await until("the job is requeued", async () => (await cluster().job(id, "RestartCnt")) === "1");
+    await cluster().run("scancel", id);
+    await cluster().untilNoVm("lab-pod");
+    assert.deepEqual((await callsOn("lab-pod")).slice(0, 2), ["create", "delete"]);
+  });
+
+  it("stops a preserved TPU, and starts the same one for the next job", async () => {
+    await cluster().untilJob(await cluster().submit("true", "-p", "kept"), "COMPLETED");
+    const [first] = await cluster().vms("lab-kept");
+    await until("it has stopped", async () => (await cluster().vms("lab-kept"))[0].status === "STOPPED");
+    await cluster().untilJob(await cluster().submit("true", "-p", "kept"), "COMPLETED");
+    assert.equal((await cluster().vms("lab-kept"))[0].id, first.id);
+    assert.deepEqual((await callsOn("lab-kept")).slice(0, 5), ["create", "stop", "create", "patch", "start"]);
+  });
+});
