@@ -29,7 +29,7 @@ export class AuditLog {
     this.#timeline = timeline;
   }
 
-  systemEvent(vm: Vm, event: "preempted" | "hostError" | "guestTerminate"): void {
+  systemEvent(vm: Vm, event: "preempted" | "hostError" | "guestTerminate" | "terminateOnHostMaintenance"): void {
     const operation = { id: `systemevent-${++this.#serial}`, first: true, last: true } as const;
     this.#write(vm, "system_event", `compute.instances.${event}`, "system@google.com", operation);
   }

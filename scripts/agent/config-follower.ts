@@ -43,6 +43,11 @@ export class ConfigFollower {
     return { config: this.#inUse.config, version: this.#appliedVersion };
   }
 
+  /** Whether Slurm runs the files of the configuration in use. */
+  get isInStep(): boolean {
+    return this.#appliedVersion === this.#inUse.version;
+  }
+
   /** Returns how long to rest, in milliseconds. */
   async step(): Promise<number> {
     const { good } = this.#ports;

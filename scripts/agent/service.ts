@@ -11,6 +11,7 @@ import { systemClock } from "../../shared/adapters/system-clock.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import type { Topology } from "../../shared/core/topology.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import { runAgent } from "../../shared/workflows/agent/agent.ts";
 import type { AgentPorts } from "../../shared/workflows/agent/ports.ts";
@@ -26,6 +27,8 @@ import { claimController, slurmConfPathOf } from "./controller-files.ts";
 import { openGoodConfig } from "./kept-config.ts";
 import { parseRestartCommand, runRestartCommand } from "./restart-command.ts";
 import { changeSlurmFiles, type SlurmSite } from "./slurm-change.ts";
+import { changeTopology, keptTopology } from "./topology-change.ts";
+import { TopologyFollower } from "./topology-follower.ts";
 
 export interface AgentOptions {
   /** Of the configuration. */
@@ -67,7 +70,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     {
       good,
       installHooks: (config) => installController({ dir: controllerDir(env), spoolDir, config, env, owner }),
-      generateFiles: (config) => generateFiles(config, ports, env),
+      generateFiles: async (config) => generateFiles(config, await keptTopology(slurmConfPathOf(env)), ports, env),
       changeSlurm: (files) => changeSlurmFiles(files, site()),
       log,
     },
@@ -95,7 +98,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     clock: systemClock,
     log,
   };
-  const following = new Routine(ports, "follow the configuration", () => follower.step());
+  const following = followingRoutine(follower, ports, site);
   signal.addEventListener("abort", () => log.info("The agent is stopping"));
   try {
     await Promise.all([runAgent(ports, () => follower.applied, signal), following.run(signal)]);
@@ -107,11 +110,32 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   }
 }
 
+/** One routine, so that a new configuration and a new topology never change Slurm's files at once. */
+function followingRoutine(follower: ConfigFollower, ports: AgentPorts, site: () => SlurmSite): Routine {
+  const topologyFollower = new TopologyFollower({
+    ...ports,
+    async change(config, topology) {
+      const files = await generateFiles(config, topology, ports, site().env);
+      return changeTopology(topology, files["cloud_topology.conf"], site());
+    },
+  });
+  return new Routine(ports, "follow the configuration", async () => {
+    const restMs = await follower.step();
+    if (follower.isInStep) await topologyFollower.step(follower.applied.config);
+    return restMs;
+  });
+}
+
 /** The controller has no Compute permission, so hardware that is not known offline comes from the published facts. */
-async function generateFiles(config: Config, { blobs, slurm }: AgentPorts, env: Environment): Promise<SlurmFiles> {
+async function generateFiles(
+  config: Config,
+  topology: Topology,
+  { blobs, slurm }: AgentPorts,
+  env: Environment,
+): Promise<SlurmFiles> {
   const shapes = await resolveShapes(config, { published: () => readPublishedShapes(blobs, config) });
   const slurmVersion = (await installedVersion(config, env)) ?? (await slurm.version());
-  return generateSlurmFiles({ config, shapes, slurmVersion, hooks: hookPrograms(config, env) });
+  return generateSlurmFiles({ config, shapes, topology, slurmVersion, hooks: hookPrograms(config, env) });
 }
 
 /** Repeats a step of the start through an outage. Wrong input does not mend itself, so it ends the start. */

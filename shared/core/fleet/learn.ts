@@ -3,6 +3,7 @@ import { findNode } from "../names.ts";
 import { bill } from "./billing.ts";
 import type { Fleet } from "./fleet.ts";
 import { welcome } from "./hear.ts";
+import { isUnderMaintenance } from "./hosts.ts";
 import { priceOf } from "./options.ts";
 import type { Cause, NodeRecord, Vm } from "./records.ts";
 import { notePreemption, purchaseText } from "./shortages.ts";
@@ -67,10 +68,11 @@ export function forget(fleet: Fleet, name: string, id: string, situation: Situat
 
 /** Records a VM that exists, or what has changed about it. `claimed` comes with one that a claim has just made. */
 export function admit(fleet: Fleet, machine: Machine, situation: Situation, claimed?: Partial<Vm>): void {
-  const { name, ...seen } = machine;
+  const { name, host: _host, ...seen } = machine;
   const record: NodeRecord = fleet.get(name) ?? { wish: reportedWish(situation, name) ?? NO_WORD, vms: [] };
   const known = record.vms.find(({ id }) => id === machine.id);
   if (known) {
+    if (isStopped(seen) && isUnderMaintenance(known, situation.nowMs)) seen.state = "repairing";
     if (known.state === seen.state && known.address === (seen.address ?? known.address) && !claimed) return;
     const billed =
       known.state === "stopped" || seen.state === "stopped" ? bill(fleet, name, record, known, situation) : known;

@@ -34,6 +34,8 @@ const upkeepSchema = z.object({
   atMs: z.number(),
   /** The end of the reservation that keeps jobs off the node. */
   untilMs: z.number(),
+  /** The announced start of the maintenance that was asked for, which tells it from the next one. */
+  announcedMs: z.number().optional(),
 });
 /** How far an opportunistic maintenance has come. */
 export type Upkeep = z.infer<typeof upkeepSchema>;

@@ -1,0 +1,100 @@
+import type { ComputeCall } from "../../shared/adapters/compute/api.ts";
+import { scopePath } from "./bulk-insert.ts";
+import { Refusal } from "./errors.ts";
+import type { VmRecord } from "./fleet.ts";
+import { LINK_ROOT, timestampOf } from "./formats.ts";
+import type { Origin, Project } from "./project.ts";
+import { instancePath, type ResourceStatus } from "./vm.ts";
+
+/** The operation ends, and the VM runs on, for this long before the maintenance stops it. */
+const NOTICE_MS = 10_000;
+
+export interface Announcement {
+  startMs: number;
+  endMs: number;
+  canReschedule?: boolean;
+}
+
+/** The hardware under the VMs. Each method takes a VM's name or id. */
+export class Hosts {
+  readonly #project: Project;
+
+  constructor(project: Project) {
+    this.#project = project;
+  }
+
+  /** Announces maintenance, moves it, or with nothing calls it off. If it still stands at its start, it begins. */
+  announce(nameOrId: string, announcement?: Announcement): void {
+    const { fleet, timeline } = this.#project;
+    for (const vm of fleet.findAnywhere(nameOrId)) {
+      if (vm.resourceStatus?.upcomingMaintenance?.maintenanceStatus === "ONGOING") continue;
+      const upcomingMaintenance = announcement && {
+        type: "SCHEDULED",
+        maintenanceStatus: "PENDING" as const,
+        canReschedule: announcement.canReschedule ?? true,
+        windowStartTime: timestampOf(announcement.startMs),
+        windowEndTime: timestampOf(announcement.endMs),
+      };
+      change(vm, { upcomingMaintenance });
+      if (!announcement) continue;
+      timeline.after(Math.max(0, announcement.startMs - timeline.nowMs()), () => {
+        if (vm.resourceStatus?.upcomingMaintenance === upcomingMaintenance) begin(this.#project, vm);
+      });
+    }
+  }
+
+  place(nameOrId: string, [cluster, block, subblock]: [string, string, string]): void {
+    for (const vm of this.#project.fleet.findAnywhere(nameOrId)) {
+      change(vm, { physicalHostTopology: { cluster, block, subblock, host: vm.id } });
+    }
+  }
+}
+
+export function performMaintenance(
+  project: Project,
+  params: ComputeCall["params"],
+  { principal }: Origin,
+  findVm: () => VmRecord,
+): object {
+  const { operations } = project;
+  const earlier = operations.replay(scopePath(params), params.requestId);
+  if (earlier !== undefined) return earlier.json;
+  const vm = findVm();
+  const upcoming = vm.resourceStatus?.upcomingMaintenance;
+  if (vm.status !== "RUNNING" || upcoming?.maintenanceStatus !== "PENDING" || !upcoming.canReschedule) {
+    throw new Refusal(400, "badRequest", "The instance has no pending maintenance that can be rescheduled.");
+  }
+  const operation = operations.start(scopePath(params), {
+    operationType: "performMaintenance",
+    user: principal,
+    targetLink: LINK_ROOT + instancePath(project.id, vm),
+    targetId: vm.id,
+    ...(params.requestId !== undefined && { clientOperationId: params.requestId }),
+  });
+  const accepted = operation.json;
+  operations.finish(operation);
+  begin(project, vm);
+  return accepted;
+}
+
+/** The VM stops, and starts again with the same id unless it may not restart. */
+function begin({ fleet, timeline, timings, auditLog }: Project, vm: VmRecord): void {
+  const upcoming = vm.resourceStatus?.upcomingMaintenance;
+  if (upcoming)
+    change(vm, { upcomingMaintenance: { ...upcoming, maintenanceStatus: "ONGOING", canReschedule: false } });
+  timeline.after(NOTICE_MS, () => {
+    if (vm.status !== "RUNNING") return change(vm, { upcomingMaintenance: undefined });
+    fleet.shutDown(vm, "maintenance", "TERMINATED");
+    auditLog.systemEvent(vm, "terminateOnHostMaintenance");
+    timeline.after(timings.stoppingMs + timings.repairMs, () => {
+      change(vm, { upcomingMaintenance: undefined });
+      const mayRestart = vm.properties.scheduling?.automaticRestart ?? !vm.spot;
+      if (mayRestart && vm.status === "TERMINATED") fleet.steer(vm, "maintenance", [[0, "RUNNING"]]);
+    });
+  });
+}
+
+function change(vm: VmRecord, status: ResourceStatus): void {
+  vm.resourceStatus = { ...vm.resourceStatus, ...status };
+  vm.rendered = undefined;
+}

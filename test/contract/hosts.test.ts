@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { serveCompute } from "../../emulator/compute/server.ts";
+import { connectCompute } from "../../shared/adapters/compute/google-api.ts";
+import { hostOf } from "../../shared/adapters/compute/hosts.ts";
+import { A, adapterOver, computeOnVirtualTime } from "../support/compute.ts";
+import { connectionTo } from "../support/loopback-services.ts";
+
+const WINDOW = { startMs: Date.UTC(2040, 0, 1), endMs: Date.UTC(2040, 0, 1, 4) };
+const requestId = (digit) => `${digit}0000000-0000-4000-8000-000000000000`;
+
+describe("the machines' hosts, over the wire", () => {
+  let server;
+  let lab;
+  let vm;
+  beforeEach(async () => {
+    const compute = computeOnVirtualTime();
+    server = await serveCompute(compute.model);
+    lab = adapterOver(compute, (await connectCompute(connectionTo("compute", server.url))).api);
+    vm = lab.model.addVm({ name: "lab-cpu-0", zone: A, cluster: "lab" });
+    lab.model.hosts.announce(vm.id, WINDOW);
+    lab.model.hosts.place(vm.id, ["c", "b", "s"]);
+  });
+  afterEach(() => server.close());
+  const listedHost = async (options) => (await lab.capacity.list(options)).machines[0].host;
+
+  it("are listed only when asked for", async () => {
+    assert.equal(await listedHost({}), undefined);
+    assert.deepEqual(await listedHost({ withHosts: true }), {
+      maintenance: { window: WINDOW, isOngoing: false, canReschedule: true },
+      position: ["c", "b", "s"],
+    });
+  });
+
+  it("begin their maintenance once for a request id, and refuse another", async () => {
+    const ask = (digit) => lab.capacity.performMaintenance([{ ...vm, requestId: requestId(digit) }]);
+    assert.deepEqual([await ask(1), await ask(1)], [[undefined], [undefined]]);
+    assert.equal((await ask(2))[0].kind, "invalid");
+    assert.equal((await listedHost({ withHosts: true })).maintenance.isOngoing, true);
+  });
+});
+
+describe("an odd resourceStatus", () => {
+  it("says nothing, and does not fail the listing", () => {
+    const odd = [undefined, null, "x", { upcomingMaintenance: {} }, { physicalHostTopology: { block: 7 } }];
+    for (const status of odd) assert.deepEqual(hostOf(status), {});
+  });
+
+  it("gives no window for an unreadable start, and four hours for a missing end", () => {
+    const windowOf = (windowStartTime) =>
+      hostOf({ upcomingMaintenance: { maintenanceStatus: "PENDING", windowStartTime } }).maintenance.window;
+    assert.deepEqual([windowOf("soon"), windowOf("2040-01-01T00:00:00Z")], [undefined, WINDOW]);
+  });
+});
