@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
@@ -38,8 +38,7 @@ describe("job_submit.lua in a real slurmctld", function () {
     const shapes = await resolveShapes(config);
     files = generateSlurmFiles({ config, shapes, slurmVersion: cluster.programs.version, hooks });
     await writeSlurmFiles(cluster.dir, { ...files, "job_submit_site.lua": SITE_RULES });
-    await cluster.configure("");
-    appendFileSync(cluster.confPath, "include cloud.conf\n");
+    await cluster.configure(files["cloud.conf"]);
     writeFileSync(join(cluster.dir, "topology.conf"), "include cloud_topology.conf\n");
     await cluster.startController();
   });
@@ -77,6 +76,10 @@ describe("job_submit.lua in a real slurmctld", function () {
     it(`refuses sbatch ${options}`, () => assert.rejects(submit(options), cause));
   }
 
+  it("refuses srun --ntasks-per-node, whose step would have fewer tasks than nodes", async () => {
+    await assert.rejects(cluster.run("srun", ["--ntasks-per-node=2", "true"]), /Write --ntasks=8 instead/);
+  });
+
   it("keeps a waiting job to whole slices", async () => {
     const id = await submit("--hold");
     const update = (change) => cluster.run("scontrol", ["update", `JobId=${id}`, change]);
@@ -96,6 +99,21 @@ describe("job_submit.lua in a real slurmctld", function () {
       placed.push(nodes);
     }
     assert.deepEqual(placed, ["lab-t-[4-7]", "lab-t-[8-15]"]);
+  });
+
+  it("runs a task on every node of a slice", async () => {
+    await cluster.run("scancel", ["--partition=four"]);
+    await cluster.run("scontrol", ["update", "NodeName=lab-t-[8-15]", "State=DRAIN", "Reason=test"]);
+    const nodes = [4, 5, 6, 7].map((index) => `lab-t-${index}`);
+    for (const node of nodes) await cluster.startSlurmd(node);
+    for (const options of ["-N1", ""]) {
+      const output = await cluster.run("srun", [...words(options), "printenv", "SLURMD_NODENAME"]);
+      assert.deepEqual(output.trim().split("\n").sort(), nodes, options);
+    }
+    const path = join(cluster.dir, "job.out");
+    const script = "--wrap=srun printenv SLURMD_NODENAME";
+    await cluster.run("sbatch", ["--wait", "-N1", "--ntasks-per-node=1", `--output=${path}`, script]);
+    assert.deepEqual(readFileSync(path, "utf8").trim().split("\n").sort(), nodes);
   });
 
   it("does not replace a script that a site wrote, nor any other file beside it", async () => {

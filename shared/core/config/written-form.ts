@@ -4,10 +4,12 @@ import type { Config, Nodeset, TpuSettings } from "./types.ts";
 
 export function writtenForm(config: Config): object {
   const nodesets = Object.entries(config.nodeset);
-  const tpus = nodesets.flatMap(([name, nodeset]) => (nodeset.tpu ? [[name, writtenTpu(nodeset, nodeset.tpu)]] : []));
+  const tpus = nodesets.flatMap(([name, nodeset]): [string, object][] =>
+    nodeset.tpu ? [[name, writtenTpu(nodeset, nodeset.tpu)]] : [],
+  );
   if (tpus.length === 0) return config;
   const isTpu = (name: string): boolean => config.nodeset[name]?.tpu !== undefined;
-  const partitions = Object.entries(config.partitions).map(([name, partition]) => {
+  const partitions = Object.entries(config.partitions).map(([name, partition]): [string, object] => {
     const members = partition.partition_nodeset;
     const vms = members.filter((member) => !isTpu(member));
     return [name, { ...partition, partition_nodeset: vms, partition_nodeset_tpu: members.filter(isTpu) }];

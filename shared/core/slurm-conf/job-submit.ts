@@ -61,8 +61,15 @@ function slurm_job_submit(job, partitions, uid)
   -- With --nodelist, Slurm's commands have already counted nodes.
   local nodes = job.req_nodes and math.ceil(asked / size) * size or asked * size
   local tasks, per_node = given(job.num_tasks), given(job.ntasks_per_node, slurm.NO_VAL16)
-  if tasks and per_node and tasks == asked * per_node then
+  if per_node and nodes ~= asked and not job.script then
+    -- srun has worked out its tasks from its own -N, and slurmctld 22.05 dies on a step with fewer tasks than nodes.
+    return refuse("On TPU slices, only sbatch takes --ntasks-per-node. Write --ntasks=%d instead.", nodes * per_node)
+  elseif per_node and nodes ~= asked and (not tasks or tasks == asked * per_node) then
     job.num_tasks = nodes * per_node
+    -- sbatch has put its own count here, for the srun in the script.
+    for _, name in ipairs({"SLURM_NTASKS", "SLURM_NPROCS"}) do
+      job.environment[name] = string.format("%d", nodes * per_node)
+    end
   elseif tasks and tasks < nodes then
     return refuse("These TPU slices have %d nodes. Ask for at least as many tasks, or leave --ntasks out.", nodes)
   end
