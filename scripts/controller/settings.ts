@@ -28,7 +28,7 @@ const settingsSchema = z.object({
     project: text.optional(),
     universeDomain: text,
     versions: z.record(text, text),
-    endpoints: z.partialRecord(z.enum(["compute", "storage", "pubsub", "firestore", "iam"]), text.optional()),
+    endpoints: z.partialRecord(z.enum(["compute", "tpu", "storage", "pubsub", "firestore", "iam"]), text.optional()),
     accessToken: text.optional(),
     credentialsPath: text.optional(),
   }),
