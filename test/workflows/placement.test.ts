@@ -30,7 +30,7 @@ describe("compact placement", () => {
   for (const [where, zones] of [
     ["a listed zone", {}],
     ["the zone that Compute picks", { zone_policy_allow: null, region: REGION }],
-  ]) {
+  ] as const) {
     it(`shares policies by index, sized by the distance, with the job in ${where}`, async () => {
       const cluster = await placed({ ...NEAR, ...zones });
       const id = await cluster.runJob(50);
@@ -97,6 +97,19 @@ describe("compact placement", () => {
     const statuses = [...cluster.calls("resourcePolicies.insert"), ...cluster.calls("bulkInsert")].map((c) => c.status);
     assert.deepEqual(statuses, [200, 200, 200, 200]);
     assert.equal(cluster.requeues(id), 0);
+  });
+
+  it("keeps a launch in its zone while another is still making their policy", async () => {
+    const cluster = await placed();
+    cluster.compute.timings.planMs = 15 * SECOND;
+    const ids = [cluster.submit(32), cluster.submit(2)];
+    for (const id of ids) await cluster.untilJob(id, "RUNNING");
+    assert.ok(cluster.calls("bulkInsert").some(({ status }) => status === 400));
+    assert.deepEqual(new Set(cluster.vms().map(({ zone }) => zone)), new Set(["us-central1-a"]));
+    assert.deepEqual(
+      ids.map((id) => cluster.requeues(id)),
+      [0, 0],
+    );
   });
 
   it("keeps a policy in use, and removes it later, after Firestore is emptied", async () => {

@@ -47,7 +47,7 @@ describe("a reservation", () => {
     ["is in another zone", { zone: "us-central1-a" }, /has no reservation held in us-central1-b/],
     ["serves any VM", { isAutomatic: true }, /serves any matching VM/],
     ["is of another machine type", { machineType: "n2-standard-8" }, /No available resources in specified/],
-  ]) {
+  ] as const) {
     it(`stops the nodeset with the cause when it ${what}`, async () => {
       const cluster = await reserved({ reservation_name: "held" }, () => reservation);
       cluster.submit();

@@ -39,9 +39,12 @@ export function parseRecipe(text: string): Recipe {
 
 /** A failure as it bears on a create. */
 export function launchFailure(failure: Failure, launch?: Launch): Failure {
-  // The next launch makes the policy again.
-  const isPolicyLost = failure.kind === "gone" && failure.message.includes(`/resourcePolicies/${launch?.placement}`);
-  if (isPolicyLost) return { ...failure, kind: "transient" };
+  if (launch?.placement !== undefined && failure.message.includes(`/resourcePolicies/${launch.placement}`)) {
+    // The next launch makes the policy again.
+    if (failure.kind === "gone") return { ...failure, kind: "transient" };
+    // Another launch is still making it. That says nothing against the zone, so the call is repeated as it is.
+    if (failure.code === "resourceNotReady") return { ...failure, kind: "unknown" };
+  }
   // What a create cannot find is something that it refers to: a template, an image, a subnetwork.
   if (failure.kind === "gone") return { ...failure, kind: "invalid" };
   if (failure.quota === undefined || launch === undefined) return failure;

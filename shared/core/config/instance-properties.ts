@@ -32,8 +32,9 @@ export function resolveInstanceProperties(
   const [first, second] = Object.entries(given).filter(([, value]) => value !== undefined);
   if (first === undefined) return undefined;
   const [key, properties] = first;
-  const refuse = (field: string, causeAndCure: string): undefined =>
-    void findings.problem([...path, key, ...field.split(".").filter(Boolean)], causeAndCure);
+  const refuse = (field: string, causeAndCure: string): undefined => {
+    findings.problem([...path, key, ...field.split(".").filter(Boolean)], causeAndCure);
+  };
   if (second) return refuse("", "instance_properties_json is set too. Remove one of the two.");
   if (!isMapping(properties)) return refuse("", "this is not a mapping. Write fields of Compute's InstanceProperties.");
 

@@ -40,7 +40,7 @@ describe("the settings of placement, reservations and instance properties", () =
       /reservation decides this/,
     ],
     ["broken JSON", { instance_properties_json: "{" }, /instance_properties_json: this is not a mapping/],
-  ]) {
+  ] as const) {
     it(`refuses ${what}, with the cure`, () => assert.throws(() => nodesetOf(cpu), message));
   }
 
