@@ -81,6 +81,12 @@ describe("TPU slices", () => {
     );
   });
 
+  it("makes a TPU for each node of a job on one-VM TPUs", async () => {
+    await start({ node_type: "v4-8" });
+    await cluster.runJob(2, { partition: "tpu" });
+    assert.equal(states(), "READY,READY");
+  });
+
   for (const queued of [false, true]) {
     const kind = queued ? "a queued slice" : "a slice";
     for (const mishap of ["loseReply", "crashAfter", "crashBefore"]) {

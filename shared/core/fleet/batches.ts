@@ -97,8 +97,8 @@ export class Batches {
   add(unit: Unit, buy: Buy, facts: NodesetFacts): number {
     if (facts.placementSize !== undefined) return this.#addPlaced(unit, { ...buy, spread: "ANY_SINGLE_ZONE" }, facts);
     // The rest of a larger job follows in the same zone, like the rest of one that was left short.
-    const size = unit.nodeset.group_size ?? 1;
-    const calls = size === 1 ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunks(unit.toMake, size);
+    const size = unit.nodeset.group_size;
+    const calls = size === undefined ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunks(unit.toMake, size);
     return calls.reduce((sum, members) => sum + (this.#addPart(unit, members, buy, facts) ? members.length : 0), 0);
   }
 
