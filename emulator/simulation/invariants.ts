@@ -62,6 +62,9 @@ export class Invariants {
       );
       if (text.includes("aggregatedList") && process.kind === "slurmsync") this.#listedAtMs.push(this.#witness.nowMs);
       if (text.includes("bulkInsert") && process.kind !== "create") this.fail("P1", `${process.kind} made a VM`);
+      if (text.includes("Requests.insert") && process.kind !== "create") this.fail("P1", `${process.kind} queued VMs`);
+      if (text.includes("Managers.delete") && process.kind !== "delete")
+        this.fail("P1", `${process.kind} deleted a group`);
       if (text.includes("instances.delete") && process.kind !== "delete")
         this.fail("P1", `${process.kind} deleted a VM`);
     }

@@ -139,7 +139,10 @@ function scheduleJobs({ cluster, chance }: Stage): void {
       canRequeue: chance.is(0.8),
     };
     const atMs = chance.is(0.3) ? 2000 : chance.between(0, FAULTY_MS - 20_000);
-    cluster.timeline.after(atMs, () => cluster.slurm.isRunning && cluster.slurm.submit(job));
+    cluster.timeline.after(
+      atMs,
+      () => cluster.slurm.isRunning && cluster.slurm.submit({ ...job, limitSeconds: job.durationMs / 1000 }),
+    );
   }
 }
 

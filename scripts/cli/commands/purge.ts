@@ -35,7 +35,7 @@ export function register(program: Command): void {
     });
 }
 
-function describeStock(cluster: string, { vms, creates, doubts }: Stock): string {
+function describeStock(cluster: string, { vms, creates, queues, doubts }: Stock): string {
   const rows = vms
     .toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))
     .map((vm) => [vm.name, vm.id, vm.zone, vm.state, vm.machineType, vm.isHeld ? "held" : ""]);
@@ -43,6 +43,7 @@ function describeStock(cluster: string, { vms, creates, doubts }: Stock): string
   return [
     rows.length > 0 ? formatTable(headings, rows) : `Found no VM of cluster ${cluster}.`,
     ...(creates.length > 0 ? [`Creates under way, whose VMs go too: ${creates.length}`] : []),
+    ...(queues.length > 0 ? [`Managed groups, which go with their templates: ${queues.length}`] : []),
     ...doubts.map((doubt) => `There may be more. ${doubt}`),
   ].join("\n");
 }
