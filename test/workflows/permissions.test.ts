@@ -15,6 +15,7 @@ const FULL_TEMPLATE = {
   tags: { items: ["lab"] },
   metadata: { items: [{ key: "a", value: "b" }] },
   serviceAccounts: [NODE_ACCOUNT],
+  resourcePolicies: ["near"],
   disks: [
     { boot: true, initializeParams: { sourceImage: "global/images/slurm", labels: { a: "b" } } },
     { source: "tools", mode: "READ_ONLY" },
@@ -37,6 +38,7 @@ const create = (caller, name, template = {}) =>
     {},
     { perInstanceProperties: { [name]: {} }, sourceInstanceTemplate: cluster.compute.addTemplate(name, template) },
   );
+const makePolicy = (caller) => call(caller, "resourcePolicies.insert", { region: "us-central1" }, { name: "own" });
 const blobsOf = (caller) => directBlobs(cluster.storage, cluster.bucketPath, caller);
 
 describe("the identities' permissions", () => {
@@ -62,11 +64,14 @@ describe("the identities' permissions", () => {
   });
 
   it("give create, beyond the others' reads, nothing that a template cannot call for", async () => {
+    cluster.compute.policies.add({ name: "near", region: "us-central1" });
     for (const permission of GRANTS.create.project.filter(
       (name) => !GRANTS.slurmsync.project.includes(name) && !OPEN_QUEUE.includes(name as never),
     )) {
       cluster.iam.revoke("create", permission);
-      const { message } = replyFailure(await create("create", "full", FULL_TEMPLATE), "write");
+      const isForPolicy = permission === "compute.resourcePolicies.create";
+      const reply = await (isForPolicy ? makePolicy("create") : create("create", "full", FULL_TEMPLATE));
+      const { message } = replyFailure(reply, "write");
       assert.equal(message, `Required '${permission}' permission for 'projects/demo'`);
       cluster.iam.restore();
     }
