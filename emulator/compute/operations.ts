@@ -4,7 +4,7 @@ import { LINK_ROOT, newId, timestampOf } from "./formats.ts";
 import type { Timings } from "./settings.ts";
 
 export interface OperationFields {
-  operationType: "bulkInsert" | "insert" | "delete" | "cancel";
+  operationType: "bulkInsert" | "insert" | "delete" | "cancel" | "performMaintenance";
   user: string;
   targetLink: string;
   targetId?: string;

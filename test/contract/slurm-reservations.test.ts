@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
+import { FENCE_FLAGS } from "../../shared/core/fleet/upkeep.ts";
 import { modelSite, realSite, TIMERS } from "../support/slurm/sites.ts";
 import { stepsFor } from "../support/slurm/steps.ts";
 
 const HOUR_MS = 3_600_000;
-const NAMES = ["n-0", "n-1", "n-2", "n-3", "n-4"];
+const NAMES = ["n-0", "n-1", "n-2", "n-3", "static-4"];
 const SITES = {
   "the model": async () => modelSite("24.11.5", NAMES, TIMERS),
   "a real slurmctld": () => realSite(NAMES, TIMERS),
@@ -80,6 +81,21 @@ for (const [title, open] of Object.entries(SITES)) {
       assert.deepEqual(await heldBy("n-3"), []);
       await slurm.removeReservation(hours("n-3", 1, 2));
       assert.equal(await slurm.setReservation(hours("n-3", 1, 2)), false);
+    });
+
+    scenario("lets a reserved node that rebooted be returned to service, with only known flags on it", async () => {
+      const node = stepsFor(site, "static-4");
+      const reserved = `(\\+(${[...FENCE_FLAGS].join("|")}))*`;
+      await node.up();
+      await slurm.setReservation(hours(node.name, 0, 1));
+      await node.becomes(new RegExp(`^IDLE${reserved}$`));
+      await node.stopSlurmd();
+      await site.sleep(1100);
+      await node.boot();
+      await node.becomes(new RegExp(`^DOWN${reserved}: Node unexpectedly rebooted$`));
+      await node.set("resume");
+      await slurm.removeReservation(hours(node.name, 0, 1));
+      await node.becomes(/^IDLE(\+NOT_RESPONDING)?$/);
     });
 
     scenario("is refused for a node that Slurm does not know", async () => {

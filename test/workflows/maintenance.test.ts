@@ -95,7 +95,7 @@ describe("announced maintenance", () => {
     announce(cluster, 24);
     await cluster.run(3 * MINUTE);
     assert.deepEqual(cluster.slurm.reservations(), []);
-    assert.ok(cluster.calls("aggregatedList").every(({ url }) => !url.includes("resourceStatus")));
+    assert.ok(cluster.calls("aggregatedList").every(({ url }) => !/upcomingMaintenance|physicalHost/.test(url)));
     assert.equal(cluster.readObject(OBJECTS.topology), undefined);
   });
 });

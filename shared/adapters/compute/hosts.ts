@@ -7,9 +7,11 @@ import type { Context } from "./context.ts";
 import { operationFailure } from "./errors.ts";
 import { operationSchema } from "./replies.ts";
 
-export const HOST_FIELDS =
-  "resourceStatus(physicalHostTopology(cluster,block,subblock)," +
-  "upcomingMaintenance(maintenanceStatus,canReschedule,windowStartTime,windowEndTime))";
+/** Parts of `resourceStatus`. */
+export const HOST_FIELDS = [
+  "physicalHostTopology(cluster,block,subblock)",
+  "upcomingMaintenance(maintenanceStatus,canReschedule,windowStartTime,windowEndTime)",
+];
 
 /** For an announcement that has a start and no end. */
 const USUAL_WINDOW_MS = 4 * 3_600_000;

@@ -16,6 +16,7 @@ import {
   INSTANCE_FIELDS,
   INSTANCE_ID,
   type Instance,
+  instanceFields,
   instancePageSchema,
   instanceSchema,
   nameIn,
@@ -50,7 +51,7 @@ export async function listEverywhere(
   launchId?: string,
   withHosts = false,
 ): Promise<Listing> {
-  const fields = withHosts ? `${INSTANCE_FIELDS},${HOST_FIELDS}` : INSTANCE_FIELDS;
+  const fields = withHosts ? instanceFields(...HOST_FIELDS) : INSTANCE_FIELDS;
   const params = {
     filter: ownerFilter(cluster, launchId),
     returnPartialSuccess: "true",

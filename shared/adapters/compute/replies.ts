@@ -31,9 +31,16 @@ export const instanceSchema = z.object({
 export type Instance = z.infer<typeof instanceSchema>;
 
 /** Asks for what `instanceSchema` reads. A whole instance carries its boot script, and costs several times as much. */
-export const INSTANCE_FIELDS =
-  "id,name,zone,status,machineType,creationTimestamp,labels,resourcePolicies," +
-  "scheduling(provisioningModel,preemptible),resourceStatus(scheduling(terminationTimestamp)),networkInterfaces(networkIP)";
+export const INSTANCE_FIELDS = instanceFields();
+
+/** With these parts of `resourceStatus` besides. */
+export function instanceFields(...statusParts: string[]): string {
+  const status = ["scheduling(terminationTimestamp)", ...statusParts].join(",");
+  return (
+    "id,name,zone,status,machineType,creationTimestamp,labels,resourcePolicies," +
+    `scheduling(provisioningModel,preemptible),resourceStatus(${status}),networkInterfaces(networkIP)`
+  );
+}
 
 const warning = z.object({ code: z.string().optional() }).optional();
 const nextPageToken = z.string().optional();

@@ -29,6 +29,8 @@ export function tpuCapacity(api: TpuApi, owner: Omit<TpuContext, "caller">): Cap
     // A queued resource is deleted with its slice.
     queues: () => Promise.resolve([]),
     dismantle: (queue) => cancelLaunch(context, queue),
+    performMaintenance: (requests) =>
+      Promise.resolve(requests.map(() => ({ kind: "invalid", code: "NO_HOST", message: "A TPU shows no host" }))),
     async list({ recorded = [], isPurge = false } = {}) {
       const configured = configuredZones();
       const remembered = recorded.flatMap(({ id, zone }) => (sliceNameIn(id) === undefined ? [] : zone));

@@ -24,7 +24,7 @@ const START_LIMIT_MS = 1_800_000;
 /** A call whose answer is not recorded by then was lost. An overlapping pass leaves it alone until then. */
 const CALL_LEASE_MS = 45_000;
 /** What Slurm shows of a reserved node. Before the fence, these mean that someone else has plans for it. */
-const FENCE_FLAGS = new Set(["RESERVED", "MAINTENANCE", "MAINT", "PLANNED"]);
+export const FENCE_FLAGS = new Set(["RESERVED", "MAINTENANCE", "MAINT", "PLANNED"]);
 const FINAL_FAILURES = new Set<Failure["kind"]>(["invalid", "denied", "gone", "conflict"]);
 
 interface Facts {
