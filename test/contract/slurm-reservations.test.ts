@@ -95,7 +95,8 @@ for (const [title, open] of Object.entries(SITES)) {
       await node.becomes(new RegExp(`^DOWN${reserved}: Node unexpectedly rebooted$`));
       await node.set("resume");
       await slurm.removeReservation(hours(node.name, 0, 1));
-      await node.becomes(/^IDLE(\+NOT_RESPONDING)?$/);
+      // Newer releases keep the Reason.
+      await node.becomes(/^IDLE(\+NOT_RESPONDING)?(:|$)/);
     });
 
     scenario("is refused for a node that Slurm does not know", async () => {
