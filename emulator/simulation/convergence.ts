@@ -1,8 +1,11 @@
-import { SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
+import { LABELS, SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
 import { findNode } from "../../shared/core/names.ts";
 import type { NodeView } from "../slurm/model.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import type { Invariants } from "./invariants.ts";
+import { policyUnrest } from "./placement.ts";
+import { isInMaintenance, leakedReservation } from "./maintenance.ts";
+import { leakedTpu, sliceMates } from "./tpus.ts";
 import { isLive, isUp, OUR_NAME, type Witness } from "./witness.ts";
 
 const PASS_MS = SYNC_PERIOD_SECONDS * 1000;
@@ -46,14 +49,17 @@ export class Convergence {
     const isStill = (name: string): boolean => !moved.has(name) && (this.#witness.endedAtMs.get(name) ?? 0) < startMs;
     for (const [name, standing] of before) {
       const isWaitingOnCloud =
-        compute.runningBulks() > 0 || this.#cluster.vms(name).some(({ status }) => status === "STOPPING");
+        compute.runningBulks() + compute.waitingRequests() > 0 ||
+        this.#cluster.vms(name).some((vm) => vm.status === "STOPPING" || isInMaintenance(vm));
       if (standing !== "wanted" || !isStill(name) || !findNode(config, name) || isWaitingOnCloud) continue;
       const count = this.#cluster.vms(name).filter(isLive).length;
       if (count !== 1) this.#invariants.fail("P7", `${name} is wanted and has ${count} live VMs after three passes`);
     }
     for (const vm of this.#cluster.vms()) {
       const isUnwanted =
-        (before.get(vm.name) ?? "unwanted") === "unwanted" && isStill(vm.name) && vm.createdAtMs < startMs;
+        [vm.name, ...sliceMates(this.#cluster, vm.name)].every(
+          (name) => (before.get(name) ?? "unwanted") === "unwanted" && isStill(name),
+        ) && vm.createdAtMs < startMs;
       if (isUnwanted && OUR_NAME.test(vm.name) && vm.status !== "STOPPING")
         this.#invariants.fail("P7", `${vm.name} is unwanted and still has a VM after three passes`);
     }
@@ -115,6 +121,15 @@ export class Convergence {
       findNode(loaded.config, name)?.isStatic === true && standingOf(slurm.node(name)) !== "unwanted";
     const leaked = this.#cluster.vms().find(({ name }) => OUR_NAME.test(name) && !isStaticVm(name));
     if (leaked) return `${leaked.name} still has a VM`;
+    const reserved = leakedReservation(this.#cluster);
+    if (reserved) return reserved;
+    const tpu = leakedTpu(this.#cluster);
+    if (tpu) return tpu;
+    const policy = policyUnrest(this.#cluster);
+    if (policy) return policy;
+    const launches = this.#cluster.vms().flatMap(({ labels }) => labels[LABELS.launch] ?? []);
+    const left = this.#cluster.compute.groupsAndTemplates().find((path) => !launches.some((id) => path.endsWith(id)));
+    if (left) return `${left} is left`;
     for (const node of slurm.nodes()) {
       const configured = findNode(loaded.config, node.name);
       const isOut = node.base === "DOWN" || node.flags.includes("DRAIN");
@@ -130,7 +145,7 @@ export class Convergence {
   async #awaitCalm(complaint: string): Promise<void> {
     const { timeline, compute, pubsub } = this.#cluster;
     const startMs = timeline.nowMs();
-    const isBusy = (): boolean => compute.runningBulks() > 0 || pubsub.hasDelayed();
+    const isBusy = (): boolean => compute.runningBulks() + compute.waitingRequests() > 0 || pubsub.hasDelayed();
     while (isBusy()) {
       if (timeline.nowMs() - startMs > OPERATIONS_LIMIT_MS) return this.#invariants.fail("P7", complaint);
       await timeline.runFor(STEP_MS);

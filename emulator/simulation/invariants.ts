@@ -32,7 +32,7 @@ export class Invariants {
     this.#cluster = cluster;
     this.#witness = witness;
     cluster.around.observers.push((call) => this.#observe(call));
-    cluster.compute.onVmChange(({ vm, from, to, cause }) => {
+    cluster.onVmChange(({ vm, from, to, cause }) => {
       if (cause === "create" && from === undefined) this.#checkCreation(vm);
       if (cause === "delete" && from !== "STOPPING" && (to === "STOPPING" || to === "GONE"))
         this.#checkDeletion(vm, from);
@@ -62,6 +62,9 @@ export class Invariants {
       );
       if (text.includes("aggregatedList") && process.kind === "slurmsync") this.#listedAtMs.push(this.#witness.nowMs);
       if (text.includes("bulkInsert") && process.kind !== "create") this.fail("P1", `${process.kind} made a VM`);
+      if (text.includes("Requests.insert") && process.kind !== "create") this.fail("P1", `${process.kind} queued VMs`);
+      if (text.includes("Managers.delete") && process.kind !== "delete")
+        this.fail("P1", `${process.kind} deleted a group`);
       if (text.includes("instances.delete") && process.kind !== "delete")
         this.fail("P1", `${process.kind} deleted a VM`);
     }
@@ -89,7 +92,8 @@ export class Invariants {
     const nodeset = config.nodeset[vm.labels[LABELS.nodeset] ?? ""];
     const options = nodeset ? [{}, ...nodeset.fallbacks].map((fallback) => ({ ...nodeset, ...fallback })) : [];
     const isConfigured = options.some(
-      ({ machine_type, spot = false }) => machine_type === vm.machineType && spot === vm.spot,
+      ({ machine_type, tpu, spot = false }) =>
+        (tpu?.accelerator_type ?? machine_type) === vm.machineType && spot === vm.spot,
     );
     if (nodeset && !isConfigured) this.fail("purchase", `${vm.name} is a ${vm.machineType} that is not configured`);
     const onDemand = this.#cluster

@@ -6,9 +6,12 @@ import { Chance } from "./chance.ts";
 import { Convergence } from "./convergence.ts";
 import { CLOUD_FAULTS, CONTROLLER_FAULTS, MESSAGE_FAULTS, PROCESS_FAULTS } from "./faults.ts";
 import { Invariants, type Violation } from "./invariants.ts";
+import { wireMaintenance } from "./maintenance.ts";
 import { addBystanders, OTHER_NODES, PEOPLE_FAULTS } from "./people.ts";
+import { PLACEMENT_FAULTS, watchPlacement } from "./placement.ts";
 import { SITES, type Site, TIMERS, ZONES } from "./sites.ts";
 import type { Fault, Odds, Stage } from "./stage.ts";
+import { wireTpus } from "./tpus.ts";
 import { Witness } from "./witness.ts";
 
 export const FAULTS: Record<string, Fault> = {
@@ -17,6 +20,7 @@ export const FAULTS: Record<string, Fault> = {
   ...CLOUD_FAULTS,
   ...CONTROLLER_FAULTS,
   ...PEOPLE_FAULTS,
+  ...PLACEMENT_FAULTS,
 };
 
 const FAULTY_MS = 300_000;
@@ -54,7 +58,10 @@ export async function simulate(seed: number): Promise<Outcome> {
   const faults = new Set<string>();
   try {
     wireOdds(stage);
+    wireMaintenance(stage, invariants, FAULTY_MS);
     addBystanders(stage);
+    watchPlacement(cluster, invariants);
+    wireTpus(stage, invariants, FAULTY_MS);
     scheduleJobs(stage);
     scheduleFaults(stage, faults);
     await timeline.runFor(FAULTY_MS);
@@ -134,7 +141,10 @@ function scheduleJobs({ cluster, chance }: Stage): void {
       canRequeue: chance.is(0.8),
     };
     const atMs = chance.is(0.3) ? 2000 : chance.between(0, FAULTY_MS - 20_000);
-    cluster.timeline.after(atMs, () => cluster.slurm.isRunning && cluster.slurm.submit(job));
+    cluster.timeline.after(
+      atMs,
+      () => cluster.slurm.isRunning && cluster.slurm.submit({ ...job, limitSeconds: job.durationMs / 1000 }),
+    );
   }
 }
 
@@ -163,5 +173,5 @@ function releaseBreakers(cluster: VirtualCluster): void {
   )
     return;
   const count = (cluster.controls.releases.cpu ?? 0) + 1;
-  cluster.setControls({ releases: { cpu: count, "cpu-b": count } });
+  cluster.setControls({ releases: { cpu: count, "cpu-b": count, pod: count, kept: count } });
 }

@@ -1,24 +1,30 @@
 import { messageOf, ProviderError } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
+import { hostedAmong, needsHosts } from "../core/fleet/hosts.ts";
 import { basisOf, type Sighting } from "../core/fleet/learn.ts";
 import { compare, type Question } from "../core/fleet/listing.ts";
 import { type Survey, takeSurvey } from "../core/fleet/pass.ts";
+import { recordedOf } from "../core/fleet/recorded.ts";
 import { REGISTER } from "../core/messages.ts";
-import { findNode } from "../core/names.ts";
+import { findNode, groupOf } from "../core/names.ts";
 import type { Listing, Reading } from "../ports/capacity.ts";
 import { RecordsLostError } from "./fleet-store.ts";
 import type { Run } from "./run.ts";
+import { queueRegions } from "../core/fleet/queue-remains.ts";
 
 /** Leaves most of a minute's read quota to the other functions. The next pass asks the rest. */
 const MAX_QUESTIONS_PER_PASS = 300;
 
 /** Reads nodes directly. `fleet` is the records as they were before, against which each answer is later checked. */
-export async function ask(run: Run, fleet: Fleet, questions: Question[]): Promise<Sighting[]> {
-  if (questions.length === 0) return [];
+export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Sighting[]> {
+  if (asked.length === 0) return [];
   const { config } = run.situation;
+  // What befalls one node of a group befalls all.
+  const implied = asked.flatMap((question) => groupOf(config, question.name).map((name) => ({ ...question, name })));
+  const questions = [...new Map([...implied, ...asked].map((question) => [question.name, question])).values()];
   const nodesetOf = ({ name, isEverywhere }: Question) => (isEverywhere ? findNode(config, name)?.nodeset : undefined);
   const facts = await run.factsOf(questions.flatMap((question) => nodesetOf(question) ?? []));
-  const asked = questions.map((question) => {
+  const plans = questions.map((question) => {
     const { name, hintedZones } = question;
     const nodeset = nodesetOf(question);
     const known = nodeset && facts.get(nodeset.nodeset_name);
@@ -27,9 +33,16 @@ export async function ask(run: Run, fleet: Fleet, questions: Question[]): Promis
     const zones = [...new Set([...recorded, ...hintedZones, ...regionZones, ...(nodeset?.zone_policy_allow ?? [])])];
     return { name, zones, coversRegion: regionZones.length > 0 };
   });
-  const places = asked.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
-  const answers = (await run.ports.capacity.read(places)).values();
-  return asked.map(({ name, zones, coversRegion }) => {
+  const places = plans.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
+  const answers = (
+    await run.ports.capacity.read(places, {
+      recorded: recordedOf(
+        fleet,
+        plans.map(({ name }) => name),
+      ),
+    })
+  ).values();
+  return plans.map(({ name, zones, coversRegion }) => {
     const readings: (Reading | undefined)[] = zones.map(() => answers.next().value);
     const certainZones = zones.filter((_, at) => readings[at] && readings[at].kind !== "unreadable");
     return {
@@ -46,9 +59,10 @@ export async function ask(run: Run, fleet: Fleet, questions: Question[]): Promis
 /** Lists the cloud, and confirms by direct reads where the listing differs from `fleet`. */
 export async function survey(run: Run, fleet: Fleet): Promise<Survey> {
   const { capacity, log, clock } = run.ports;
+  const withHosts = needsHosts(fleet, run.situation.config);
   let listing: Listing;
   try {
-    listing = await capacity.list();
+    listing = await capacity.list({ recorded: recordedOf(fleet), withHosts });
   } catch (error) {
     if (!(error instanceof ProviderError)) throw error;
     log.warn("Could not list the VMs; nothing is concluded from that", { error: messageOf(error) });
@@ -69,7 +83,8 @@ export async function survey(run: Run, fleet: Fleet): Promise<Survey> {
   );
   const hints = Map.groupBy(unconfirmed, ({ name }) => name);
   const isComplete = unreachableZones.length === 0 && ![...hints.keys()].some((name) => !fleet.get(name)?.vms.length);
-  return { sightings: [...sightings, ...answers], coverage: isComplete ? "whole" : "partial" };
+  const hosted = withHosts ? hostedAmong(listing.machines) : undefined;
+  return { sightings: [...sightings, ...answers], hosted, coverage: isComplete ? "whole" : "partial" };
 }
 
 /** The records. Where there are none, running creates are looked for first, as their VMs may not be listed yet. */
@@ -78,6 +93,7 @@ export async function openRecords(run: Run): Promise<Fleet> {
   if (existing) return existing;
   const regions = Object.values(run.situation.config.nodeset).map(({ region }) => region);
   const inherited = await run.ports.capacity.runningLaunches(regions);
+  inherited.push(...(await run.ports.capacity.queues(queueRegions(run.situation.config))));
   await run.records.found(inherited);
   run.ports.log.debug("Found no records; beginning from what the cloud holds", { operations: inherited.length });
   const fleet = await run.records.read();

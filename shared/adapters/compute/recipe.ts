@@ -13,6 +13,16 @@ const recipeSchema = z.object({
   /** What one machine of `properties.machineType` takes from a quota. */
   vcpus: z.number(),
   gpus: z.number(),
+  tailoring: z
+    .object({
+      /** Laid over the instance properties of each request. */
+      patch: z.record(z.string(), z.unknown()),
+      needsBeta: z.boolean(),
+      /** What a placement policy is made with. */
+      policy: z.object({ maxDistance: z.number().optional(), gpuTopology: z.string().optional() }).optional(),
+    })
+    .optional(),
+  flex: z.object({ maxRunSeconds: z.number(), isQueued: z.boolean() }).optional(),
 });
 
 /** What a request needs besides its launch, fixed when the nodeset is described. */
@@ -29,6 +39,12 @@ export function parseRecipe(text: string): Recipe {
 
 /** A failure as it bears on a create. */
 export function launchFailure(failure: Failure, launch?: Launch): Failure {
+  if (launch?.placement !== undefined && failure.message.includes(`/resourcePolicies/${launch.placement}`)) {
+    // The next launch makes the policy again.
+    if (failure.kind === "gone") return { ...failure, kind: "transient" };
+    // Another launch is still making it. That says nothing against the zone, so the call is repeated as it is.
+    if (failure.code === "resourceNotReady") return { ...failure, kind: "unknown" };
+  }
   // What a create cannot find is something that it refers to: a template, an image, a subnetwork.
   if (failure.kind === "gone") return { ...failure, kind: "invalid" };
   if (failure.quota === undefined || launch === undefined) return failure;

@@ -3,11 +3,13 @@ import { LABELS } from "../deployment.ts";
 import { nodeCount } from "../names.ts";
 import { fallbackMismatch } from "./fallback-fit.ts";
 import type { Findings, KeyPath } from "./findings.ts";
+import { resolveInstanceProperties } from "./instance-properties.ts";
 import { offlineShape } from "./offline-shape.ts";
 import type { WrittenNodeset } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Nodeset } from "./types.ts";
 import { MAX_NODES_PER_NODESET } from "./values.ts";
+import { checkFlex } from "./flex.ts";
 
 /** A template decides these, so beside one they would be ignored. */
 const INLINE_KEYS = [
@@ -23,13 +25,16 @@ const INLINE_KEYS = [
 const REGION_KEYS = ["region", "zone_policy_allow", "subnetwork", "instance_template"];
 
 export function resolveNodeset(
-  written: WrittenNodeset & { nodeset_name: string },
+  written: WrittenNodeset & Pick<Nodeset, "nodeset_name" | "group_size" | "tpu">,
   clusterRegion: string | undefined,
   path: KeyPath,
   findings: Findings,
 ): Nodeset {
+  const { instance_properties: _plain, instance_properties_json: _json, ...settings } = written;
+  const instance_properties = resolveInstanceProperties(written, path, findings);
   const nodeset: Nodeset = {
-    ...written,
+    ...settings,
+    ...(instance_properties && { instance_properties }),
     region: regionOf(written, clusterRegion, path, findings),
     zone_policy_allow: [...new Set(written.zone_policy_allow)],
     node_conf: resolveSettings(written.node_conf, [...path, "node_conf"], findings),
@@ -48,16 +53,18 @@ export function resolveNodeset(
   for (const label of Object.values(LABELS).filter((name) => Object.hasOwn(nodeset.labels, name))) {
     refuse(["labels", label], "slurmburst sets this label itself. Remove it.");
   }
-  checkMachine(nodeset, path, findings);
+  if (!nodeset.tpu) checkMachine(nodeset, path, findings);
   checkFallbacks(nodeset, path, findings);
+  checkFlex(nodeset, path, findings);
   return nodeset;
 }
 
 function regionOf(nodeset: WrittenNodeset, fallback: string | undefined, path: KeyPath, findings: Findings): string {
   const inLink = (link?: string): string | undefined => /(?:^|\/)regions\/([^/]+)\//.exec(link ?? "")?.[1];
+  const zoneKey = path[0] === "nodeset_tpu" ? "zone" : "zone_policy_allow";
   const clues = [
     { key: "region", region: nodeset.region },
-    ...nodeset.zone_policy_allow.map((zone) => ({ key: "zone_policy_allow", region: zone.replace(/-[^-]+$/, "") })),
+    ...nodeset.zone_policy_allow.map((zone) => ({ key: zoneKey, region: zone.replace(/-[^-]+$/, "") })),
     { key: "subnetwork", region: inLink(nodeset.subnetwork) },
     { key: "instance_template", region: inLink(nodeset.instance_template) },
   ].filter((clue) => clue.region !== undefined);

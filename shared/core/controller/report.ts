@@ -3,6 +3,7 @@ import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 import { expandHostlist } from "../hostlist.ts";
 import type { NodeState, SlurmJob } from "../slurm-state.ts";
 import { type Life, lifeSchema } from "./ledger.ts";
+import { reservationSchema } from "./reservations.ts";
 
 export const nodeStateSchema = z.object({
   base: z.string(),
@@ -18,11 +19,21 @@ const reportSchema = z.object({
   /** Every node that Slurm knows. */
   groups: z.array(z.object({ nodes: hostlistSchema, state: nodeStateSchema, life: lifeSchema })),
   /** Every job that holds nodes, and without nodes those that did of late. */
-  jobs: z.array(z.object({ id: z.int(), state: z.string(), nodes: hostlistSchema, user: z.string() })),
+  jobs: z.array(
+    z.object({
+      id: z.int(),
+      state: z.string(),
+      nodes: hostlistSchema,
+      user: z.string(),
+      limitSeconds: z.number().optional(),
+    }),
+  ),
   /** Slurm's NodeAddr of the nodes that a sync pass asked about. */
   addresses: z.array(z.object({ node: z.string(), address: z.string() })),
   /** The tokens of the latest requests for a report that came before this one was begun. */
   answers: z.array(z.string()),
+  /** Ours, read before the nodes. Absent from an agent that cannot set any. */
+  reservations: z.array(reservationSchema).optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 
@@ -49,6 +60,7 @@ export function viewOf(report: Report): SlurmView {
     stamp: report.stamp,
     configVersion: report.configVersion,
     answers: report.answers,
+    reservations: report.reservations,
     nodes,
     jobs: jobsByNode(report.jobs),
     users: new Map(report.jobs.map(({ id, user }) => [id, user])),

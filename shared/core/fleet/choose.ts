@@ -46,7 +46,10 @@ export function choose(unit: Unit, market: Market): Choice {
   const deadlineMs = unit.attempt.sinceMs + timeoutMs - Math.min(BOOT_MARGIN_MS, timeoutMs / 4);
   const anchor = (unit.joined[0] ?? unit.provided[0])?.[1];
   // A VM that was only found may have been in use for long.
-  const canRollBack = unit.joined.length === 0 && unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
+  const canRollBack =
+    (unit.nodeset.group_size ?? 1) === 1 &&
+    unit.joined.length === 0 &&
+    unit.provided.every(([, vm]) => vm.isClaimed && !vm.hasJoined);
   const options = optionsOf(unit.nodeset, market.facts);
   const alike = options.filter(({ purchase }) => anchor && canRollBack && isSamePurchase(purchase, anchor));
   const allowed = zonesOf(unit.nodeset, market.facts);
@@ -70,7 +73,7 @@ export function choose(unit: Unit, market: Market): Choice {
 
 function standingOf(option: Option, zones: string[], unit: Unit, { spend, situation }: Market): Standing {
   const { purchase, maxNodes } = option;
-  const size = unit.lacking.length;
+  const size = unit.toMake.length;
   const refusals = unit.attempt.refusals.filter((refusal) => isSamePurchase(refusal, purchase));
   // Quota is regional, so another zone would say the same.
   const quota = refusals.find(({ kind }) => kind !== "full");
@@ -89,7 +92,7 @@ function standingOf(option: Option, zones: string[], unit: Unit, { spend, situat
 }
 
 /** Remembered shortages are skipped while anything else is open. With nothing else, memory is not worth a failure. */
-function bestOf(standings: Standing[], unit: Unit, { fleet, situation }: Market): Choice | undefined {
+function bestOf(standings: Standing[], unit: Unit, { fleet, facts, situation }: Market): Choice | undefined {
   const open = standings.filter((standing) => standing.kind === "open");
   const promising = open.map(({ option, zones }) => ({
     option,
@@ -100,7 +103,8 @@ function bestOf(standings: Standing[], unit: Unit, { fleet, situation }: Market)
   const { zone_target_shape, zone_policy_allow } = unit.nodeset;
   const spread = unit.lacking.length > 1 ? "ANY_SINGLE_ZONE" : zone_target_shape;
   // A list of zones is an order of preference, and zonal calls fail less often. Otherwise the provider chooses.
-  const isZonal = spread === "ANY_SINGLE_ZONE" && zone_policy_allow.length > 0;
+  // A queue belongs to one zone.
+  const isZonal = facts.isQueued === true || (spread === "ANY_SINGLE_ZONE" && zone_policy_allow.length > 0);
   return { kind: "buy", option: best.option, zones: isZonal ? best.zones.slice(0, 1) : best.zones, spread };
 }
 

@@ -5,13 +5,16 @@ import { groupNodes } from "../node-groups.ts";
 import { reasonText } from "../reasons.ts";
 import type { Stamp } from "../stamp.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
+import { awaitedByPlacements, placementRemovalsDue } from "./placements.ts";
 import { launchGateMs } from "./plan.ts";
+import { cancelDueMs } from "./queue.ts";
 import type { NodeRecord, Verdict } from "./records.ts";
 import { deleteDueMs } from "./removal.ts";
 import type { Situation } from "./situation.ts";
 import { isBlocked, unitsOf } from "./units.ts";
 import { restOf } from "./verdicts.ts";
 import { workingVms } from "./vms.ts";
+import { endCommands } from "./ends.ts";
 
 /** How often a VM that a node or a job waits to see gone is looked at. */
 export const ABSENCE_POLL_MS = 2000;
@@ -35,7 +38,12 @@ export function review(fleet: Fleet, situation: Situation): Needs {
   const units = unitsOf(fleet, situation);
   const records = fleet.records();
   const incomplete = new Set(units.flatMap(({ provided }) => provided.map(([name]) => name)));
-  const commands = [...failCommands(fleet, records, situation), ...addressCommands(fleet, records, incomplete)];
+  const fails = failCommands(fleet, records, situation);
+  const addresses = addressCommands(fleet, records, incomplete);
+  const addressed = addresses.flatMap((each) =>
+    each.kind === "address" ? each.addresses.map(({ node }) => node) : [],
+  );
+  const commands = [...fails, ...endCommands(fleet, situation, addressed), ...addresses];
   return { ...workIn(fleet, situation, units), commands };
 }
 
@@ -43,23 +51,26 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
   const { nowMs } = situation;
   const records = fleet.records();
   const gateMs = launchGateMs(fleet);
-  const free = gateMs === undefined ? [] : units.filter((unit) => !isBlocked(unit, situation));
+  const free = gateMs === undefined ? [] : units.filter((unit) => !isBlocked(fleet, unit, situation));
   const createTimes = [
     ...new Set(free.map(({ attempt }) => Math.max(gateMs ?? 0, attempt.notBeforeMs ?? 0))),
     ...Object.values(fleet.head.operations).flatMap(({ handle, leaseUntilMs }) => (handle ? [] : leaseUntilMs)),
   ];
-  const deleteTimes = new Set<number>();
+  const deleteTimes = new Set(Object.values(fleet.head.operations).flatMap((each) => cancelDueMs(fleet, each) ?? []));
+  for (const atMs of placementRemovalsDue(fleet, situation).values()) deleteTimes.add(atMs);
+  const blocking = new Set(units.flatMap(({ toMake }) => toMake.map(([name]) => name)));
   const awaited: string[] = [];
   const isAnyWaiting =
     situation.config.max_hourly_cost !== undefined && free.some(({ attempt }) => attempt.notBeforeMs);
   for (const [name, record] of records) {
     for (const vm of record.vms) {
-      const dueMs = deleteDueMs(name, record, vm, situation);
+      const dueMs = deleteDueMs(fleet, name, record, vm, situation);
       // Repeating a delete that was accepted is left to the sync passes, which see first whether the VM is still there.
       if (dueMs !== undefined && !vm.isDeleting) deleteTimes.add(dueMs);
-      if (vm.isDeleting && (record.wish.want === "boot" || isAnyWaiting) && !record.verdict) awaited.push(name);
+      if (vm.isDeleting && (blocking.has(name) || (isAnyWaiting && !record.verdict))) awaited.push(name);
     }
   }
+  awaited.push(...awaitedByPlacements(fleet).filter((name) => !awaited.includes(name)));
   const later = [...createTimes, ...deleteTimes].filter((atMs) => atMs > nowMs);
   if (awaited.length > 0) later.push(nowMs + ABSENCE_POLL_MS);
   return {

@@ -2,11 +2,14 @@ import { describeFailure, messageOf } from "../../core/failure.ts";
 import { launchOf } from "../../core/fleet/batches.ts";
 import type { Fleet } from "../../core/fleet/fleet.ts";
 import { isPermanent } from "../../core/fleet/plan.ts";
+import { recordedOf } from "../../core/fleet/recorded.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import type { Launch, Machine, Place } from "../../core/machine.ts";
 import { findNode, isOurName } from "../../core/names.ts";
 import { powerPhase } from "../../core/slurm-state.ts";
 import type { Cloud } from "../cloud.ts";
+import { queueRegions } from "../../core/fleet/queue-remains.ts";
+import type { RunningLaunch } from "../../ports/capacity.ts";
 
 export interface OpenCreate {
   id: string;
@@ -18,6 +21,8 @@ export interface OpenCreate {
 export interface Stock {
   vms: (Machine & { isHeld: boolean })[];
   creates: OpenCreate[];
+  /** Queued launches that have left more than VMs. */
+  queues: RunningLaunch[];
   /** Why there may be more than this. */
   doubts: string[];
 }
@@ -49,7 +54,12 @@ export class Inventory {
     const fleet = await records.read().catch(doubt("The records in Firestore cannot be read"));
     // Before the listing, so that a create which is not among these had ended when the listing began.
     const creates = await this.#openCreates(fleet, situation).catch(doubt("Running creates cannot be listed"));
-    const listing = await ports.capacity.list().catch(doubt("The VMs cannot be listed"));
+    const queues = await ports.capacity
+      .queues(queueRegions(situation.config, fleet))
+      .catch(doubt("Managed groups cannot be listed"));
+    const listing = await ports.capacity
+      .list({ recorded: fleet && recordedOf(fleet), isPurge: true })
+      .catch(doubt("The VMs cannot be listed"));
     for (const zone of listing?.unreachableZones ?? []) doubts.push(`Zone ${zone} cannot be listed`);
 
     const listed = listing?.machines.filter(({ id }) => !this.goneIds.has(id)) ?? [];
@@ -68,7 +78,12 @@ export class Inventory {
     const found = new Map([...listed, ...read.values()].flatMap((vm) => (vm ? [[vm.id, vm] as const] : [])));
     const vms = [...found.values()].filter(({ name }) => isOurName(situation.config, name));
     for (const vm of vms) this.#known.set(vm.id, vm);
-    return { vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })), creates: creates ?? [], doubts };
+    return {
+      vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })),
+      creates: creates ?? [],
+      queues: queues ?? [],
+      doubts,
+    };
   }
 
   /** Waits a while for the create, and takes in what it made. */
@@ -117,7 +132,11 @@ export class Inventory {
   async #read(wanted: Place[], doubts: string[]): Promise<Map<string, Machine | undefined>> {
     const places = [...new Map(wanted.map((place) => [keyOf(place), place]))];
     const chosen = places.slice(0, MAX_READS_PER_LOOK);
-    const readings = await this.#cloud.ports.capacity.read(chosen.map(([, place]) => place));
+    const sight = { recorded: [...this.#known].map(([id, place]) => ({ ...place, id })), isPurge: true };
+    const readings = await this.#cloud.ports.capacity.read(
+      chosen.map(([, place]) => place),
+      sight,
+    );
     const answers = new Map<string, Machine | undefined>();
     let cause = "";
     for (const [at, [key]] of chosen.entries()) {
