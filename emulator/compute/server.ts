@@ -1,9 +1,8 @@
-import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 import type { ComputeReply } from "../../shared/adapters/compute/api.ts";
 import { messageOf } from "../../shared/core/failure.ts";
+import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import { BATCH_REPLY_TYPE, formatBatch, type HttpRequest, parseBatch } from "./batch.ts";
 import { Refusal } from "./errors.ts";
@@ -32,15 +31,7 @@ export async function serveCompute(model: ComputeModel, options: { port?: number
         response.writeHead(status, { "content-type": type, "content-length": Buffer.byteLength(text) }).end(text);
       });
   });
-  await once(server.listen(options.port ?? 0, "127.0.0.1"), "listening");
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  return listenOnLoopback(server, options.port);
 }
 
 async function answerHttp(model: ComputeModel, request: IncomingMessage): Promise<HttpReply> {

@@ -1,10 +1,9 @@
-import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { messageOf } from "../../shared/core/failure.ts";
 import { accountEmail, GRANTS, IDENTITY_NAMES } from "../../shared/core/identities.ts";
+import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import { BAD_CREDENTIALS, type Iam } from "./model.ts";
 
@@ -21,15 +20,7 @@ export async function serveIam(iam: Iam, port = 0): Promise<WireServer> {
         response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body)),
       );
   });
-  await once(server.listen(port, "127.0.0.1"), "listening");
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  return listenOnLoopback(server, port);
 }
 
 async function answer(iam: Iam, request: IncomingMessage): Promise<Reply> {

@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../shared/core/failure.ts";
+import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import { answerCall, jsonReply, type StorageReply } from "./calls.ts";
 import { StorageError, type StorageModel } from "./model.ts";
@@ -17,15 +16,7 @@ export async function serveStorage(model: StorageModel, options: { port?: number
       (error: unknown) => refuse(response, error),
     );
   });
-  await once(server.listen(options.port ?? 0, "127.0.0.1"), "listening");
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  return listenOnLoopback(server, options.port);
 }
 
 async function answer(model: StorageModel, request: IncomingMessage): Promise<StorageReply> {

@@ -1,9 +1,8 @@
-import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 import { STATUS_NAMES, type StatusName, type TpuMethod, type TpuReply } from "../../shared/adapters/tpu/api.ts";
 import { messageOf } from "../../shared/core/failure.ts";
+import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import type { TpuModel } from "./model.ts";
 import { statusOf } from "./refusal.ts";
@@ -43,15 +42,7 @@ export async function serveTpu(model: TpuModel, port = 0): Promise<WireServer> {
         response.writeHead(code, { "content-type": "application/json" }).end(JSON.stringify(body, withTextTimes));
       });
   });
-  await once(server.listen(port, "127.0.0.1"), "listening");
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  return listenOnLoopback(server, port);
 }
 
 async function answerHttp(model: TpuModel, incoming: IncomingMessage): Promise<TpuReply> {
