@@ -11,10 +11,14 @@ const FAULTS: Record<string, (stage: Stage) => unknown> = {
   "TPU stopped": (stage) => strike(stage, "stop"),
   "TPU deleted from outside": (stage) => strike(stage, "vanish"),
   "TPU waits fail": ({ cluster }) => cluster.tpu.faults.failWaits(),
-  "TPU stockout": ({ cluster, chance, lasting }) => lasting(chance.seconds(10, 200), cluster.tpu.faults.stockout()),
-  "TPU outage": ({ cluster, chance, lasting }) => {
+  "TPU stockout": (stage) => stage.lasting(stage.chance.seconds(10, 200), stage.cluster.tpu.faults.stockout()),
+  "TPU outage": (stage) => {
+    const { cluster, chance } = stage;
     const method = chance.oneOf([undefined, "createNode", "listNodes", "getNode", "deleteNode"] as const);
-    lasting(chance.seconds(10, 200), cluster.tpu.faults.refuse("UNAVAILABLE", "The service is unavailable", method));
+    stage.lasting(
+      chance.seconds(10, 200),
+      cluster.tpu.faults.refuse("UNAVAILABLE", "The service is unavailable", method),
+    );
   },
 };
 

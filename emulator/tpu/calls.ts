@@ -95,7 +95,7 @@ function change({ fleet, faults, timeline, timings }: Service, call: TpuCall, tp
     demand(tpu.state === "STOPPED");
     demand(!tpu.spec.schedulingConfig?.spot, "a Spot TPU cannot be restarted");
     const shortage = faults.shortageOf(tpu.path, tpu.spec);
-    return shortage ? end(shortage) : fleet.start(tpu, end);
+    return shortage ? void timeline.after(timings.stepMs, () => end(shortage)) : fleet.start(tpu, end);
   }
   demand(tpu.state === "READY" || tpu.state === "STOPPED");
   const { paths } = request.updateMask as { paths: string[] };
@@ -117,5 +117,7 @@ function page<T>(all: Map<string, T>, collection: string, token: unknown, render
 }
 
 function operationJson({ name, done, error }: Operation): object {
-  return { name, done, ...(error && { error }) };
+  // Google's client cannot decode these details.
+  const details = [{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", domain: "tpu.googleapis.com" }];
+  return { name, done, ...(error && { error: { ...error, details } }) };
 }

@@ -136,13 +136,17 @@ export class TpuFleet {
   }
 }
 
-export function timestampOf(atMs: number): { seconds: number; nanos: number } {
-  return { seconds: Math.floor(atMs / 1000), nanos: Math.floor(atMs % 1000) * 1e6 };
-}
-
 /** `health` is left out, as it may be on a good TPU. */
 export function nodeJson({ id, path, spec, state, createdAtMs, workers, queuedResource }: Tpu): object {
   const networkEndpoints =
     state === "CREATING" ? [] : workers.map(({ address }) => ({ ipAddress: address, port: 8470 }));
-  return { ...spec, id, name: path, state, createTime: timestampOf(createdAtMs), networkEndpoints, queuedResource };
+  return {
+    ...spec,
+    id,
+    name: path,
+    state,
+    createTime: new Date(createdAtMs).toISOString(),
+    networkEndpoints,
+    queuedResource,
+  };
 }

@@ -1,7 +1,7 @@
 import type { TpuStatus } from "../../shared/adapters/tpu/api.ts";
 import type { Timeline } from "../timeline.ts";
 import type { Spec } from "./catalog.ts";
-import { type Ending, type Tpu, type TpuFleet, type TpuTimings, timestampOf } from "./fleet.ts";
+import type { Ending, Tpu, TpuFleet, TpuTimings } from "./fleet.ts";
 import { TpuRefusal } from "./refusal.ts";
 
 export interface Queued {
@@ -97,7 +97,7 @@ export function queuedJson({ path, nodePath, spec, isSpot, createdAtMs, state, e
   const [parent, nodeId] = nodePath.split("/nodes/");
   return {
     name: path,
-    createTime: timestampOf(createdAtMs),
+    createTime: new Date(createdAtMs).toISOString(),
     tpu: { nodeSpec: [{ parent, nodeId, node: spec }] },
     ...(isSpot && { spot: {} }),
     state: { state, ...(state === "FAILED" && { failedData: { error } }) },

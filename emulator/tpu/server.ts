@@ -40,7 +40,7 @@ export async function serveTpu(model: TpuModel, port = 0): Promise<WireServer> {
         const status = STATUS_NAMES[reply.error?.code ?? 0] ?? "UNKNOWN";
         const code = reply.error ? (HTTP_STATUSES[status] ?? 500) : 200;
         const body = reply.error ? { error: { code, message: reply.error.message, status } } : reply.body;
-        response.writeHead(code, { "content-type": "application/json" }).end(JSON.stringify(body, withTextTimes));
+        response.writeHead(code, { "content-type": "application/json" }).end(JSON.stringify(body));
       });
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
@@ -77,10 +77,4 @@ async function answerHttp(model: TpuModel, incoming: IncomingMessage): Promise<T
 
 function withEnumNames(key: string, value: unknown): unknown {
   return typeof value === "number" ? (ENUMS[key]?.[value] ?? value) : value;
-}
-
-function withTextTimes(key: string, value: unknown): unknown {
-  if (key !== "createTime") return value;
-  const { seconds, nanos } = value as { seconds: number; nanos: number };
-  return new Date(seconds * 1000 + nanos / 1e6).toISOString();
 }

@@ -23,7 +23,7 @@ describe("TPUs on real Slurm", function () {
 
   it("runs a job on the four workers of one v4-32 in order, and requeues it when that is preempted", async () => {
     const script = "srun sh -c 'echo $SLURM_NODEID $SLURMD_NODENAME'; touch ran; sleep 600";
-    const id = await cluster().submit(script, "-p", "pod", "-N", "4", "--requeue");
+    const id = await cluster().submit(script, "-p", "pod", "--nodelist=lab-pod-[0-3]", "--requeue");
     await until("the step has run", async () => (await cluster().tryRun("test", "-e", "ran")).code === 0);
     assert.deepEqual(
       cluster().output(id),

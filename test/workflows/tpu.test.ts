@@ -149,8 +149,8 @@ describe("TPU slices", () => {
     ]) {
       await start(settings);
       fault(cluster.tpu.faults);
-      submitOn(SLICE);
-      await cluster.until(`${reason} is told`, () => cluster.logs.some((line) => reason.test(JSON.stringify(line))));
+      const job = submitOn(SLICE);
+      await cluster.until("the job is told", () => reason.test(cluster.slurm.job(job).comment ?? ""));
       await untilStates("");
     }
   });
@@ -209,7 +209,7 @@ describe("TPU slices", () => {
     ["gets a smaller slice", { node_type: "v4-8" }],
     ["moves to another zone", { zone: "us-central1-b" }],
   ]) {
-    it(`deletes the slice of a nodeset that ${what}`, async () => {
+    it(`deletes the slice of a nodeset that ${what as string}`, async () => {
       await start({});
       cluster.slurm.cancel(await runOn(SLICE));
       change(next);

@@ -1,69 +1,104 @@
 import { createRequire } from "node:module";
 import { z } from "zod";
 import { InputError } from "../../core/failure.ts";
+import { bodyOf } from "../compute/endpoint.ts";
 import { replyIn } from "../compute/google-clients.ts";
 import type { Connection } from "../connection.ts";
-import { credentialsFor } from "../credentials.ts";
-import { STATUS_NAMES, type TpuApi, type TpuMethod, type TpuReply, type TpuStatus } from "./api.ts";
+import { type Credentials, credentialsFor } from "../credentials.ts";
+import { STATUS_NAMES, type TpuApi, type TpuCall, type TpuMethod, type TpuReply } from "./api.ts";
 
 /** The API answers within seconds, also to a create. A claim's lease has room for no more. */
 const CALL_TIMEOUT_MS = 15_000;
 
 const errorSchema = z.object({ error: z.object({ status: z.enum(STATUS_NAMES), message: z.string() }) });
+const readSchema = z.object({ name: z.string(), parent: z.string(), pageToken: z.string() }).partial();
+const COLLECTIONS: Partial<Record<TpuMethod, string>> = { listNodes: "nodes", listQueuedResources: "queuedResources" };
 
-type ClientMethod = (request: object, options: object) => Promise<unknown[]>;
 /** What is used of the client. The package's own declarations are for an older google-gax. */
-type Client = Record<TpuMethod, ClientMethod> & { initialize(): Promise<unknown> };
+type Client = Record<TpuMethod, (request: object, options: object) => Promise<unknown[]>> & {
+  initialize(): Promise<unknown>;
+};
 
-/** The Cloud TPU API over `@google-cloud/tpu`. Nothing is loaded, and no credential sought, before the first call. */
+interface Endpoint extends Credentials {
+  root: URL;
+  version: string;
+  universeDomain: string;
+}
+
+/**
+ * The Cloud TPU API. Nothing is loaded, and no credential sought, before the first call.
+ *
+ * Writes go through `@google-cloud/tpu`. Reads go over REST with the same credentials, because the client cannot
+ * decode an operation or a queued resource whose error has details, such as the `QuotaFailure` of a refused create.
+ */
 export function connectTpu(connection: Connection): TpuApi {
-  let loading: Promise<Client> | undefined;
+  let endpoint: Endpoint | undefined;
+  let client: Client | undefined;
   return {
-    async call({ method, request }): Promise<TpuReply> {
-      loading ??= loadClient(connection).catch((error: unknown) => {
-        loading = undefined;
-        throw error;
-      });
+    async call(call): Promise<TpuReply> {
       try {
-        const client = await loading;
-        const options = { timeout: CALL_TIMEOUT_MS, retry: null, autoPaginate: false };
-        const [first, second, page] = await client[method](request, options);
-        // A write gives a poller and then the operation; a listing gives its items, the next request and then the page.
-        return { body: method.startsWith("get") ? first : method.startsWith("list") ? page : second };
+        endpoint ??= await endpointOf(connection);
+        if (/^(get|list)/.test(call.method)) return await read(endpoint, call);
+        client ??= loadClient(endpoint);
+        // A method that has to initialize the client itself turns a failure into an unhandled rejection.
+        await client.initialize();
+        const [, operation] = await client[call.method](call.request, { timeout: CALL_TIMEOUT_MS, retry: null });
+        return { body: operation };
       } catch (error) {
-        const status = statusIn(error);
-        if (status === undefined) throw error;
-        return { error: status };
+        if (error instanceof InputError)
+          return { error: { code: STATUS_NAMES.indexOf("INVALID_ARGUMENT"), message: error.message } };
+        const refusal = refusalIn(replyIn(error)?.body);
+        if (refusal === undefined) throw error;
+        return refusal;
       }
     },
   };
 }
 
-async function loadClient(connection: Connection): Promise<Client> {
-  const version = connection.versions.tpu ?? "v2";
+async function endpointOf(connection: Connection): Promise<Endpoint> {
+  const { universeDomain, versions, endpoints } = connection;
+  const version = versions.tpu ?? "v2";
   if (version !== "v2" && version !== "v2alpha1") {
     throw new InputError(`TPU VMs have no API version "${version}". Set endpoint_versions.tpu to v2 or v2alpha1.`);
   }
-  const { projectId, authClient } = await credentialsFor(connection, "tpu");
-  const { universeDomain } = connection;
-  const root = new URL(connection.endpoints.tpu ?? `https://tpu.${universeDomain}`);
-  const protocol = root.protocol.slice(0, -1);
-  const port = Number(root.port || (protocol === "http" ? 80 : 443));
+  const root = new URL(endpoints.tpu ?? `https://tpu.${universeDomain}`);
+  return { ...(await credentialsFor(connection, "tpu")), root, version, universeDomain };
+}
+
+async function read({ root, version, authClient }: Endpoint, { method, request }: TpuCall): Promise<TpuReply> {
+  const { name, parent, pageToken } = readSchema.parse(request);
+  const url = new URL(`/${version}/${name ?? `${parent}/${COLLECTIONS[method]}`}`, root);
+  if (pageToken) url.searchParams.set("pageToken", pageToken);
+  const response = await authClient.request<string>({
+    url: url.href,
+    responseType: "text",
+    timeout: CALL_TIMEOUT_MS,
+    retry: false,
+    validateStatus: () => true,
+  });
+  const body = bodyOf(response.data);
+  const reply = response.status === 200 ? { body } : refusalIn(body);
+  // A bare 404 may come from a proxy, and proves nothing about the resource.
+  if (reply === undefined) throw new Error(`The TPU API answered with HTTP status ${response.status}`);
+  return reply;
+}
+
+function loadClient({ root, version, ...identity }: Endpoint): Client {
   const require = createRequire(import.meta.url);
   const { TpuClient } = require(`@google-cloud/tpu/build/src/${version}/tpu_client.js`) as {
     TpuClient: new (options: object, gax: unknown) => Client;
   };
-  const options = { apiEndpoint: root.hostname, port, protocol, fallback: true, universeDomain, projectId, authClient };
+  const protocol = root.protocol.slice(0, -1);
+  const port = Number(root.port || (protocol === "http" ? 80 : 443));
   // With the google-gax that it brings along, the client ignores timeouts.
-  const client = new TpuClient(options, require("google-gax"));
-  // A method that has to initialize the client itself turns a failure into an unhandled rejection.
-  await client.initialize();
-  return client;
+  return new TpuClient(
+    { apiEndpoint: root.hostname, port, protocol, fallback: true, ...identity },
+    require("google-gax"),
+  );
 }
 
-/** The client's `code` comes from the HTTP status, which several codes share. The body's `status` tells them apart. */
-function statusIn(error: unknown): TpuStatus | undefined {
-  if (error instanceof InputError) return { code: STATUS_NAMES.indexOf("INVALID_ARGUMENT"), message: error.message };
-  const stated = errorSchema.safeParse(replyIn(error)?.body).data?.error;
-  return stated && { code: STATUS_NAMES.indexOf(stated.status), message: stated.message };
+/** Several codes share an HTTP status. The body's `status` tells them apart. */
+function refusalIn(body: unknown): TpuReply | undefined {
+  const stated = errorSchema.safeParse(body).data?.error;
+  return stated && { error: { code: STATUS_NAMES.indexOf(stated.status), message: stated.message } };
 }

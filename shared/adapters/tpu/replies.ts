@@ -4,12 +4,9 @@ import { z } from "zod";
 
 const labels = z.record(z.string(), z.string()).nullish();
 const status = z.object({ code: z.number().default(2), message: z.string().default("No cause was given") });
-/** Seconds are 64 bits, which the client gives as text. */
-const timestamp = z
-  .object({ seconds: z.coerce.number(), nanos: z.number().default(0) })
-  .transform(({ seconds, nanos }) => seconds * 1000 + Math.floor(nanos / 1e6));
-/** An enum value that the client does not know stays a number. */
-const enumName = z.coerce.string();
+const timestamp = z.iso.datetime().transform((text) => Date.parse(text));
+/** An enum's first value is left out. */
+const enumName = z.string().default("UNSPECIFIED");
 
 const specSchema = z.object({
   acceleratorType: z.string().nullish(),
