@@ -66,7 +66,8 @@ describe("the identities' permissions", () => {
   it("give create, beyond the others' reads, nothing that a template cannot call for", async () => {
     cluster.compute.policies.add({ name: "near", region: "us-central1" });
     for (const permission of GRANTS.create.project.filter(
-      (name) => !GRANTS.slurmsync.project.includes(name) && !OPEN_QUEUE.includes(name as never),
+      (name) =>
+        !GRANTS.slurmsync.project.includes(name) && !OPEN_QUEUE.includes(name as never) && !name.startsWith("tpu."),
     )) {
       cluster.iam.revoke("create", permission);
       const isForPolicy = permission === "compute.resourcePolicies.create";

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { parseConfig } from "../../shared/core/config/parse.ts";
+import { GRANTS } from "../../shared/core/identities.ts";
 import { purge } from "../../shared/workflows/operator/purge.ts";
 import { MINUTE, SECOND, TestCluster } from "../support/virtual-cluster.ts";
 
@@ -249,6 +250,20 @@ describe("TPU slices", () => {
     await untilStates("READY,ACTIVE,WAITING_FOR_RESOURCES");
     assert.deepEqual([(await purgeAll()).problems, states()], [[], ""]);
   });
+
+  for (const permission of GRANTS.create.project.filter((name) => name.startsWith("tpu."))) {
+    it(`needs create's ${permission} over two lives of a preserved TPU`, async () => {
+      await start(PRESERVED);
+      cluster.iam.revoke("create", permission);
+      for (let life = 0; life < 2; life++) {
+        const job = submitOn([SLICE[0]]);
+        await cluster.run(4 * MINUTE);
+        cluster.slurm.cancel(job);
+        await cluster.run(6 * MINUTE);
+      }
+      assert.ok(cluster.logs.some(({ fields }) => fields.error === `create lacks ${permission} on projects/demo`));
+    });
+  }
 
   it("makes no TPU call for a cluster without TPUs, and follows a configuration that adds some", async () => {
     await start();
