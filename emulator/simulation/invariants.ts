@@ -150,7 +150,9 @@ export class Invariants {
     if (!findNode(this.#cluster.controller.applied.config, name))
       return this.fail("P5", `${name} is not configured, and was changed`);
     const mark = this.#witness.marks.get(name);
-    if (!mark || (node.base !== "DOWN" && !node.flags.includes("DRAIN"))) return;
+    if (!mark) return;
+    // Slurm itself has cleared it, as a power-down that a person asked for does.
+    if (node.base !== "DOWN" && !node.flags.includes("DRAIN")) return void this.#witness.marks.delete(name);
     const isSeen = mark.isReported || (node.reason === mark.reason && this.#witness.wasReadSince(name, mark.atMs));
     const isKept = change.state === "down" && change.reason === node.reason;
     if (isSeen && !isKept) this.fail("P5", `A person's "${mark.reason}" on ${name} was overruled with ${change.state}`);

@@ -63,6 +63,8 @@ export function hasLowMemory(state: NodeState): boolean {
  */
 export function isSetByPerson(state: NodeState): boolean {
   if (state.reason === undefined || isOurReason(state) || hasLowMemory(state)) return false;
+  // Slurm drains a node whose registration it refuses, and may later replace the Reason that said so.
+  if (state.flags.includes("INVALID_REG") && partsOf(state).every(isSlurmsOwn)) return false;
   if (isDrained(state)) return true;
   return isDown(state) && !partsOf(state).every(isSlurmsOwn);
 }

@@ -106,4 +106,27 @@ describe("where two mechanisms meet", function () {
     await cluster.untilNoVm(3 * MINUTE);
     await cluster.runJob(2);
   });
+
+  it("counts no stopped VM for an unlisted one that the same call made", async () => {
+    const cluster = await startCluster({ nodeset: { cpu: { spot: true } } });
+    cluster.compute.faults.hide("lab-cpu-2");
+    for (let count = 0; count < 3; count++) cluster.submit();
+    await cluster.until("the VMs are being made", () => cluster.vms().length === 3);
+    cluster.compute.faults.preempt("lab-cpu-0");
+    await cluster.untilJob(3, "RUNNING");
+    assert.equal(cluster.calls("bulkInsert").filter(({ body }) => "lab-cpu-2" in body.perInstanceProperties).length, 1);
+  });
+
+  it("spares a node's new VM from a late command about the one that it lost while booting", async () => {
+    const cluster = await startCluster();
+    const id = cluster.submit();
+    await cluster.until("it has its address", () => cluster.slurm.node("lab-cpu-0").address !== "lab-cpu-0");
+    cluster.pubsub.intercept(({ body }) => (body.includes('"fail"') ? [4 * MINUTE] : undefined));
+    cluster.compute.faults.vanish("lab-cpu-0");
+    await cluster.run(5 * SECOND);
+    cluster.firestore.forget();
+    await cluster.untilJob(id, "RUNNING");
+    await cluster.run(5 * MINUTE);
+    assert.deepEqual([cluster.slurm.job(id).state, cluster.requeues(id)], ["RUNNING", 0]);
+  });
 });

@@ -61,7 +61,8 @@ async function collect(context: Context, tallies: Tally[], id: string, launch?: 
   if (launch === undefined) return list();
 
   let machines = (await list()).filter(isSettled);
-  const lacking = ({ zone, made }: Tally): number => made - machines.filter((each) => each.zone === zone).length;
+  const lacking = ({ zone, made }: Tally): number =>
+    made - machines.filter((each) => each.zone === zone && isTallied(each)).length;
   for (let round = 0; round < RELISTINGS; round++) {
     const isCheap = launch.names.length - machines.length <= CHEAP_DIRECT_READS;
     if (isCheap || filled.every((tally) => lacking(tally) <= 0)) break;
@@ -89,6 +90,11 @@ async function search(context: Context, scope: Scope, id: string, launch?: Launc
   return machines;
 }
 
+/** A machine that was stopped while it was being made exists, but the operation counts it as failed. */
+function isTallied({ state }: Machine): boolean {
+  return state !== "stopping" && state !== "stopped";
+}
+
 /** A stale listing can show a finished machine as it was before it got its address. */
 function isSettled(machine: Machine): boolean {
   return machine.state !== "starting" || machine.address !== undefined;
@@ -112,7 +118,7 @@ async function readUnlisted(
       if (reading.kind === "unreadable") doubt = reading.failure;
       if (reading.kind === "present" && reading.machine.launch === launch.id) found.push(reading.machine);
     }
-    if (found.length >= lacking) break;
+    if (found.filter(isTallied).length >= lacking) break;
     if (doubt !== undefined) throw new ProviderError(doubt);
   }
   return found;

@@ -22,6 +22,8 @@ const commandSchema = z.discriminatedUnion("kind", [
     ...target,
     reason: z.string(),
     evenIfUp: z.boolean(),
+    /** For nodes last seen booting: the lost VMs' addresses. One that is up at another has got a new VM since. */
+    addresses: z.array(z.string()).optional(),
     holdJob: z.int().optional(),
   }),
   /** Tells the jobs on nodes that are still powering up what they wait for. */

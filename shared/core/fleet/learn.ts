@@ -136,7 +136,7 @@ export function judge(
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
   const isAboutThisVm = event !== undefined && lost.some(({ id }) => id === event.id);
-  failLostNode(fleet, name, isAboutThisVm ? { code: event.code, text: event.text } : causeOf(remains[0]));
+  failLostNode(fleet, name, isAboutThisVm ? { code: event.code, text: event.text } : causeOf(remains[0]), vm?.address);
 }
 
 function causeOf(stopped: Vm | undefined): Cause {

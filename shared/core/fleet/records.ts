@@ -111,6 +111,8 @@ const verdictSchema = causeSchema.extend({
   life: stampSchema,
   /** The node is known to have no working VM, even if Slurm takes it for up. */
   evenIfUp: z.boolean(),
+  /** Of the VM that was lost. */
+  address: z.string().optional(),
   holdJob: z.int().optional(),
   isSent: flag,
 });

@@ -1,5 +1,5 @@
 import type { Command } from "../controller/commands.ts";
-import { compressHostlist } from "../hostlist.ts";
+import { compressHostlist, expandHostlist } from "../hostlist.ts";
 import { nodeNames, nodesetNameOf } from "../names.ts";
 import { groupNodes } from "../node-groups.ts";
 import { reasonText } from "../reasons.ts";
@@ -101,10 +101,13 @@ function addressCommands(fleet: Fleet, records: [string, NodeRecord][], incomple
 
 /** Idle nodes are rested first, or the requeued job would be given the next of them. */
 function failCommands(fleet: Fleet, records: [string, NodeRecord][], situation: Situation): Command[] {
-  const unsent: [string, Verdict][] = [];
+  const unsent: [string, Verdict & { wasBooting: boolean }][] = [];
   for (const [name, { verdict, wish }] of records) {
     if (!verdict || verdict.isSent) continue;
-    unsent.push([name, { ...verdict, life: Math.max(verdict.life, wish.stamp) }]);
+    unsent.push([
+      name,
+      { ...verdict, address: undefined, life: Math.max(verdict.life, wish.stamp), wasBooting: wish.want === "boot" },
+    ]);
     fleet.update(name, { verdict: { ...verdict, isSent: true } });
   }
   const nodesets = new Set(unsent.map(([name]) => nodesetNameOf(situation.config, name) ?? ""));
@@ -113,12 +116,16 @@ function failCommands(fleet: Fleet, records: [string, NodeRecord][], situation: 
     return nodeset ? restCommands(fleet, name, nodeNames(situation.config, nodeset), situation) : [];
   });
   const fails = groupNodes(unsent).map(
-    ({ nodes, life, code, text, evenIfUp, holdJob }): Command => ({
+    ({ nodes, life, code, text, evenIfUp, holdJob, wasBooting }): Command => ({
       kind: "fail",
       nodes,
       life,
       reason: reasonText(code, text),
       evenIfUp,
+      addresses:
+        evenIfUp && wasBooting
+          ? expandHostlist(nodes).flatMap((name) => fleet.get(name)?.verdict?.address ?? [])
+          : undefined,
       holdJob,
     }),
   );

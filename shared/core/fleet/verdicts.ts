@@ -12,11 +12,11 @@ export interface Failing extends Cause {
 }
 
 /** The node has lost the VM of its present life. */
-export function failLostNode(fleet: Fleet, name: string, cause: Cause): void {
+export function failLostNode(fleet: Fleet, name: string, cause: Cause, address?: string): void {
   const record = fleet.get(name);
   if (!record || record.verdict?.evenIfUp) return;
   fleet.update(name, {
-    verdict: { ...record.verdict, ...cause, life: record.wish.stamp, evenIfUp: true, isSent: undefined },
+    verdict: { ...record.verdict, ...cause, life: record.wish.stamp, evenIfUp: true, address, isSent: undefined },
   });
   fleet.note([name], { kind: "failed", code: cause.code, text: cause.text, job: record.wish.jobs?.[0] });
 }

@@ -4,7 +4,7 @@ import { jobsByNode } from "../../core/controller/report.ts";
 import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
 import { findNode } from "../../core/names.ts";
 import { isSetByPerson } from "../../core/reasons.ts";
-import { isDown, isDrained } from "../../core/slurm-state.ts";
+import { isDown, isDrained, powerPhase } from "../../core/slurm-state.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../spooled-calls.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -122,11 +122,20 @@ export class Executor {
     const nodes = await this.#read(asked.filter((name) => findNode(config, name)?.name === name));
     const fitting: Fitting = new Map();
     for (const [name, node] of nodes) if (stillFits(command, node)) fitting.set(name, node);
+    if (command.kind === "fail" && command.addresses) await this.#spareReplaced(fitting, new Set(command.addresses));
     if (fitting.size < asked.length) {
       const dropped = compressHostlist(asked.filter((name) => !fitting.has(name)));
       this.#ports.log.debug("Dropped a command that no longer fits", { command: command.kind, nodes: dropped });
     }
     return fitting;
+  }
+
+  /** Records that were lost with this command under way have made the node a new VM within the same life. */
+  async #spareReplaced(fitting: Fitting, lost: Set<string>): Promise<void> {
+    const up = [...fitting].flatMap(([name, { state }]) => (powerPhase(state) === "up" ? name : []));
+    for (const { node, address } of up.length > 0 ? await this.#ports.slurm.readAddresses(up) : []) {
+      if (address !== node && !lost.has(address)) fitting.delete(node);
+    }
   }
 
   async #read(names: string[]): Promise<Map<string, NodeNow>> {
