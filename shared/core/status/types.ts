@@ -1,0 +1,106 @@
+import type { FleetEvent } from "../fleet/history.ts";
+
+/** What `status`, the agent's API, its metrics and its page are all made from. */
+
+export interface NodeRow {
+  name: string;
+  /** The base state. */
+  state: string;
+  flags: string[];
+  reason: string | null;
+  partitions: string[];
+  cpus: number;
+  cpusAllocated: number;
+  memoryMb: number;
+  memoryAllocatedMb: number;
+  gpus: number;
+  gpusAllocated: number;
+  /** Of `gpusAllocated`, those of jobs whose partition or QoS can be preempted. */
+  gpusPreemptible: number;
+  isSchedulable: boolean;
+}
+
+export interface JobRow {
+  id: number;
+  name: string;
+  state: string;
+  user: string | null;
+  partition: string | null;
+  qos: string | null;
+  /** A hostlist; empty while the job has no nodes. */
+  nodes: string;
+  gpus: number;
+}
+
+export interface Amounts {
+  total: number;
+  allocated: number;
+  free: number;
+  unavailable: number;
+}
+
+export interface PartitionRow {
+  name: string;
+  nodeCount: number;
+  cpus: Amounts;
+  memoryMb: Amounts;
+  gpus: Amounts;
+}
+
+/** A record that could not be read, or not with certainty. */
+export interface ReadProblem {
+  file: string;
+  line: number;
+  text: string;
+}
+
+export interface SlurmStatus {
+  nodes: NodeRow[];
+  jobs: JobRow[];
+  partitions: PartitionRow[];
+  problems: ReadProblem[];
+}
+
+/** Machines that are alike. */
+export interface VmGroup {
+  /** A hostlist. */
+  nodes: string;
+  zone: string;
+  machineType: string;
+  spot: boolean;
+  state: string;
+  /** On each, where known. */
+  gpus?: number;
+}
+
+/** The cloud's side, as the last sync pass published it. The controller can read nothing else of it. */
+export interface FleetStatus {
+  /** Of the configuration that the functions use. */
+  configVersion: string;
+  idleBecause?: string;
+  vms: VmGroup[];
+  /** Hostlists. */
+  running: string;
+  booting: string;
+  failing: string;
+  held: string;
+  shortages: { zone: string; machineType: string; spot: boolean; untilMs: number }[];
+  /** Cool-downs end by time; an open breaker has no `untilMs`. */
+  rests: { nodeset: string; code: string; text: string; untilMs?: number }[];
+  /** Absent if nothing has a price. */
+  hourlyCost?: number;
+  maxHourlyCost?: number;
+  /** Oldest first, and bounded. `id` tells an event from one that was seen before. */
+  events: (FleetEvent & { id: string; atMs: number })[];
+}
+
+export interface Story {
+  subject: { node: string } | { job: number };
+  /** One sentence on how things stand. */
+  now: string;
+  timeline: { atMs: number; source: string; text: string; nodes?: string }[];
+  next: string;
+  /** What a person can do, if anything. */
+  cure?: string;
+  traces: string[];
+}
