@@ -1,0 +1,60 @@
+import { Counter, Histogram, type Registry } from "prom-client";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import type { FleetStatus } from "../../../shared/core/status/types.ts";
+import type { Sources } from "./sources.ts";
+
+type Event = FleetStatus["events"][number];
+
+/** From a small VM's quickest boot to a wait in a queue for accelerators. */
+const READY_BUCKETS_SECONDS = [15, 30, 45, 60, 90, 120, 180, 300, 600, 1200, 3600];
+const FAILURE_KINDS = new Set<Event["kind"]>(["refused", "failed", "lost"]);
+
+/** Counts each of the fleet's events once, however many readings hold it. */
+export class EventMetrics {
+  readonly #sources: Sources;
+  /** Earlier events were an earlier agent's to count. Counted again, they would look like a new burst of failures. */
+  readonly #startedAtMs: number;
+  readonly #wantedAtMs = new Map<string, number>();
+  #seen = new Set<string>();
+  readonly #ready = new Histogram({
+    name: "slurmburst_node_ready_seconds",
+    help: "Time from the request for a node until it joined Slurm.",
+    labelNames: ["nodeset"],
+    buckets: READY_BUCKETS_SECONDS,
+    registers: [],
+  });
+  readonly #failures = new Counter({
+    name: "slurmburst_node_failures_total",
+    help: "Nodes for which an attempt was refused, that were given up, or that lost their VM.",
+    labelNames: ["nodeset", "kind", "reason"],
+    registers: [],
+  });
+
+  constructor(sources: Sources) {
+    this.#sources = sources;
+    this.#startedAtMs = sources.nowMs();
+  }
+
+  take(events: Event[]): void {
+    const seen = this.#seen;
+    this.#seen = new Set(events.map(({ id }) => id));
+    for (const event of events.filter(({ id }) => !seen.has(id))) {
+      for (const node of expandHostlist(event.nodes)) this.#count(event, node);
+    }
+  }
+
+  addTo(registry: Registry): void {
+    registry.registerMetric(this.#ready);
+    registry.registerMetric(this.#failures);
+  }
+
+  #count({ kind, code, atMs }: Event, node: string): void {
+    const wantedAtMs = this.#wantedAtMs.get(node);
+    if (kind === "wanted") this.#wantedAtMs.set(node, atMs);
+    if (kind === "joined" || kind === "failed") this.#wantedAtMs.delete(node);
+    if (atMs < this.#startedAtMs) return;
+    const nodeset = this.#sources.nodesetOf(node) ?? "";
+    if (kind === "joined" && wantedAtMs !== undefined) this.#ready.observe({ nodeset }, (atMs - wantedAtMs) / 1000);
+    if (FAILURE_KINDS.has(kind)) this.#failures.inc({ nodeset, kind, reason: code ?? kind });
+  }
+}

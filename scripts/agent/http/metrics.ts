@@ -1,0 +1,112 @@
+import { Gauge, Registry } from "prom-client";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import { GPU_METRICS, gpuCountsOf } from "../../../shared/core/status/gpu-counts.ts";
+import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
+import { EventMetrics } from "./event-metrics.ts";
+import type { FleetReading, Sources } from "./sources.ts";
+
+type Sample = [labels: Record<string, string>, value: number];
+/** Samples with the same labels add up. */
+type AddGauge = (name: string, help: string, samples: Sample[] | number | undefined) => void;
+
+/** Prometheus gives a scrape 10 s by default. One source that hangs must not take the others' metrics with it. */
+const SOURCE_LIMIT_MS = 8000;
+/** The first that a node has stands for its state, since a node without a VM is IDLE too. */
+const TELLING_FLAGS = ["DRAIN", "FAIL", "MAINTENANCE", "MAINT", "POWERING_UP", "POWERING_DOWN", "POWERED_DOWN"];
+
+/** Each scrape gets gauges of its own, so what could not be read is absent, and is never zero or an old value. */
+export function metricsOf(sources: Sources): () => Promise<{ type: string; body: string }> {
+  const events = new EventMetrics(sources);
+  return async () => {
+    const [slurm, fleet, spool] = await Promise.all([
+      inTime(sources.slurm()),
+      inTime(sources.fleet()),
+      inTime(sources.spoolDepth()),
+    ]);
+    const registry = new Registry();
+    const add: AddGauge = (name, help, given) => {
+      const samples: Sample[] = typeof given === "number" ? [[{}, given]] : (given ?? []);
+      if (samples[0] === undefined) return;
+      const gauge = new Gauge({ name, help, labelNames: Object.keys(samples[0][0]), registers: [registry] });
+      for (const [labels, value] of samples) gauge.inc(labels, value);
+    };
+    add(
+      "slurmburst_source_up",
+      "Whether the source could be read. If not, its metrics are absent.",
+      Object.entries({ slurm, fleet, spool }).map(([source, read]) => [{ source }, read ? 1 : 0]),
+    );
+    add("slurmburst_spool_depth", "Hook calls that have not been sent yet.", spool?.value);
+    if (slurm) addSlurm(add, slurm.value, sources);
+    if (fleet?.value) {
+      addFleet(add, fleet.value, sources);
+      events.take(fleet.value.fleet.events);
+    }
+    events.addTo(registry);
+    return { type: registry.contentType, body: await registry.metrics() };
+  };
+}
+
+/** Nothing if the read fails or is late. */
+function inTime<T>(read: Promise<T>): Promise<{ value: T } | undefined> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, SOURCE_LIMIT_MS, undefined).unref();
+    void read
+      .then(
+        (value) => resolve({ value }),
+        () => resolve(undefined),
+      )
+      .finally(() => clearTimeout(timer));
+  });
+}
+
+function stateOf({ state, flags }: NodeRow): string {
+  return (state === "DOWN" ? state : (TELLING_FLAGS.find((flag) => flags.includes(flag)) ?? state)).toLowerCase();
+}
+
+function addSlurm(add: AddGauge, { nodes, problems }: SlurmStatus, sources: Sources): void {
+  add(
+    "slurmburst_nodes",
+    "Slurm's nodes.",
+    nodes.map((node) => [{ nodeset: sources.nodesetOf(node.name) ?? "", state: stateOf(node) }, 1]),
+  );
+  add("slurmburst_unreadable_records", "Records of Slurm's that could not be read with certainty.", problems.length);
+  const counts = gpuCountsOf(nodes);
+  for (const { scope, measure, name, help } of GPU_METRICS) {
+    const own = counts.filter((count) => count.scope === scope && count.measure === measure);
+    add(
+      name,
+      help,
+      own.map((count) => [{ [scope]: count.name }, count.value]),
+    );
+  }
+}
+
+function addFleet(add: AddGauge, { fleet, syncedAtMs }: FleetReading, sources: Sources): void {
+  const ageSeconds = Math.max(0, sources.nowMs() - syncedAtMs) / 1000;
+  add("slurmburst_sync_age_seconds", "Time since the last sync pass. The fleet's metrics are this old.", ageSeconds);
+  add(
+    "slurmburst_fleet_nodes",
+    "Nodes as the last sync pass saw them.",
+    (["running", "booting", "failing", "held"] as const).map((phase) => [
+      { phase },
+      expandHostlist(fleet[phase]).length,
+    ]),
+  );
+  add("slurmburst_hourly_cost", "What the VMs cost for each hour, by the configured prices.", fleet.hourlyCost);
+  add("slurmburst_hourly_cost_limit", "The configured limit on the hourly cost.", fleet.maxHourlyCost);
+  add(
+    "slurmburst_shortages",
+    "Shortages that keep a machine type from being tried in a zone.",
+    fleet.shortages.map(({ zone, machineType, spot }) => [{ zone, machine_type: machineType, spot: String(spot) }, 1]),
+  );
+  add(
+    "slurmburst_breakers_open",
+    "Breakers that keep a nodeset from getting VMs.",
+    fleet.rests.filter((rest) => rest.untilMs === undefined).map(({ nodeset, code }) => [{ nodeset, reason: code }, 1]),
+  );
+  add(
+    "slurmburst_config_applied",
+    "Whether the controller has applied the configuration that the functions use.",
+    Number(fleet.configVersion === sources.appliedVersion()),
+  );
+}

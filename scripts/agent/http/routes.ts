@@ -1,0 +1,93 @@
+import { readFile } from "node:fs/promises";
+import pLimit from "p-limit";
+import { ownFile } from "../../../shared/adapters/own-files.ts";
+import { InputError } from "../../../shared/core/failure.ts";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import type { VmGroup } from "../../../shared/core/status/types.ts";
+import { metricsOf } from "./metrics.ts";
+import { type Sources, sharedRead } from "./sources.ts";
+
+export interface Answer {
+  status: number;
+  type: string;
+  body: string | Buffer;
+}
+
+const WHY_PREFIX = "/api/why/";
+/** Stories are not cached, so they are told one at a time, and no more than this many wait. */
+const STORIES_WAITING = 16;
+
+function json(value: unknown, status = 200): Answer {
+  return { status, type: "application/json; charset=utf-8", body: JSON.stringify(value) };
+}
+
+export function refusal(status: number, error: string): Answer {
+  return json({ error }, status);
+}
+
+function pageFile(name: string, type: string): () => Promise<Answer> {
+  const path = ownFile(`scripts/agent/page/${name}`);
+  return async () => ({ status: 200, type: `${type}; charset=utf-8`, body: await readFile(path) });
+}
+
+/** Gives the answer for a path. It rejects if a source that the answer needs cannot be read. */
+export function routesOf(given: Sources): (path: string) => Promise<Answer> {
+  const nowMs = (): number => given.nowMs();
+  const sources: Sources = {
+    ...given,
+    slurm: sharedRead(() => given.slurm(), nowMs),
+    fleet: sharedRead(() => given.fleet(), nowMs),
+    spoolDepth: sharedRead(() => given.spoolDepth(), nowMs),
+  };
+  const metrics = metricsOf(sources);
+  const why = whyRoute(sources);
+  const routes = new Map<string, () => Promise<Answer>>([
+    ["/", pageFile("index.html", "text/html")],
+    ["/page.js", pageFile("page.js", "text/javascript")],
+    ["/page.css", pageFile("page.css", "text/css")],
+    ["/api/nodes", async () => json(await nodesOf(sources))],
+    ["/api/jobs", async () => json((await sources.slurm()).jobs)],
+    ["/api/partitions", async () => json((await sources.slurm()).partitions)],
+    ["/api/problems", async () => json((await sources.slurm()).problems)],
+    ["/api/fleet", async () => json(await fleetOf(sources))],
+    ["/metrics", async () => ({ status: 200, ...(await metrics()) })],
+  ]);
+  return async (path) => {
+    if (path.startsWith(WHY_PREFIX)) return why(path.slice(WHY_PREFIX.length));
+    const known = [...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`];
+    return routes.get(path)?.() ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`);
+  };
+}
+
+/** `vm` is null where a node has none, and is left out while the cloud's side is not known. */
+async function nodesOf(sources: Sources): Promise<object[]> {
+  const [{ nodes }, reading] = await Promise.all([sources.slurm(), sources.fleet().catch(() => undefined)]);
+  const vms = new Map<string, Omit<VmGroup, "nodes">>();
+  for (const { nodes: hostlist, ...vm } of reading?.fleet.vms ?? []) {
+    for (const name of expandHostlist(hostlist)) vms.set(name, vm);
+  }
+  return nodes.map((node) => ({
+    ...node,
+    nodeset: sources.nodesetOf(node.name) ?? null,
+    vm: reading && (vms.get(node.name) ?? null),
+  }));
+}
+
+async function fleetOf(sources: Sources): Promise<object> {
+  const reading = (await sources.fleet()) ?? { fleet: null, publishedAtMs: null, syncedAtMs: null };
+  return { ...reading, appliedVersion: sources.appliedVersion(), cluster: sources.cluster, nowMs: sources.nowMs() };
+}
+
+function whyRoute(sources: Sources): (subject: string) => Promise<Answer> {
+  const inTurn = pLimit(1);
+  return async (subject) => {
+    if (!/^\w[\w.-]*$/.test(subject)) return refusal(400, `Give one node's name or one job's id after ${WHY_PREFIX}.`);
+    if (inTurn.pendingCount >= STORIES_WAITING) return refusal(429, "Too many questions are waiting. Ask again soon.");
+    try {
+      return json(await inTurn(() => sources.story(subject)));
+    } catch (error) {
+      if (error instanceof InputError) return refusal(404, error.message);
+      throw error;
+    }
+  };
+}

@@ -1,0 +1,43 @@
+import type { FleetStatus, SlurmStatus, Story } from "../../../shared/core/status/types.ts";
+
+export interface FleetReading {
+  fleet: FleetStatus;
+  publishedAtMs: number;
+  syncedAtMs: number;
+}
+
+/** All that the server knows. Each read rejects if it fails. */
+export interface Sources {
+  cluster: string;
+  appliedVersion(): string;
+  nodesetOf(node: string): string | undefined;
+  slurm(): Promise<SlurmStatus>;
+  /** Nothing until the first sync pass has published. */
+  fleet(): Promise<FleetReading | undefined>;
+  /** Of a node's name or a job's id. InputError means that there is no such thing. */
+  story(subject: string): Promise<Story>;
+  /** The hook calls that have not been sent yet. */
+  spoolDepth(): Promise<number>;
+  nowMs(): number;
+}
+
+/** However many people watch, slurmctld and the bucket are asked once in this time. */
+export const READING_KEPT_MS = 3000;
+
+/** Calls share the read that is under way, and then its outcome. A failure is kept too, to spare a struggling source. */
+export function sharedRead<T>(read: () => Promise<T>, nowMs: () => number): () => Promise<T> {
+  let last: { outcome: Promise<T>; endedAtMs?: number } | undefined;
+  return () => {
+    // The absolute value, because the clock may be set back.
+    if (last && (last.endedAtMs === undefined || Math.abs(nowMs() - last.endedAtMs) < READING_KEPT_MS)) {
+      return last.outcome;
+    }
+    const next: NonNullable<typeof last> = {
+      outcome: read().finally(() => {
+        next.endedAtMs = nowMs();
+      }),
+    };
+    last = next;
+    return next.outcome;
+  };
+}
