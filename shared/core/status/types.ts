@@ -29,7 +29,12 @@ export interface JobRow {
   qos: string | null;
   /** A hostlist; empty while the job has no nodes. */
   nodes: string;
+  /** Those that it holds: none while it waits, and none once it has ended. */
   gpus: number;
+  /** Why it waits or ended, in Slurm's word. */
+  reason?: string | null;
+  runSeconds?: number | null;
+  limitSeconds?: number | null;
 }
 
 export interface Amounts {
@@ -45,6 +50,31 @@ export interface PartitionRow {
   cpus: Amounts;
   memoryMb: Amounts;
   gpus: Amounts;
+  /** Absent if only the nodes name this partition. */
+  settings?: PartitionSettings;
+}
+
+/** Null is no limit. */
+export interface PartitionSettings {
+  state: string;
+  isDefault: boolean;
+  maxSeconds: number | null;
+  maxNodes: number | null;
+  maxCpusPerNode: number | null;
+  maxMemoryPerNodeMb: number | null;
+  preemptMode: string | null;
+  qos: string | null;
+  allowedQos: string | null;
+}
+
+export interface QosRow {
+  name: string;
+  priority: number | null;
+  preemptMode: string | null;
+  flags: string[];
+  maxWallSeconds: number | null;
+  /** By sacctmgr's heading, those that are set: a count, seconds, or a TRES list with `mem` in MB. */
+  limits: Record<string, number | Record<string, number>>;
 }
 
 /** A record that could not be read, or not with certainty. */
@@ -58,6 +88,8 @@ export interface SlurmStatus {
   nodes: NodeRow[];
   jobs: JobRow[];
   partitions: PartitionRow[];
+  /** Absent without accounting. */
+  qos?: QosRow[];
   problems: ReadProblem[];
 }
 

@@ -1,0 +1,100 @@
+import { InputError } from "../failure.ts";
+import { UnreadableRecord } from "./values.ts";
+
+export type Report = (line: number, text: string) => void;
+
+export interface TextRecord {
+  line: number;
+  /** In the one-line form. A newline that is left belongs to a value. */
+  text: string;
+}
+
+export interface RecordKind {
+  /** Such as `NodeName=`. */
+  key: string;
+  /** Whether `line` goes on with the free text in which `record` ends. */
+  continues(record: string, line: string): boolean;
+}
+
+/** What the multi-line form puts where the one-line form has a space. */
+const INDENT = /^(?: {1,3}|\t)/;
+/** A shell's prompt, with or without a command, and what scontrol says of an empty list. */
+const NOT_DATA = /^(?:[^=]*[$#%>❯](?:\s|$)|No \w+ in the system|```)/;
+
+export function linesOf(text: string): string[] {
+  return text.replace(/^\uFEFF+/, "").split(text.includes("\n") ? /\r*\n/ : "\r");
+}
+
+/** Cuts scontrol's output, in either form, into records. */
+export function splitRecords(text: string, kind: RecordKind, report: Report): TextRecord[] {
+  const lines = linesOf(text);
+  // Pasted text is often indented as a whole.
+  const first = lines.find((line) => line.trimStart().startsWith(kind.key));
+  const margin = first?.slice(0, first.indexOf(kind.key)) ?? "";
+  const records: TextRecord[] = [];
+  let open: TextRecord | undefined;
+  for (const [index, whole] of lines.entries()) {
+    const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
+    if (line.trim() === "") continue;
+    const isIndented = INDENT.test(line);
+    if (open && isIndented && !isWholeRecord(line, kind)) open.text += line.replace(INDENT, " ");
+    else if (open && kind.continues(open.text, line)) open.text += `\n${line}`;
+    else if (line.trimStart().startsWith(kind.key)) {
+      open = { line: index + 1, text: line.trimStart() };
+      records.push(open);
+    } else if (!NOT_DATA.test(line) && (open || first === undefined || / \w+=\S* \w+=/.test(line))) {
+      report(index + 1, `The line is left out: it does not begin with ${kind.key}.`);
+      // The indented lines of a record with a damaged start must not become the fields of the one before.
+      open = { line: index + 1, text: "" };
+      if (first === undefined) break;
+    }
+  }
+  return records;
+}
+
+/** Slurm indents by three or more, so less is a slip of the hand. */
+function isWholeRecord(line: string, { key }: RecordKind): boolean {
+  return line.replace(/^(?: {1,2}|\t)/, "").startsWith(key);
+}
+
+/** A record that cannot be read affects only itself. */
+export function readEach<T>(records: TextRecord[], report: Report, read: (record: TextRecord) => T): Located<T>[] {
+  const rows: Located<T>[] = [];
+  for (const record of records) {
+    try {
+      rows.push({ line: record.line, value: read(record) });
+    } catch (error) {
+      if (!(error instanceof UnreadableRecord || error instanceof InputError)) throw error;
+      report(record.line, `The record is left out: ${error.message.replace(/\.$/, "")}.`);
+    }
+  }
+  return rows;
+}
+
+export interface Located<T> {
+  line: number;
+  value: T;
+}
+
+/** Slurm lists nothing twice. Of two with one name the first stays, unless only it may be another record's text. */
+export function withoutRepeats<T>(
+  rows: Located<T>[],
+  report: Report,
+  nameOf: (value: T) => string,
+  mayBeText: (line: number) => boolean = () => false,
+): T[] {
+  const byName = new Map<string, Located<T>>();
+  for (const row of rows) {
+    const name = nameOf(row.value);
+    const earlier = byName.get(name);
+    const [kept, dropped] =
+      !earlier || (mayBeText(earlier.line) && !mayBeText(row.line)) ? [row, earlier] : [earlier, row];
+    byName.set(name, kept);
+    if (!dropped) continue;
+    report(
+      dropped.line,
+      `${name} is also on line ${kept.line}, which is used. Which is the true record cannot be told.`,
+    );
+  }
+  return [...byName.values()].map(({ value }) => value);
+}
