@@ -13,6 +13,7 @@ export interface Answer {
   body: string | Buffer;
 }
 
+const PAGE_MODULES = ["page", "bursts", "elements", "failures", "headline", "hostlist", "node-map", "story"];
 const WHY_PREFIX = "/api/why/";
 /** Stories are not cached, so they are told one at a time, and no more than this many wait. */
 const STORIES_WAITING = 16;
@@ -43,7 +44,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   const why = whyRoute(sources);
   const routes = new Map<string, () => Promise<Answer>>([
     ["/", pageFile("index.html", "text/html")],
-    ["/page.js", pageFile("page.js", "text/javascript")],
+    ...PAGE_MODULES.map((name) => [`/${name}.js`, pageFile(`${name}.js`, "text/javascript")] as const),
     ["/page.css", pageFile("page.css", "text/css")],
     ["/api/nodes", async () => json(await nodesOf(sources))],
     ["/api/jobs", async () => json((await sources.slurm()).jobs)],
@@ -54,7 +55,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   ]);
   return async (path) => {
     if (path.startsWith(WHY_PREFIX)) return why(path.slice(WHY_PREFIX.length));
-    const known = [...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`];
+    const known = [...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`].filter((route) => !/\.(js|css)$/.test(route));
     return routes.get(path)?.() ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`);
   };
 }

@@ -1,0 +1,73 @@
+import { clockTime, count, duration, element, jobLink, nodeLinks, show } from "./elements.js";
+import { namesOf } from "./hostlist.js";
+
+/** Nodes that one job, or no job, asks for within this time are one burst. */
+const BURST_WINDOW_MS = 30_000;
+const SHOWN_BURSTS = 20;
+
+/** Follows each node from being wanted until it joins or fails. Oldest first. */
+function burstsOf(events, booting) {
+  const bursts = [];
+  const openByNode = new Map();
+  for (const { kind, nodes, atMs, job, text } of events) {
+    const names = namesOf(nodes);
+    if (kind === "wanted") {
+      let burst = bursts.findLast((other) => other.job === job && atMs - other.startMs <= BURST_WINDOW_MS);
+      if (!burst) {
+        burst = { job, startMs: atMs, endMs: atMs, nodes: new Set(), joined: 0, failed: 0, coming: 0 };
+        bursts.push(burst);
+      }
+      for (const name of names) {
+        burst.nodes.add(name);
+        openByNode.set(name, burst);
+      }
+    }
+    for (const name of names) {
+      const burst = openByNode.get(name);
+      if (!burst) continue;
+      burst.endMs = atMs;
+      if (kind === "made") burst.madeMs = atMs;
+      if (kind === "refused") burst.refusal = text;
+      if (kind === "joined" || kind === "failed") {
+        burst[kind]++;
+        openByNode.delete(name);
+      }
+    }
+  }
+  for (const name of booting) if (openByNode.has(name)) openByNode.get(name).coming++;
+  return bursts;
+}
+
+function outcome({ nodes, joined, failed, coming, startMs, endMs }) {
+  const parts = [`${count(joined)} of ${count(nodes.size)} up`];
+  if (failed > 0) parts.push(`${count(failed)} failed`);
+  if (coming > 0) parts.push(`${count(coming)} booting`);
+  return `${parts.join(", ")} ${joined === nodes.size ? "in" : "after"} ${duration(endMs - startMs)}`;
+}
+
+function bar({ startMs, endMs, madeMs = endMs }, longestMs) {
+  const part = (className, ms) => {
+    const span = element("span", className);
+    span.style.width = `${(100 * ms) / longestMs}%`;
+    return span;
+  };
+  return element("div", "bar", part("placing", madeMs - startMs), part("joining", endMs - madeMs));
+}
+
+function row(burst, longestMs, jobNames) {
+  const who = [burst.job !== undefined && jobLink(burst.job, jobNames), nodeLinks([...burst.nodes])];
+  const result = element("b", burst.failed > 0 ? "alarm" : "", outcome(burst));
+  const refusal = burst.refusal && element("div", "quiet", burst.refusal);
+  const body = element("div", "", element("div", "line", result, who), bar(burst, longestMs), refusal);
+  return element("li", "", element("time", "", clockTime(burst.startMs)), body);
+}
+
+export function showBursts(fleet, jobNames, nowMs) {
+  const bursts = burstsOf(fleet?.events ?? [], namesOf(fleet?.booting))
+    .slice(-SHOWN_BURSTS)
+    .reverse()
+    .map((burst) => (burst.coming > 0 ? { ...burst, endMs: Math.max(nowMs, burst.endMs) } : burst));
+  const longestMs = Math.max(1, ...bursts.map(({ startMs, endMs }) => endMs - startMs));
+  const rows = bursts.map((burst) => row(burst, longestMs, jobNames));
+  show("bursts", rows.length > 0 ? rows : [element("li", "quiet", "None lately.")]);
+}
