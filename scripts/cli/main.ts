@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
 import { register as agent } from "./commands/agent.ts";
+import { register as audit } from "./commands/audit.ts";
 import { register as conf } from "./commands/conf.ts";
 import { register as config } from "./commands/config.ts";
 import { register as controller } from "./commands/controller.ts";
@@ -13,6 +14,7 @@ import { register as local } from "./commands/local.ts";
 import { register as purge } from "./commands/purge.ts";
 import { register as sync } from "./commands/sync.ts";
 import { register as vmcount } from "./commands/vmcount.ts";
+import { register as why } from "./commands/why.ts";
 
 const EXIT_FAILURE = 1;
 const EXIT_BAD_INPUT = 2;
@@ -26,9 +28,11 @@ const COMMANDS: ((program: Command) => void)[] = [
   conf,
   hostlist,
   vmcount,
+  why,
   sync,
   controls,
   cost,
+  audit,
   doctor,
   purge,
   local,

@@ -1,6 +1,6 @@
 import { Gauge, Registry } from "prom-client";
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
-import { GPU_METRICS, gpuCountsOf } from "../../../shared/core/status/gpu-counts.ts";
+import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
 import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
 import { EventMetrics } from "./event-metrics.ts";
 import type { FleetReading, Sources } from "./sources.ts";
@@ -24,6 +24,7 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
       inTime(sources.spoolDepth()),
     ]);
     const registry = new Registry();
+    registry.setDefaultLabels({ slurm_cluster: sources.cluster });
     const add: AddGauge = (name, help, given) => {
       const samples: Sample[] = typeof given === "number" ? [[{}, given]] : (given ?? []);
       if (samples[0] === undefined) return;
@@ -70,6 +71,13 @@ function addSlurm(add: AddGauge, { nodes, problems }: SlurmStatus, sources: Sour
     nodes.map((node) => [{ nodeset: sources.nodesetOf(node.name) ?? "", state: stateOf(node) }, 1]),
   );
   add("slurmburst_unreadable_records", "Records of Slurm's that could not be read with certainty.", problems.length);
+  add(
+    MEMBERSHIP_METRIC,
+    "The partitions of each node with GPUs.",
+    nodes.flatMap(({ name: node, gpus, partitions }) =>
+      gpus > 0 ? partitions.map((partition): Sample => [{ node, partition }, 1]) : [],
+    ),
+  );
   const counts = gpuCountsOf(nodes);
   for (const { scope, measure, name, help } of GPU_METRICS) {
     const own = counts.filter((count) => count.scope === scope && count.measure === measure);

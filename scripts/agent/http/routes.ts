@@ -1,4 +1,5 @@
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
+import { extname, join } from "node:path";
 import pLimit from "p-limit";
 import { ownFile } from "../../../shared/adapters/own-files.ts";
 import { InputError } from "../../../shared/core/failure.ts";
@@ -14,6 +15,13 @@ export interface Answer {
 }
 
 const PAGE_MODULES = ["page", "bursts", "elements", "failures", "headline", "hostlist", "node-map", "story"];
+const PAGE_FOLDER = ownFile("scripts/agent/page");
+const PAGE_TYPES = new Map([
+  [".html", "text/html"],
+  [".js", "text/javascript"],
+  [".css", "text/css"],
+  [".svg", "image/svg+xml"],
+]);
 const WHY_PREFIX = "/api/why/";
 /** Stories are not cached, so they are told one at a time, and no more than this many wait. */
 const STORIES_WAITING = 16;
@@ -26,9 +34,13 @@ export function refusal(status: number, error: string): Answer {
   return json({ error }, status);
 }
 
-function pageFile(name: string, type: string): () => Promise<Answer> {
-  const path = ownFile(`scripts/agent/page/${name}`);
-  return async () => ({ status: 200, type: `${type}; charset=utf-8`, body: await readFile(path) });
+/** The page's own files are the only ones served: no path is ever made from a request. */
+async function pageFile(path: string): Promise<Answer | undefined> {
+  const wanted = path === "/" ? "/index.html" : path;
+  const name = (await readdir(PAGE_FOLDER)).find((file) => `/${file}` === wanted);
+  const type = PAGE_TYPES.get(extname(wanted));
+  if (name === undefined || type === undefined) return undefined;
+  return { status: 200, type: `${type}; charset=utf-8`, body: await readFile(join(PAGE_FOLDER, name)) };
 }
 
 /** Gives the answer for a path. It rejects if a source that the answer needs cannot be read. */
@@ -43,9 +55,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   const metrics = metricsOf(sources);
   const why = whyRoute(sources);
   const routes = new Map<string, () => Promise<Answer>>([
-    ["/", pageFile("index.html", "text/html")],
     ...PAGE_MODULES.map((name) => [`/${name}.js`, pageFile(`${name}.js`, "text/javascript")] as const),
-    ["/page.css", pageFile("page.css", "text/css")],
     ["/api/nodes", async () => json(await nodesOf(sources))],
     ["/api/jobs", async () => json((await sources.slurm()).jobs)],
     ["/api/partitions", async () => json((await sources.slurm()).partitions)],
@@ -55,8 +65,10 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   ]);
   return async (path) => {
     if (path.startsWith(WHY_PREFIX)) return why(path.slice(WHY_PREFIX.length));
-    const known = [...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`].filter((route) => !/\.(js|css)$/.test(route));
-    return routes.get(path)?.() ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`);
+    const known = ["/", ...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`].filter((route) => !/\.(js|css)$/.test(route));
+    return (
+      routes.get(path)?.() ?? (await pageFile(path)) ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`)
+    );
   };
 }
 

@@ -25,6 +25,9 @@ export const GPU_METRICS = (
   ] as const
 ).map(([scope, measure, suffix, help]) => ({ scope, measure, name: `slurmburst_${scope}_${suffix}`, help }));
 
+/** Says which partitions a node with GPUs is in. */
+export const MEMBERSHIP_METRIC = "slurmburst_gpu_node_info";
+
 /** Of the nodes that have GPUs, and of their partitions. */
 export function gpuCountsOf(nodes: GpuNode[]): GpuCount[] {
   const partitions = new Map<string, { total: number; available: number; unschedulable: number }>();
