@@ -6,6 +6,7 @@ import { connectBlobs } from "../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../shared/adapters/system-clock.ts";
 import type { Config } from "../shared/core/config/types.ts";
 import { InputError } from "../shared/core/failure.ts";
+import { type TraceScope, traceScopeOf } from "../shared/core/trace.ts";
 import type { Log } from "../shared/ports/log.ts";
 import { Cloud } from "../shared/workflows/cloud.ts";
 import { GoodConfig } from "../shared/workflows/good-config.ts";
@@ -21,10 +22,16 @@ export class Runtime {
   readonly #env: Environment;
   #connected: Promise<Connected> | undefined;
   #isDebugOn = false;
+  #traceScope: TraceScope | undefined;
 
   constructor(name: string, env: Environment) {
     this.#env = env;
-    this.log = jsonLog(name, console.log, () => this.#isDebugOn);
+    this.log = jsonLog(
+      name,
+      console.log,
+      () => this.#isDebugOn,
+      () => this.#traceScope,
+    );
   }
 
   connect(): Promise<Connected> {
@@ -51,6 +58,7 @@ export class Runtime {
       const loaded = await config.load();
       current = loaded.config;
       this.#isDebugOn = loaded.config.enable_debug_logging;
+      this.#traceScope = traceScopeOf(loaded.config);
       return loaded;
     };
     const services = await connectServices(env, location, (await loadConfig()).config, () => current);

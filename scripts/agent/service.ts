@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { bucketPathOf } from "../../shared/adapters/config-source.ts";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
 import { jsonLog } from "../../shared/adapters/json-log.ts";
+import { type TraceScope, traceScopeOf } from "../../shared/core/trace.ts";
 import { connectBus, connectInbox } from "../../shared/adapters/pubsub/client.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { fileSpool } from "../../shared/adapters/spool/file-spool.ts";
@@ -49,14 +50,17 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   // The log folder is in the configuration, so until that is read there is only stderr.
   let writeLine = writeToStderr;
   let isDebugOn = (): boolean => false;
+  let traceScope: TraceScope | undefined;
   const log = jsonLog(
     "agent",
     (line) => writeLine(line),
     () => isDebugOn(),
+    () => traceScope,
   );
   const good = await waitOut("read the configuration", () => openGoodConfig(location, env, log), log, signal);
   const first = await waitOut("read the configuration", () => good.load(), log, signal);
   const cluster = first.config.slurm_cluster_name;
+  traceScope = traceScopeOf(first.config);
   const bucketPath = bucketPathOf(location, first.config);
   const { spoolDir, owner } = await claimController(first.config, env, options.spool);
 

@@ -55,6 +55,7 @@ export const OBJECTS = {
   /** Written by the functions, for a controller that has no Compute permission. */
   facts: "published/facts.json",
   topology: "published/topology.json",
+  fleet: "published/fleet.json",
   goodConfig: "published/good-config.json",
   /** Written after each scheduled pass, also in shadow mode, when nothing is recorded in Firestore. */
   lastPass: "published/last-pass.json",

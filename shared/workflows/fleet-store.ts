@@ -1,5 +1,5 @@
 import { Fleet, type FleetState, type Shard } from "../core/fleet/fleet.ts";
-import { HISTORY_KEPT_MS, HISTORY_PAGE, type HistoryPage, historyCollection } from "../core/fleet/history.ts";
+import { HISTORY_KEPT_MS, HISTORY_PAGE, type HistoryPage, historyCollection, pageId } from "../core/fleet/history.ts";
 import { HEAD, type Head, newHead, SHARD } from "../core/fleet/records.ts";
 import type { Clock } from "../ports/clock.ts";
 import type { DocumentWrite, StateStore } from "../ports/state-store.ts";
@@ -99,7 +99,7 @@ export class FleetStore implements Records {
     const head = { ...fleet.head, shards: revisions, commits: history.commit };
     writes.push({ path: HEAD_PATH, body: HEAD.encode(head), ifVersion: loaded.version });
     if (history.events.length + history.usage.length + history.users.length > 0) {
-      const path = `${historyCollection(history.atMs)}/${revision}`;
+      const path = `${historyCollection(history.atMs)}/${pageId(history.records, history.commit)}`;
       writes.push({ path, body: HISTORY_PAGE.encode(history), expiresAtMs: history.atMs + HISTORY_KEPT_MS });
     }
     if (!(await this.#store.commit(writes))) return false;

@@ -1,5 +1,5 @@
-import { DAY_MS, HISTORY_PAGE, type HistoryPage, historyCollection } from "../core/fleet/history.ts";
-import { FormatError } from "../core/formats.ts";
+import { DAY_MS, HISTORY_PAGE, type HistoryPage, historyCollection, pageId } from "../core/fleet/history.ts";
+import { decodeOr, FormatError } from "../core/formats.ts";
 import type { StateStore } from "../ports/state-store.ts";
 
 /** Each day is one query with its own deadline, and they share one connection. */
@@ -14,6 +14,23 @@ export interface History {
 
 export function startOfDay(atMs: number): number {
   return Math.floor(atMs / DAY_MS) * DAY_MS;
+}
+
+/** The pages of these commits, oldest first, if they were written between these times. Not every commit has one. */
+export async function readCommits(
+  store: StateStore,
+  { records, first, last }: { records: string; first: number; last: number },
+  sinceMs: number,
+  untilMs: number,
+): Promise<HistoryPage[]> {
+  let ids = Array.from({ length: Math.max(0, last - first + 1) }, (_, index) => pageId(records, first + index));
+  const pages: HistoryPage[] = [];
+  for (let atMs = startOfDay(untilMs); atMs >= startOfDay(sinceMs) && ids.length > 0; atMs -= DAY_MS) {
+    const documents = await store.read(ids.map((id) => `${historyCollection(atMs)}/${id}`));
+    pages.push(...documents.flatMap((each) => (each && decodeOr(HISTORY_PAGE, each.body, () => undefined)) ?? []));
+    ids = ids.filter((_, index) => !documents[index]);
+  }
+  return pages.sort((a, b) => a.commit - b.commit);
 }
 
 /** The pages written from `sinceMs` up to, and not including, `untilMs`. Each UTC day that this touches is read whole. */

@@ -54,6 +54,6 @@ export async function sendItem({ spool, bus, log }: SpoolPorts, ledger: Ledger, 
   const message = entry && messageFor(entry, stamp, ledger.lives);
   if (message?.kind === "resume") await bus.publish("create", CREATE.encode(message));
   if (message?.kind === "suspend") await bus.publish("delete", DELETE.encode(message));
-  if (message) log.info(`Published the ${message.kind}`, { nodes: entry?.nodes, stamp });
+  if (message) log.info(`Published the ${message.kind}`, { nodes: entry?.nodes, stamp, call: stamp });
   await spool.markSent(item.counter);
 }

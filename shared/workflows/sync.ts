@@ -8,7 +8,7 @@ import { misfitOf } from "../core/fleet/options.ts";
 import { decidePass, type Survey } from "../core/fleet/pass.ts";
 import { adoptPlacements } from "../core/fleet/placements.ts";
 import type { Needs } from "../core/fleet/review.ts";
-import { freshReport } from "../core/fleet/situation.ts";
+import { freshReport, type Situation } from "../core/fleet/situation.ts";
 import { decideUpkeep } from "../core/fleet/upkeep.ts";
 import { heedWindows, windowedNodesets } from "../core/fleet/windows.ts";
 import type { MachineShape } from "../core/machine.ts";
@@ -32,6 +32,7 @@ export interface PassResult {
   /** The records as the pass left them, and what they ask of the other functions and the agent. */
   fleet: Fleet;
   needs: Needs;
+  situation: Situation;
 }
 
 /** One pass of `slurmsync`. It changes only the records; `create`, `delete` and the agent act on them. */
@@ -72,7 +73,7 @@ export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<Pas
       coverage: found.coverage,
     };
     if (!isDry) log.info("Finished a sync pass", { event: "pass", ...result, decisions: run.events.length });
-    return { events: run.events, fleet: decided.fleet, needs, ...result };
+    return { events: run.events, fleet: decided.fleet, needs, situation: run.situation, ...result };
   } finally {
     await publishing;
   }

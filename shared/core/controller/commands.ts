@@ -9,12 +9,14 @@ import { reserveSchema } from "./reservations.ts";
 
 /** `life` is a stamp from within the life that the command is meant for. */
 const target = { nodes: hostlistSchema, life: stampSchema };
+/** The hook call whose trace the agent logs under. */
+const call = stampSchema.optional();
 
 const commandSchema = z.discriminatedUnion("kind", [
   z.object({
     kind: z.literal("address"),
     life: stampSchema,
-    addresses: z.array(z.object({ node: z.string(), address: z.string(), madeAtMs: z.number() })),
+    addresses: z.array(z.object({ node: z.string(), address: z.string(), madeAtMs: z.number(), call })),
   }),
   /** Gives the nodes up, so that their jobs requeue. Without `evenIfUp`, a node that came up after all is spared. */
   z.object({
@@ -23,6 +25,7 @@ const commandSchema = z.discriminatedUnion("kind", [
     reason: z.string(),
     evenIfUp: z.boolean(),
     holdJob: z.int().optional(),
+    call,
   }),
   /** Tells the jobs on nodes that are still powering up what they wait for. */
   z.object({ kind: z.literal("explain"), ...target, reason: z.string() }),

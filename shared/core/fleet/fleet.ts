@@ -6,6 +6,8 @@ import { billedUntil, type Head, type NodeRecord, type Vm } from "./records.ts";
 const NODES_PER_SHARD = 500;
 /** Like charges that begin this close together share a row, which keeps the page of a burst small. */
 const CHARGE_GRAIN_MS = 1000;
+/** What a sync pass finds follows from no hook call, and stays one event however many nodes it concerns. */
+const UNTRACED = new Set<Happening["kind"]>(["alert", "repair", "suspected", "adopted"]);
 
 export type Shard = ReadonlyMap<string, NodeRecord>;
 
@@ -78,7 +80,13 @@ export class Fleet {
   }
 
   note(names: string[], happening: Happening): void {
-    const key = `${happening.kind} ${happening.job} ${happening.text}`;
+    if (names.length === 0 || UNTRACED.has(happening.kind)) return this.#note(names, happening);
+    for (const [call, members] of Map.groupBy(names, (name) => happening.call ?? this.get(name)?.wish.call))
+      this.#note(members, call === undefined ? happening : { ...happening, call });
+  }
+
+  #note(names: string[], happening: Happening): void {
+    const key = `${happening.kind} ${happening.job} ${happening.call} ${happening.text}`;
     const event = this.#events.get(key) ?? { happening, names: [] };
     for (const name of names) event.names.push(name);
     this.#events.set(key, event);

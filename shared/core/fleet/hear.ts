@@ -64,7 +64,7 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
   record = { ...record, wish, vms: record.vms.map((vm) => reprieve(vm, wish)) };
   if (wish.want === "boot" && !record.attempt) {
     record.attempt = { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
-    fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: wish.jobs?.[0] });
+    fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: wish.jobs?.[0], call: wish.call });
   }
   if (wish.want === "up" || wish.want === "gone") record.attempt = undefined;
   if (wish.want === "gone") record.verdict = undefined;

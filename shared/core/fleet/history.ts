@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineFormat, hostlistSchema } from "../formats.ts";
+import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 
 const KINDS = [
   "wanted",
@@ -27,8 +27,12 @@ const happeningSchema = z.object({
   job: z.int().optional(),
   /** For an alert, its name. */
   code: z.string().optional(),
+  /** The hook call that it follows from, which names its trace. */
+  call: stampSchema.optional(),
 });
 export type Happening = z.infer<typeof happeningSchema>;
+
+export const eventSchema = happeningSchema.extend({ nodes: hostlistSchema });
 
 const usageSchema = z.object({
   nodeset: z.string(),
@@ -53,7 +57,7 @@ const pageSchema = z.object({
   commit: z.int(),
   /** All VM time before this is on this page or an earlier one. */
   openSinceMs: z.number(),
-  events: z.array(happeningSchema.extend({ nodes: hostlistSchema })),
+  events: z.array(eventSchema),
   usage: z.array(chargeSchema),
   /** The users of jobs that an earlier page charged before any report had shown them. */
   users: z.array(z.object({ job: z.int(), user: z.string() })),
@@ -69,6 +73,11 @@ export const HOUR_MS = 3_600_000;
 export const DAY_MS = 86_400_000;
 /** Long enough to check a quarter's invoices. */
 export const HISTORY_KEPT_MS = 100 * DAY_MS;
+
+/** It follows from the head, so that new pages can be read without a query. */
+export function pageId(records: string, commit: number): string {
+  return `${records}-${commit}`;
+}
 
 /** One collection a day, so that a question about a week reads a week. */
 export function historyCollection(atMs: number): string {

@@ -17,6 +17,8 @@ const wishSchema = z.object({
   wasUp: flag,
   /** One of our hooks asked for this. */
   isAsked: flag,
+  /** The newest hook call. Unlike `stamp` it outlasts later reports. It names the trace, and decides nothing. */
+  call: stampSchema.optional(),
   /** The jobs on the node, the largest first. */
   jobs: z.array(z.int()).optional(),
 });

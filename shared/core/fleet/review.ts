@@ -1,5 +1,5 @@
 import type { Command } from "../controller/commands.ts";
-import { compressHostlist } from "../hostlist.ts";
+import { compressHostlist, expandHostlist } from "../hostlist.ts";
 import { nodeNames, nodesetNameOf } from "../names.ts";
 import { groupNodes } from "../node-groups.ts";
 import { reasonText } from "../reasons.ts";
@@ -93,7 +93,7 @@ function addressCommands(fleet: Fleet, records: [string, NodeRecord][], incomple
       continue;
     fleet.updateVm(node, vm.id, { isRegistered: true });
     const command = byLife.get(life) ?? { kind: "address", life, addresses: [] };
-    command.addresses.push({ node, address: vm.address, madeAtMs: vm.createdAtMs });
+    command.addresses.push({ node, address: vm.address, madeAtMs: vm.createdAtMs, call: record.wish.call });
     byLife.set(life, command);
   }
   return [...byLife.values()];
@@ -120,9 +120,15 @@ function failCommands(fleet: Fleet, records: [string, NodeRecord][], situation: 
       reason: reasonText(code, text),
       evenIfUp,
       holdJob,
+      call: sharedCall(fleet, nodes),
     }),
   );
   return [...rests, ...fails];
+}
+
+function sharedCall(fleet: Fleet, nodes: string): Stamp | undefined {
+  const calls = new Set(expandHostlist(nodes).map((name) => fleet.get(name)?.wish.call));
+  return calls.size === 1 ? [...calls][0] : undefined;
 }
 
 export function restCommands(fleet: Fleet, nodeset: string, names: string[], situation: Situation): Command[] {

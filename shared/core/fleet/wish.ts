@@ -14,14 +14,22 @@ export const NO_WORD: Wish = { stamp: NEVER, want: "wait", endedAt: NEVER };
 export function wishesIn(message: HookMessage): [string, Wish][] {
   const { stamp } = message;
   if (message.kind === "suspend") {
-    const wish: Wish = { stamp, want: "gone", endedAt: stamp, isAsked: true };
+    const wish: Wish = { stamp, want: "gone", endedAt: stamp, isAsked: true, call: stamp };
     return expandHostlist(message.nodes).map((name) => [name, wish]);
   }
   const jobs = jobsByNode(message.jobs);
   return message.groups.flatMap(({ nodes, endedAt, wasUp }) =>
     expandHostlist(nodes).map((name): [string, Wish] => [
       name,
-      { stamp, want: "boot", endedAt, wasUp: wasUp || undefined, isAsked: true, jobs: idsOf(jobs.get(name)) },
+      {
+        stamp,
+        want: "boot",
+        endedAt,
+        wasUp: wasUp || undefined,
+        isAsked: true,
+        call: stamp,
+        jobs: idsOf(jobs.get(name)),
+      },
     ]),
   );
 }
@@ -48,6 +56,7 @@ function wishOf({ state, life }: ReportedNode, report: SlurmView, name: string):
     endedAt,
     wasUp: stage === "up" || undefined,
     isAsked: (call && WANT_OF_CALL[call.kind] === want) || undefined,
+    call: call?.stamp,
     jobs: want === "gone" ? undefined : idsOf(report.jobs.get(name)),
   };
 }
@@ -74,8 +83,14 @@ function idsOf(jobs: { id: number }[] | undefined): number[] | undefined {
   return jobs?.map(({ id }) => id);
 }
 
-/** Two accounts of one hook call can differ in what else they knew: the hook its jobs, the report a sighting. */
 export function newerWish(a: Wish, b: Wish): Wish {
+  const wish = newerWord(a, b);
+  const call = Math.max(a.call ?? NEVER, b.call ?? NEVER);
+  return call === (wish.call ?? NEVER) ? wish : { ...wish, call };
+}
+
+/** Two accounts of one hook call can differ in what else they knew: the hook its jobs, the report a sighting. */
+function newerWord(a: Wish, b: Wish): Wish {
   if (a.stamp === b.stamp) {
     const fuller = b.endedAt > a.endedAt || (b.endedAt === a.endedAt && b.wasUp) ? b : a;
     return { ...fuller, jobs: a.jobs ?? b.jobs };

@@ -135,4 +135,6 @@ export interface Story {
   /** What a person can do, if anything. */
   cure?: string;
   traces: string[];
+  /** Where the events came from, and as of when they and Slurm's state are known. */
+  basis?: { events: "history" | "published"; eventsAtMs?: number; slurmAtMs?: number; historyError?: string };
 }

@@ -5,6 +5,7 @@ import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
 import { findNode } from "../../core/names.ts";
 import { isSetByPerson } from "../../core/reasons.ts";
 import { isDown, isDrained } from "../../core/slurm-state.ts";
+import type { Stamp } from "../../core/stamp.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../spooled-calls.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -64,7 +65,10 @@ export class Executor {
     if (due.length === 0) return;
     const refused = await slurm.setAddresses(due.map(({ node, address }) => ({ node, address })));
     for (const { node, madeAtMs } of due) this.#addressed.set(node, madeAtMs);
-    log.info("Gave Slurm the addresses", { nodes: compressHostlist(due.map(({ node }) => node)), stamp: command.life });
+    for (const [call, members] of Map.groupBy(due, (each) => each.call)) {
+      const nodes = compressHostlist(members.map(({ node }) => node));
+      log.info("Gave Slurm the addresses", { nodes, stamp: command.life, call });
+    }
     if (refused.length > 0) log.warn("Slurm refused addresses", { nodes: compressHostlist(refused) });
   }
 
@@ -86,6 +90,7 @@ export class Executor {
         members.map(([name]) => name),
         { state: "down", reason },
         "Failed nodes",
+        command.call,
       );
     }
     // This would clear a person's DRAIN, so the nodes are read once more.
@@ -94,7 +99,7 @@ export class Executor {
       ([, { state, life }]) => isDown(state) && !isSetByPerson(state) && !life.isSetByPerson,
     );
     const names = untouched.map(([name]) => name);
-    await this.#set(names, { state: "power_down_force" }, "Powered down failed nodes");
+    await this.#set(names, { state: "power_down_force" }, "Powered down failed nodes", command.call);
   }
 
   /** Returns the jobs that were told, or nothing if there are no nodes. */
@@ -107,11 +112,11 @@ export class Executor {
     return [...ids];
   }
 
-  async #set(names: string[], change: StateChange, message: string): Promise<void> {
+  async #set(names: string[], change: StateChange, message: string, call?: Stamp): Promise<void> {
     if (names.length === 0) return;
     const { slurm, log } = this.#ports;
     const refused = await slurm.setState(names, change);
-    log.info(message, { nodes: compressHostlist(names), ...("reason" in change && { reason: change.reason }) });
+    log.info(message, { nodes: compressHostlist(names), call, ...("reason" in change && { reason: change.reason }) });
     if (refused.length > 0) log.warn("Slurm refused a change", { nodes: compressHostlist(refused), ...change });
   }
 

@@ -1,0 +1,111 @@
+import { z } from "zod";
+import { rateOf } from "../cost/rate.ts";
+import { openBreaker } from "../fleet/breaker.ts";
+import { entryOf, type Fleet } from "../fleet/fleet.ts";
+import { eventSchema, type HistoryPage, pageId } from "../fleet/history.ts";
+import type { NodeRecord } from "../fleet/records.ts";
+import { type Situation, whyIdle } from "../fleet/situation.ts";
+import { restOf } from "../fleet/verdicts.ts";
+import { workingVms } from "../fleet/vms.ts";
+import { defineFormat, hostlistSchema } from "../formats.ts";
+import { compressHostlist } from "../hostlist.ts";
+import type { MachineShape } from "../machine.ts";
+import { knownShape } from "../machine-types.ts";
+import { nodesetNameOf } from "../names.ts";
+import { groupNodes } from "../node-groups.ts";
+import type { FleetStatus } from "./types.ts";
+
+/** About 150 bursts. The size bounds what scattered hostlists and long errors add, since the agent reads it often. */
+export const KEPT_EVENTS = { count: 1000, characters: 500_000 } as const;
+
+const place = { zone: z.string(), machineType: z.string(), spot: z.boolean() };
+const fleetSchema = z.object({
+  configVersion: z.string(),
+  idleBecause: z.string().optional(),
+  vms: z.array(z.object({ nodes: hostlistSchema, ...place, state: z.string(), gpus: z.number().optional() })),
+  running: hostlistSchema,
+  booting: hostlistSchema,
+  failing: hostlistSchema,
+  held: hostlistSchema,
+  shortages: z.array(z.object({ ...place, untilMs: z.number() })),
+  rests: z.array(z.object({ nodeset: z.string(), code: z.string(), text: z.string(), untilMs: z.number().optional() })),
+  hourlyCost: z.number().optional(),
+  maxHourlyCost: z.number().optional(),
+  events: z.array(eventSchema.extend({ id: z.string(), atMs: z.number() })),
+});
+
+export interface PublishedFleet {
+  fleet: FleetStatus;
+  /** The last commit whose events were looked for. */
+  through: { records: string; commit: number };
+}
+
+export const PUBLISHED_FLEET = defineFormat<PublishedFleet>(
+  "fleet object",
+  1,
+  z.object({ fleet: fleetSchema, through: z.object({ records: z.string(), commit: z.int() }) }),
+);
+
+export function eventsIn(pages: HistoryPage[]): FleetStatus["events"] {
+  return pages.flatMap(({ records, commit, atMs, events }) =>
+    events.map((event, index) => ({ ...event, id: `${pageId(records, commit)}-${index}`, atMs })),
+  );
+}
+
+export function newestEvents(events: FleetStatus["events"]): FleetStatus["events"] {
+  const newest = events.slice(-KEPT_EVENTS.count);
+  let characters = 0;
+  const lastLeftOut = newest.findLastIndex((event) => {
+    characters += JSON.stringify(event).length;
+    return characters > KEPT_EVENTS.characters;
+  });
+  return newest.slice(lastLeftOut + 1);
+}
+
+/** Holds no reading of the clock, so that it stays the same while the cluster does. `shapes` are by nodeset. */
+export function describeFleet(
+  fleet: Fleet,
+  situation: Situation,
+  shapes: Record<string, MachineShape>,
+): Omit<FleetStatus, "events"> {
+  const { config, nowMs } = situation;
+  const records = fleet.records().sort(([a], [b]) => (a < b ? -1 : 1));
+  const nodesThat = (fits: (record: NodeRecord) => boolean): string =>
+    compressHostlist(records.flatMap(([name, record]) => (fits(record) ? [name] : [])));
+  const vms = records.flatMap(([name, record]) =>
+    record.vms.map(({ zone, machineType, spot, state, isDeleting }) => {
+      const gpus = gpusOf(machineType, entryOf(shapes, nodesetNameOf(config, name) ?? ""));
+      return [name, { zone, machineType, spot, state: isDeleting ? "deleting" : state, gpus }] as const;
+    }),
+  );
+  const isPriced = Object.values(config.nodeset).some((nodeset) =>
+    [nodeset, ...nodeset.fallbacks].some(({ hourly_cost }) => hourly_cost !== undefined),
+  );
+  return {
+    configVersion: situation.configVersion,
+    idleBecause: whyIdle(situation),
+    vms: groupNodes(vms),
+    running: nodesThat((record) => record.wish.want === "up" && !record.verdict && workingVms(record).length > 0),
+    booting: nodesThat(({ wish, verdict }) => wish.want === "boot" && !verdict),
+    failing: nodesThat(({ verdict, restUntilMs = 0 }) => verdict !== undefined || restUntilMs > nowMs),
+    held: situation.controls.held,
+    shortages: Object.entries(fleet.head.shortages).flatMap(([key, { untilMs }]) => {
+      const [zone = "", machineType = "", model] = key.split("/");
+      return untilMs > nowMs ? [{ zone, machineType, spot: model === "spot", untilMs }] : [];
+    }),
+    rests: Object.keys(config.nodeset).flatMap((nodeset) => {
+      const rest = openBreaker(fleet, nodeset, situation) ?? restOf(fleet, nodeset, situation);
+      return rest ? [{ nodeset, ...rest }] : [];
+    }),
+    hourlyCost: isPriced ? Number(rateOf(fleet, situation).knownHourlyCost.toFixed(6)) : undefined,
+    maxHourlyCost: config.max_hourly_cost,
+  };
+}
+
+/** GPUs that were attached to a plain type go along to a fallback; those that are part of a type do not. */
+function gpusOf(machineType: string, shape: MachineShape | undefined): number | undefined {
+  if (shape?.machineType === machineType) return shape.gpu?.count ?? 0;
+  const builtIn = knownShape(machineType)?.gpu?.count;
+  if (builtIn !== undefined || !shape) return builtIn;
+  return knownShape(shape.machineType)?.gpu ? undefined : (shape.gpu?.count ?? 0);
+}

@@ -1,0 +1,26 @@
+import { REASON_CODES, type ReasonCode } from "../reasons.ts";
+
+/** In step with docs/runbook.md. */
+const CURES: Record<ReasonCode, (node: string, nodeset: string) => string> = {
+  "no-capacity": (_, nodeset) => `If it does not pass, give nodeset ${nodeset} more zones or \`fallbacks\`.`,
+  quota: () => "Ask Google for more of the named quota, or submit a smaller job.",
+  "cost-cap": () => "Wait for other VMs to go, or raise `max_hourly_cost`.",
+  "reservation-closed": () => "Wait for the reservation to begin. After its end, name another one.",
+  "breaker-open": (_, nodeset) =>
+    `Mend the cause (see consoles/${nodeset}/ in the bucket), then run \`slurmburst release ${nodeset}\`.`,
+  "name-taken": (node) => `Rename or delete the other VM that is named ${node}.`,
+  held: (node) => `Run \`slurmburst release ${node}\`.`,
+  "slice-busy": () => "Submit TPU jobs in whole slices.",
+  preempted: () => "To lose less to preemption, add an on-demand fallback, or checkpoint.",
+  "host-error": () => "Nothing needs mending: the next VM gets another host.",
+  "vm-deleted": (node) => `To remove a VM, use \`scontrol update nodename=${node} state=power_down\`.`,
+  "vm-stopped": (node) => `If it repeats, run \`slurmburst hold ${node}\` and look at the VM's disk.`,
+  "vm-vanished": () => "Check that the log sink exists and may publish.",
+  "low-memory": (_, nodeset) => `Lower RealMemory in the \`node_conf\` of nodeset ${nodeset}.`,
+  "boot-failed": () => "Read the VM's object under boot-failures/ in the bucket, and mend the step that it names.",
+};
+
+export function cureFor(code: string | undefined, node: string, nodeset: string): string | undefined {
+  const known = REASON_CODES.find((each) => each === code);
+  return known && CURES[known](node, nodeset);
+}

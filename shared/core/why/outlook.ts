@@ -1,0 +1,145 @@
+import type { ReportedNode } from "../controller/report.ts";
+import { hasLowMemory, hasTimedOut, isOurReason, isSetByPerson } from "../reasons.ts";
+import { isDown, isDrained, powerPhase } from "../slurm-state.ts";
+import type { FleetStatus, Story } from "../status/types.ts";
+import { cureFor } from "./cures.ts";
+import type { DatedEvent } from "./timeline.ts";
+
+export type Outlook = Pick<Story, "now" | "next" | "cure">;
+
+export interface NodeCase {
+  name: string;
+  nodeset: string;
+  reported: ReportedNode | undefined;
+  /** Those of its events that the report may not reflect yet. */
+  news: DatedEvent[];
+  events: DatedEvent[];
+  rest: FleetStatus["rests"][number] | undefined;
+  idleBecause: string | undefined;
+  isHeld: boolean;
+}
+
+export function timeText(atMs: number): string {
+  return `${new Date(atMs).toISOString().slice(0, 19)}Z`;
+}
+
+export function sentence(text: string): string {
+  return /[.!?]$/.test(text) ? text : `${text}.`;
+}
+
+/** How one node stands. The first thing that keeps it from coming up is the one that is told. */
+export function outlookOf(node: NodeCase): Outlook {
+  const { name, reported, news, events } = node;
+  if (reported && (isSetByPerson(reported.state) || reported.life.isSetByPerson)) return setByPerson(name, reported);
+  const phase = reported && powerPhase(reported.state);
+  const turn = news.findLast(({ kind }) => kind === "wanted" || kind === "failed" || kind === "joined");
+  if (turn?.kind === "failed") return failed(node, turn.code, turn.text);
+  if (turn?.kind === "joined") return up(node);
+  if (turn) return comingUp(node);
+  if (!reported) {
+    return {
+      now: `The controller has not reported ${name}.`,
+      next: "Slurm can use the node once the agent runs and has applied the configuration.",
+      cure: "Run `slurmburst doctor`.",
+    };
+  }
+  const { state } = reported;
+  if (hasLowMemory(state)) return failed(node, "low-memory", state.reason ?? "");
+  if (isDown(state) || isDrained(state)) {
+    const code = isOurReason(state) ? /^slurmburst:(\S+)/.exec(state.reason ?? "")?.[1] : undefined;
+    const outlook = failed(node, code, state.reason ?? "Slurm gives no reason");
+    const cure = `Look for the VM's console under consoles/${node.nodeset}/ in the bucket, or raise the resume timeout.`;
+    return hasTimedOut(state) ? { ...outlook, cure: outlook.cure ?? cure } : outlook;
+  }
+  if (phase === "up") return up(node);
+  if (phase === "poweringUp" || phase === "aboutToResume") return comingUp(node);
+  const last = events.findLast(({ kind }) => kind === "wanted" || kind === "failed");
+  const failure = last?.kind === "failed" ? last : undefined;
+  const stands = `${name} is ${phase === "poweringDown" ? "powering" : "powered"} down`;
+  return {
+    now: sentence(failure ? `${stands}, after a failure: ${failure.text}` : stands),
+    next: "Slurm powers it up when a job needs it.",
+    cure: cureFor(failure?.code, name, node.nodeset),
+    ...obstacle(node),
+  };
+}
+
+function setByPerson(name: string, { state }: ReportedNode): Outlook {
+  return {
+    now: sentence(
+      `A person ${isDrained(state) ? `drained ${name}` : `set ${name} DOWN`}: ${state.reason ?? "no reason"}`,
+    ),
+    next: "It takes no new job. slurmburst never undoes a person's DOWN or DRAIN.",
+    cure: `When it is ready, run \`scontrol update nodename=${name} state=resume\`.`,
+  };
+}
+
+function up({ name, isHeld }: NodeCase): Outlook {
+  const now = `${name} is up.`;
+  if (!isHeld) return { now, next: "Its VM is deleted when Slurm suspends the node." };
+  return { now, next: "Its VM is on hold, and outlasts a suspend.", cure: cureFor("held", name, "") };
+}
+
+function failed(node: NodeCase, code: string | undefined, text: string): Outlook {
+  return {
+    now: sentence(`${node.name} is out of service: ${text}`),
+    next:
+      code === "held"
+        ? "It stays DOWN while its VM is on hold."
+        : "It is powered down, and returns to service by itself once it has no VM.",
+    cure: cureFor(code, node.name, node.nodeset),
+    ...obstacle(node),
+  };
+}
+
+/** What keeps the whole cluster or nodeset from making VMs. */
+function obstacle({ name, nodeset, rest, idleBecause }: NodeCase): Partial<Outlook> | undefined {
+  if (idleBecause === "paused")
+    return { next: "The cluster is paused, so no VM is made or deleted.", cure: "Run `slurmburst unpause`." };
+  if (idleBecause)
+    return { next: "In shadow mode, slurmburst makes no VM.", cure: "To take over, set `mode: active`." };
+  if (!rest) return undefined;
+  const until = rest.untilMs === undefined ? "a person releases it" : timeText(rest.untilMs);
+  return {
+    next: sentence(`Nodeset ${nodeset} makes no VM until ${until}: ${rest.text}`),
+    cure: cureFor(rest.code, name, nodeset),
+  };
+}
+
+const STEPS = new Set(["wanted", "launched", "refused", "waiting", "rolledBack", "made", "failed", "joined", "gone"]);
+
+function comingUp(node: NodeCase): Outlook {
+  const { name, nodeset, events } = node;
+  const step = events.findLast(({ kind }) => STEPS.has(kind));
+  switch (step?.kind) {
+    case "made":
+      return {
+        now: `${name} has a VM, which is booting.`,
+        next: "The node is up once slurmd registers. If that takes longer than ResumeTimeout, Slurm requeues its job.",
+      };
+    case "launched":
+      return {
+        now: sentence(`${name} waits for the cloud's answer: ${step.text}`),
+        next: "If the cloud refuses, the next zone or fallback is tried.",
+      };
+    case "failed":
+      return failed(node, step.code, step.text);
+    case "refused":
+    case "rolledBack":
+    case "waiting": {
+      const cause = /quota/i.test(step.text) ? "quota" : /max_hourly_cost/.test(step.text) ? "cost-cap" : "no-capacity";
+      return {
+        now: sentence(`${name} has no VM yet: ${step.text}`),
+        next: "slurmburst tries again. If no option is left before ResumeTimeout, the node fails and its job is requeued.",
+        cure: cureFor(cause, name, nodeset),
+        ...obstacle(node),
+      };
+    }
+    default:
+      return {
+        now: `Slurm is powering ${name} up, and no request for a VM is known yet.`,
+        next: "The create function asks for one. If the hook's message was lost, the next sync pass makes up for it.",
+        ...obstacle(node),
+      };
+  }
+}

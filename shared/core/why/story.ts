@@ -1,0 +1,135 @@
+import type { Config } from "../config/types.ts";
+import { type Report, viewOf } from "../controller/report.ts";
+import { InputError } from "../failure.ts";
+import { compressHostlist, expandHostlist } from "../hostlist.ts";
+import { findNode, nodesetNameOf } from "../names.ts";
+import type { FleetStatus, Story } from "../status/types.ts";
+import { traceOf, traceScopeOf } from "../trace.ts";
+import { cureFor } from "./cures.ts";
+import { type NodeCase, type Outlook, outlookOf, sentence } from "./outlook.ts";
+import { type DatedEvent, eventsOfJob, eventsOfNode, presentLives, SOURCES } from "./timeline.ts";
+
+/** Several lives with all their fallbacks. */
+const MAX_STEPS = 100;
+/** The longest part of a wrong name that an error repeats. */
+const MAX_ECHO_LENGTH = 80;
+
+export interface Evidence {
+  config: Config;
+  /** Slurm's state, and when the bucket stored it. */
+  slurm: { report: Report; atMs: number } | undefined;
+  fleet: FleetStatus | undefined;
+}
+
+/** Neither the configuration, Slurm's report nor the events know the node or job. */
+export class UnknownSubjectError extends InputError {}
+
+export function subjectOf(text: string): Story["subject"] {
+  if (/^\d{1,10}$/.test(text)) return { job: Number(text) };
+  if (/^[a-z][\w.-]*$/i.test(text)) return { node: text.replace(/\..*/, "") };
+  const shown = JSON.stringify(text.slice(0, MAX_ECHO_LENGTH));
+  throw new InputError(
+    `${shown} is neither one node's name nor a job id. For an array's task, \`squeue -o %A\` has the id.`,
+  );
+}
+
+export function storyOf(subject: Story["subject"], evidence: Evidence): Story {
+  const { events, outlook } = "job" in subject ? ofJob(subject.job, evidence) : ofNode(subject.node, evidence);
+  const told = events.slice(-MAX_STEPS);
+  const calls = new Set(told.flatMap(({ call }) => call ?? []));
+  return {
+    subject,
+    ...outlook,
+    timeline: told.map(({ atMs, kind, text, nodes }) => ({
+      atMs,
+      source: SOURCES[kind],
+      text,
+      ...(nodes && { nodes }),
+    })),
+    traces: [...calls].map((call) => traceOf(traceScopeOf(evidence.config), call)),
+  };
+}
+
+interface Told {
+  events: DatedEvent[];
+  outlook: Outlook;
+}
+
+function ofNode(name: string, evidence: Evidence): Told {
+  const node = caseOf(name, evidence);
+  const hasEvents = node.events.some(({ nodes }) => nodes !== "");
+  if (findNode(evidence.config, name)) return { events: node.events, outlook: outlookOf(node) };
+  if (!node.reported && !hasEvents) {
+    const shown = name.slice(0, MAX_ECHO_LENGTH);
+    throw new UnknownSubjectError(
+      `There is no node ${shown} in the configuration or in Slurm. \`sinfo -N\` lists the nodes.`,
+    );
+  }
+  const now = `${name} is in none of the nodesets that slurmburst powers.`;
+  return { events: node.events, outlook: { now, next: "slurmburst makes no VM for it." } };
+}
+
+function caseOf(name: string, { config, slurm, fleet }: Evidence): NodeCase {
+  const nodeset = nodesetNameOf(config, name) ?? "";
+  const events = eventsOfNode(fleet?.events ?? [], name, nodeset);
+  return {
+    name,
+    nodeset,
+    reported: slurm?.report.groups.find(({ nodes }) => expandHostlist(nodes).includes(name)),
+    events,
+    news: events.filter(({ atMs }) => atMs > (slurm?.atMs ?? 0)),
+    rest: fleet?.rests.find((rest) => rest.nodeset === nodeset),
+    idleBecause: fleet?.idleBecause,
+    isHeld: expandHostlist(fleet?.held ?? "").includes(name),
+  };
+}
+
+function ofJob(id: number, evidence: Evidence): Told {
+  const { slurm, fleet } = evidence;
+  const job = slurm?.report.jobs.find((each) => each.id === id);
+  const holding = expandHostlist(job?.nodes ?? "");
+  const own = eventsOfJob(fleet?.events ?? [], id);
+  if (!job && own.length === 0) {
+    throw new UnknownSubjectError(
+      `Job ${id} holds no node in Slurm's last report, and no recent event names it. If it is pending, \`squeue -j ${id}\` says why.`,
+    );
+  }
+  const events = own.length > 0 ? own : presentLives(fleet?.events ?? [], holding);
+  const turn = own.findLast(({ kind }) => kind === "wanted" || kind === "failed");
+  const isNews = turn !== undefined && turn.atMs > (slurm?.atMs ?? 0);
+  if (turn?.kind === "failed" && (isNews || holding.length === 0 || job?.state === "CONFIGURING"))
+    return { events, outlook: afterFailure(id, turn, evidence) };
+  const nodes = turn && isNews && holding.length === 0 ? expandHostlist(turn.nodes) : holding;
+  if (nodes.length === 0) {
+    const next = `Nothing is under way for it. \`scontrol show job ${id}\` or \`sacct\` says whether it waits or has ended.`;
+    return { events, outlook: { now: `Job ${id} holds no node.`, next } };
+  }
+  if (job && holding.length > 0 && job.state !== "CONFIGURING") {
+    const next = "After the job, its VMs are deleted when Slurm suspends their nodes.";
+    return { events, outlook: { now: `Job ${id} is ${job.state} on ${job.nodes}.`, next } };
+  }
+  const outlook = outlookOf(caseOf(slowestOf(nodes, evidence), evidence));
+  return { events, outlook: { ...outlook, now: `Job ${id} waits for ${compressHostlist(nodes)}. ${outlook.now}` } };
+}
+
+/** The node that the job waits for longest: one without a VM, else one that is not up. */
+function slowestOf(nodes: string[], { slurm, fleet }: Evidence): string {
+  const made = new Set(fleet?.vms.flatMap((vm) => (vm.state === "running" ? expandHostlist(vm.nodes) : [])));
+  const reported = slurm && viewOf(slurm.report).nodes;
+  const isBooting = (name: string): boolean => reported?.get(name)?.state.flags.includes("POWERING_UP") ?? true;
+  return nodes.find((name) => !made.has(name)) ?? nodes.find(isBooting) ?? nodes[0] ?? "";
+}
+
+function afterFailure(id: number, { nodes, code, text }: DatedEvent, { config }: Evidence): Outlook {
+  const [name = ""] = expandHostlist(nodes);
+  const now = sentence(`Job ${id} lost ${nodes}: ${text}`);
+  const cure = cureFor(code, name, nodesetNameOf(config, name) ?? "");
+  if (!text.startsWith(`Job ${id} is held`))
+    return {
+      now,
+      next: "Slurm requeues a batch job that allows it, and gives it nodes again. Any other job ends.",
+      cure,
+    };
+  const release = `Then run \`scontrol release ${id}\`.`;
+  return { now, next: "The job stays pending until a person releases it.", cure: [cure, release].join(" ").trim() };
+}

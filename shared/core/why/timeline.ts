@@ -1,0 +1,60 @@
+import type { FleetEvent } from "../fleet/history.ts";
+import { compressHostlist, expandHostlist } from "../hostlist.ts";
+import type { FleetStatus } from "../status/types.ts";
+
+export type DatedEvent = FleetStatus["events"][number];
+
+/** Whose word each kind of event passes on. */
+export const SOURCES: Record<FleetEvent["kind"], string> = {
+  wanted: "hook",
+  launched: "create",
+  refused: "cloud",
+  made: "cloud",
+  adopted: "cloud",
+  waiting: "create",
+  rolledBack: "create",
+  joined: "slurmd",
+  lost: "cloud",
+  failed: "failure",
+  suspected: "sync",
+  doomed: "sync",
+  deleting: "delete",
+  gone: "cloud",
+  alert: "alert",
+  repair: "sync",
+};
+
+export function eventsOfNode(events: DatedEvent[], node: string, nodeset: string): DatedEvent[] {
+  return events.flatMap((event) => {
+    if (isBreakerOf(event, nodeset)) return [event];
+    return expandHostlist(event.nodes).includes(node) ? [{ ...event, nodes: node }] : [];
+  });
+}
+
+/** Most events name only nodes. A node is the job's from an event that names both, until it serves another. */
+export function eventsOfJob(events: DatedEvent[], job: number): DatedEvent[] {
+  const owned = new Set<string>();
+  return events.flatMap((event) => {
+    if (event.job !== job && owned.size === 0) return [];
+    const names = expandHostlist(event.nodes);
+    if (event.job === job) for (const name of names) owned.add(name);
+    else if (event.kind === "wanted" || event.kind === "failed") for (const name of names) owned.delete(name);
+    const own = names.filter((name) => owned.has(name));
+    return own.length > 0 ? [{ ...event, nodes: compressHostlist(own) }] : [];
+  });
+}
+
+/** For a job that was given nodes which were up, or were coming up for another job. */
+export function presentLives(events: DatedEvent[], nodes: string[]): DatedEvent[] {
+  const open = new Set(nodes);
+  const newestFirst = events.toReversed().flatMap((event) => {
+    const own = open.size === 0 ? [] : expandHostlist(event.nodes).filter((name) => open.has(name));
+    if (event.kind === "wanted") for (const name of own) open.delete(name);
+    return own.length > 0 ? [{ ...event, nodes: compressHostlist(own) }] : [];
+  });
+  return newestFirst.reverse();
+}
+
+function isBreakerOf({ kind, code, text }: DatedEvent, nodeset: string): boolean {
+  return kind === "alert" && code === "breaker-open" && text.startsWith(`Nodeset ${nodeset} `);
+}
