@@ -14,7 +14,6 @@ export interface Answer {
   body: string | Buffer;
 }
 
-const PAGE_MODULES = ["page", "bursts", "elements", "failures", "headline", "hostlist", "node-map", "story"];
 const PAGE_FOLDER = ownFile("scripts/agent/page");
 const PAGE_TYPES = new Map([
   [".html", "text/html"],
@@ -55,7 +54,6 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   const metrics = metricsOf(sources);
   const why = whyRoute(sources);
   const routes = new Map<string, () => Promise<Answer>>([
-    ...PAGE_MODULES.map((name) => [`/${name}.js`, pageFile(`${name}.js`, "text/javascript")] as const),
     ["/api/nodes", async () => json(await nodesOf(sources))],
     ["/api/jobs", async () => json((await sources.slurm()).jobs)],
     ["/api/partitions", async () => json((await sources.slurm()).partitions)],
@@ -65,7 +63,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   ]);
   return async (path) => {
     if (path.startsWith(WHY_PREFIX)) return why(path.slice(WHY_PREFIX.length));
-    const known = ["/", ...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`].filter((route) => !/\.(js|css)$/.test(route));
+    const known = ["/", ...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`];
     return (
       routes.get(path)?.() ?? (await pageFile(path)) ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`)
     );
