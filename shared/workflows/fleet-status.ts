@@ -1,10 +1,10 @@
 import { OBJECTS } from "../core/deployment.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import { DAY_MS } from "../core/fleet/history.ts";
+import type { Situation } from "../core/fleet/situation.ts";
 import { decodeOr } from "../core/formats.ts";
 import { describeFleet, eventsIn, newestEvents, PUBLISHED_FLEET, type PublishedFleet } from "../core/status/fleet.ts";
 import type { FleetStatus } from "../core/status/types.ts";
-import type { Situation } from "../core/fleet/situation.ts";
 import type { Blob, Blobs } from "../ports/blobs.ts";
 import type { Cloud } from "./cloud.ts";
 import { readPublishedShapes } from "./facts.ts";

@@ -15,7 +15,7 @@ import { nodesetNameOf } from "../names.ts";
 import { groupNodes } from "../node-groups.ts";
 import type { FleetStatus } from "./types.ts";
 
-/** About 150 bursts. The size bounds what scattered hostlists and long errors add, since the agent reads it often. */
+/** Enough for the bursts that people still ask about. The size bounds what scattered hostlists and long errors add, since the agent reads it often. */
 export const KEPT_EVENTS = { count: 1000, characters: 500_000 } as const;
 
 const place = { zone: z.string(), machineType: z.string(), spot: z.boolean() };

@@ -97,7 +97,7 @@ function ofJob(id: number, evidence: Evidence): Told {
   const events = own.length > 0 ? own : presentLives(fleet?.events ?? [], holding);
   const turn = own.findLast(({ kind }) => kind === "wanted" || kind === "failed");
   const isNews = turn !== undefined && turn.atMs > (slurm?.atMs ?? 0);
-  if (turn?.kind === "failed" && (isNews || holding.length === 0 || job?.state === "CONFIGURING"))
+  if (turn?.kind === "failed" && (isNews || holding.length === 0))
     return { events, outlook: afterFailure(id, turn, evidence) };
   const nodes = turn && isNews && holding.length === 0 ? expandHostlist(turn.nodes) : holding;
   if (nodes.length === 0) {
