@@ -88,7 +88,12 @@ export async function startCluster(plan: Plan): Promise<void> {
   const routes = routesOf({ compute, tpu, iam, parts, models: services.models, unbootable, guests, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
   void watchConfig(plan, config.slurm_cluster_name, storage, compute);
-  writeShellEnv(layout, variables, hooks, plan.programs.binDir);
+  writeShellEnv(
+    layout,
+    { ...variables, SLURMBURST_API: `http://${controller.apiAddress}` },
+    hooks,
+    plan.programs.binDir,
+  );
 }
 
 async function awaitReport(agent: Child, hasReported: () => boolean): Promise<void> {

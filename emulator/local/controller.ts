@@ -7,6 +7,7 @@ import type { Config } from "../../shared/core/config/types.ts";
 import type { MachineShape } from "../../shared/core/machine.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import { inlineIncludes } from "../slurm/base-conf.ts";
+import { PortClaims } from "../slurm/ports.ts";
 import { PrivateCluster } from "../slurm/private-cluster.ts";
 import type { SlurmPrograms } from "../slurm/programs.ts";
 import { type Child, startNodeChild } from "./children.ts";
@@ -18,6 +19,7 @@ import { actingAs, CLI, LOOPBACK_ONLY, type Variables } from "./shell-env.ts";
 
 /** Nothing listens here, so Slurm reaches a node only at the address that the agent gives it. */
 const NO_ADDRESS = "127.0.0.9";
+const API_HOST = "127.0.0.1";
 /** As many as the largest machine type has. */
 const GPU_STAND_INS = 16;
 const RESTART_SLURMCTLD = ownFile("emulator/local/restart-slurmctld.ts");
@@ -25,17 +27,21 @@ const RESTART_SLURMCTLD = ownFile("emulator/local/restart-slurmctld.ts");
 /** The controller's host: a private Slurm with the generated files, and the hooks. */
 export class Controller {
   readonly slurm: PrivateCluster;
+  /** Of the agent's server. It is the same after each restart of the agent. */
+  readonly apiAddress: string;
   readonly #layout: Layout;
   readonly #config: Config;
   readonly #recorded = new Set<number>();
 
   static async create(layout: Layout, config: Config, programs: SlurmPrograms): Promise<Controller> {
     const slurm = await PrivateCluster.create({ dir: layout.slurm, name: config.slurm_cluster_name, programs });
-    return new Controller(slurm, layout, config);
+    const apiPort = await new PortClaims(API_HOST).take();
+    return new Controller(slurm, layout, config, apiPort);
   }
 
-  private constructor(slurm: PrivateCluster, layout: Layout, config: Config) {
+  private constructor(slurm: PrivateCluster, layout: Layout, config: Config, apiPort: number) {
     this.slurm = slurm;
+    this.apiAddress = `${API_HOST}:${apiPort}`;
     this.#layout = layout;
     this.#config = config;
     this.recordDaemons();
@@ -88,7 +94,7 @@ export class Controller {
   async startAgent(parts: Parts, variables: Variables): Promise<Child> {
     const first = Promise.withResolvers<Child>();
     const restart = [process.execPath, ...LOOPBACK_ONLY, RESTART_SLURMCTLD, this.#layout.dir];
-    const argv = [CLI, "agent", "--restart-command", JSON.stringify(restart)];
+    const argv = [CLI, "agent", "--listen", this.apiAddress, "--restart-command", JSON.stringify(restart)];
     await parts.add("agent", async () => {
       const agent = startNodeChild(this.#layout, "agent-output", argv, actingAs("controller", variables));
       first.resolve(agent);

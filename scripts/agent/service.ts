@@ -15,7 +15,7 @@ import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-con
 import type { Topology } from "../../shared/core/topology.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import { runAgent } from "../../shared/workflows/agent/agent.ts";
-import type { AgentPorts } from "../../shared/workflows/agent/ports.ts";
+import type { AgentPorts, AppliedConfig } from "../../shared/workflows/agent/ports.ts";
 import { Routine } from "../../shared/workflows/agent/routine.ts";
 import { readPublishedShapes } from "../../shared/workflows/facts.ts";
 import { resolveShapes } from "../../shared/workflows/shapes.ts";
@@ -25,6 +25,9 @@ import { controllerDir } from "../controller/settings.ts";
 import { hookPrograms, installedVersion } from "../controller/slurm-files.ts";
 import { ConfigFollower } from "./config-follower.ts";
 import { claimController, slurmConfPathOf } from "./controller-files.ts";
+import type { Address } from "./http/address.ts";
+import { agentSources } from "./http/agent-sources.ts";
+import { keepServing, statusServer } from "./http/server.ts";
 import { openGoodConfig } from "./kept-config.ts";
 import { parseRestartCommand, runRestartCommand } from "./restart-command.ts";
 import { changeSlurmFiles, type SlurmSite } from "./slurm-change.ts";
@@ -37,6 +40,8 @@ export interface AgentOptions {
   spool?: string;
   /** As the command line gave it. */
   restartCommand?: string[];
+  /** Where to serve status and metrics, if anywhere. */
+  listen?: Address;
   env: Environment;
 }
 
@@ -102,15 +107,29 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     clock: systemClock,
     log,
   };
-  const following = followingRoutine(follower, ports, site);
+  await work(ports, follower, followingRoutine(follower, ports, site), options, signal);
+}
+
+async function work(
+  ports: AgentPorts,
+  follower: ConfigFollower,
+  following: Routine,
+  { listen, env }: AgentOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const { log } = ports;
+  const applied = (): AppliedConfig => follower.applied;
+  const ended = new AbortController();
   signal.addEventListener("abort", () => log.info("The agent is stopping"));
+  const serving = listen && keepServing(statusServer(agentSources(ports, applied, env)), listen, log, ended.signal);
   try {
-    await Promise.all([runAgent(ports, () => follower.applied, signal), following.run(signal)]);
+    await Promise.all([runAgent(ports, applied, signal), following.run(signal)]);
   } catch (error) {
     log.error("The agent failed", { error: messageOf(error) });
     throw error;
   } finally {
-    await Promise.allSettled([ports.bus.close(), ports.inbox.close()]);
+    ended.abort();
+    await Promise.allSettled([serving, ports.bus.close(), ports.inbox.close()]);
   }
 }
 

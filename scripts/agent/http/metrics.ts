@@ -2,8 +2,9 @@ import { Gauge, Registry } from "prom-client";
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
 import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
+import type { FleetReading } from "../../../shared/workflows/fleet-status.ts";
 import { EventMetrics } from "./event-metrics.ts";
-import type { FleetReading, Sources } from "./sources.ts";
+import type { Sources } from "./sources.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
 /** Samples with the same labels add up. */

@@ -1,10 +1,5 @@
-import type { FleetStatus, SlurmStatus, Story } from "../../../shared/core/status/types.ts";
-
-export interface FleetReading {
-  fleet: FleetStatus;
-  publishedAtMs: number;
-  syncedAtMs: number;
-}
+import type { SlurmStatus, Story } from "../../../shared/core/status/types.ts";
+import type { FleetReading } from "../../../shared/workflows/fleet-status.ts";
 
 /** All that the server knows. Each read rejects if it fails. */
 export interface Sources {

@@ -1,4 +1,5 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { DEFAULT_LISTEN, parseListen } from "../../agent/http/address.ts";
 import { runUntilStopped } from "../../agent/stop.ts";
 import { configLocation } from "../context.ts";
 
@@ -11,12 +12,18 @@ export function register(program: Command): void {
       "--restart-command <argv...>",
       'what restarts slurmctld when its nodes change, such as "systemctl restart slurmctld"; run without a shell',
     )
-    .action((options: { spool?: string; restartCommand?: string[] }, command: Command) =>
+    .addOption(
+      new Option("--listen <host:port|off>", "where to serve the status page, the API and the metrics")
+        .env("SLURMBURST_LISTEN")
+        .default(DEFAULT_LISTEN),
+    )
+    .action((options: { spool?: string; restartCommand?: string[]; listen: string }, command: Command) =>
       runUntilStopped(async (signal) => {
+        const listen = parseListen(options.listen);
         const location = configLocation(command);
         const { serveAgent } = await import("../../agent/service.ts");
         await serveAgent(
-          { location, spool: options.spool, restartCommand: options.restartCommand, env: process.env },
+          { location, spool: options.spool, restartCommand: options.restartCommand, listen, env: process.env },
           signal,
         );
       }),

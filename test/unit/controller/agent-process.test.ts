@@ -39,6 +39,7 @@ describe("the agent's process, with the cloud and slurmctld down", function () {
       ...controller.env,
       SLURM_CONF: join(controller.dir, "slurm.conf"),
       SLURMBURST_CONFIG: controller.configPath,
+      SLURMBURST_LISTEN: "off",
     };
     agents.push(start(process.execPath, [CLI, "agent", ...args], env));
     return agents.at(-1);

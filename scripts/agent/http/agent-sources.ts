@@ -1,0 +1,28 @@
+import type { Environment } from "../../../shared/adapters/connection.ts";
+import { liveStatus } from "../../../shared/adapters/slurm/live-status.ts";
+import { ENTRY } from "../../../shared/core/controller/journal.ts";
+import { decodeOr } from "../../../shared/core/formats.ts";
+import { findNode } from "../../../shared/core/names.ts";
+import type { AgentPorts, AppliedConfig } from "../../../shared/workflows/agent/ports.ts";
+import { readFleetStatus } from "../../../shared/workflows/fleet-status.ts";
+import { tellStory } from "../../../shared/workflows/why.ts";
+import type { Sources } from "./sources.ts";
+
+/** What a running agent can read: Slurm, its spool and the bucket. */
+export function agentSources(
+  { blobs, spool, clock }: AgentPorts,
+  applied: () => AppliedConfig,
+  env: Environment,
+): Sources {
+  const isCall = (body: string): boolean => decodeOr(ENTRY, body, () => undefined)?.kind !== "mark";
+  return {
+    cluster: applied().config.slurm_cluster_name,
+    appliedVersion: () => applied().version,
+    nodesetOf: (node) => findNode(applied().config, node)?.nodeset.nodeset_name,
+    slurm: () => liveStatus({ binDir: applied().config.slurm_bin_dir, env }),
+    fleet: () => readFleetStatus(blobs),
+    story: (subject) => tellStory(blobs, applied().config, subject),
+    spoolDepth: async () => (await spool.read()).items.filter(({ isSent, body }) => !isSent && isCall(body)).length,
+    nowMs: () => clock.nowMs(),
+  };
+}
