@@ -12,6 +12,7 @@ import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
 import { register as purge } from "./commands/purge.ts";
+import { register as status } from "./commands/status.ts";
 import { register as sync } from "./commands/sync.ts";
 import { register as vmcount } from "./commands/vmcount.ts";
 import { register as why } from "./commands/why.ts";
@@ -27,6 +28,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   config,
   conf,
   hostlist,
+  status,
   vmcount,
   why,
   sync,

@@ -1,0 +1,50 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import type { Command } from "commander";
+import type { SlurmLocation } from "../../../shared/adapters/slurm/run.ts";
+import { REPORT } from "../../../shared/core/controller/report.ts";
+import { OBJECTS } from "../../../shared/core/deployment.ts";
+import { messageOf } from "../../../shared/core/failure.ts";
+import { decodeOr } from "../../../shared/core/formats.ts";
+import type { Blobs } from "../../../shared/ports/blobs.ts";
+import { readFleetStatus } from "../../../shared/workflows/fleet-status.ts";
+import { configLocation, loadConfig } from "../context.ts";
+import type { FleetReading } from "./fleet-reading.ts";
+
+/** The bucket answers in well under a second. People look at the status when it does not, and want Slurm's side then. */
+const BUCKET_DEADLINE_MS = 8000;
+
+/** The Slurm that the person's own `scontrol` would ask, else the configuration's. */
+export async function findSlurm(command: Command): Promise<SlurmLocation> {
+  const { env } = process;
+  const onPath = env.PATH?.split(delimiter).find((dir) => dir !== "" && existsSync(join(dir, "scontrol")));
+  if (onPath) return { binDir: onPath, env };
+  const loaded = await inTime(loadConfig(command)).catch(() => undefined);
+  return { binDir: loaded?.config.slurm_bin_dir, env };
+}
+
+/** Never fails: what went wrong is the reading. */
+export function fleetReader(command: Command): () => Promise<FleetReading> {
+  let blobs: Blobs | undefined;
+  const read = async (): Promise<FleetReading> => {
+    const location = configLocation(command);
+    const { openBucket } = await import("../operator-access.ts");
+    blobs ??= (await openBucket(location)).ports.blobs;
+    const [published, report] = await Promise.all([readFleetStatus(blobs), blobs.read(OBJECTS.report)]);
+    if (!published) return { fleet: null, absence: "No sync pass has published it yet. Run: slurmburst sync" };
+    const applied = report && decodeOr(REPORT, report.text, () => {});
+    return { ...published, appliedVersion: applied?.configVersion ?? null };
+  };
+  return () => inTime(read()).catch((error: unknown) => ({ fleet: null, absence: messageOf(error) }));
+}
+
+async function inTime<T>(work: Promise<T>): Promise<T> {
+  const { promise: late, reject } = Promise.withResolvers<never>();
+  const message = `The bucket did not answer within ${BUCKET_DEADLINE_MS / 1000} s. Run: slurmburst doctor`;
+  const timer = setTimeout(() => reject(new Error(message)), BUCKET_DEADLINE_MS);
+  try {
+    return await Promise.race([work, late]);
+  } finally {
+    clearTimeout(timer);
+  }
+}

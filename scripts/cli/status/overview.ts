@@ -1,0 +1,87 @@
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import type { PartitionRow, QosRow, SlurmStatus } from "../../../shared/core/status/types.ts";
+import { formatTable } from "../plain-table.ts";
+import type { FleetReading } from "./fleet-reading.ts";
+import { clip, printable } from "./plain-text.ts";
+import { memoryText, qosLimitsText, timeText } from "./tables.ts";
+
+export function formatOverview(status: SlurmStatus, reading: FleetReading, width: number): string {
+  const blocks = [...status.partitions.map((row) => partitionLines(row, status.qos)), fleetLines(reading)];
+  return blocks.map((lines) => lines.flatMap((line) => wrap(printable(line), width)).join("\n")).join("\n\n");
+}
+
+/** Breaks at spaces, since a limit or a cloud's error is of no use in part. */
+function wrap(line: string, width: number): string[] {
+  if (line.length <= width) return [line];
+  const lines: string[] = [];
+  for (const word of line.split(/(?<=\S) /)) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(clip(last === undefined ? word : `    ${word}`, width));
+  }
+  return lines;
+}
+
+function partitionLines(
+  { name, nodeCount, cpus, memoryMb, gpus, settings }: PartitionRow,
+  qos: QosRow[] = [],
+): string[] {
+  const resources = [
+    ["CPUs", cpus, String],
+    ["Memory", memoryMb, memoryText],
+    ["GPUs", gpus, String],
+  ] as const;
+  const table = formatTable(
+    ["", "TOTAL", "ALLOCATED", "FREE", "UNAVAILABLE"],
+    resources.map(([label, { total, allocated, free, unavailable }, format]) => [
+      label,
+      ...[total, allocated, free, unavailable].map((amount) => format(amount)),
+    ]),
+  );
+  const lines = table.split("\n");
+  if (settings) {
+    const limits = Object.entries({
+      time: timeText(settings.maxSeconds),
+      nodes: settings.maxNodes,
+      "CPUs per node": settings.maxCpusPerNode,
+      "memory per node": settings.maxMemoryPerNodeMb ? memoryText(settings.maxMemoryPerNodeMb) : null,
+      "only QoS": settings.allowedQos,
+    }).flatMap(([label, limit]) => (limit === null ? [] : [`${label} ${limit}`]));
+    lines.push(`Limits: ${limits.join(", ") || "none"}`);
+    const own = qos.find((row) => row.name === settings.qos);
+    if (settings.qos) lines.push(`QoS: ${settings.qos} ${own ? qosLimitsText(own) : ""}`.trimEnd());
+  }
+  const facts = [
+    `${nodeCount} ${nodeCount === 1 ? "node" : "nodes"}`,
+    settings?.state,
+    settings?.isDefault && "default",
+  ];
+  return [`Partition ${name}: ${facts.filter(Boolean).join(", ")}`, ...lines.map((line) => `  ${line}`)];
+}
+
+function fleetLines(reading: FleetReading): string[] {
+  if (!reading.fleet) return [`Fleet: not shown. ${reading.absence}`];
+  const { fleet, syncedAtMs, appliedVersion } = reading;
+  const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  const nodes = (hostlist: string): string => (hostlist ? `${expandHostlist(hostlist).length} (${hostlist})` : "0");
+  const shortages = fleet.shortages.map(
+    (each) => `${each.machineType}${each.spot ? " Spot" : ""} in ${each.zone} until ${time(each.untilMs)}`,
+  );
+  const rests = fleet.rests.map(
+    (each) =>
+      `${each.nodeset} ${each.untilMs === undefined ? "is open" : `rests until ${time(each.untilMs)}`} (${each.code}: ${each.text})`,
+  );
+  const cap = fleet.maxHourlyCost === undefined ? "" : ` of at most ${fleet.maxHourlyCost}`;
+  const lines = [
+    ...(fleet.idleBecause ? [`Idle: ${fleet.idleBecause}`] : []),
+    `Running: ${nodes(fleet.running)}`,
+    `Booting: ${nodes(fleet.booting)}`,
+    `Failing: ${nodes(fleet.failing)}`,
+    ...(fleet.held ? [`Held: ${nodes(fleet.held)}`] : []),
+    `Shortages: ${shortages.join("; ") || "none"}`,
+    `Breakers: ${rests.join("; ") || "none"}`,
+    `Cost per hour: ${fleet.hourlyCost?.toFixed(2) ?? "unknown"}${cap}`,
+    `Configuration: desired ${fleet.configVersion}, applied ${appliedVersion ?? "unknown"}`,
+  ];
+  return [`Fleet, as of the sync at ${time(syncedAtMs)}`, ...lines.map((line) => `  ${line}`)];
+}

@@ -1,0 +1,41 @@
+import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { InputError, messageOf } from "../../../shared/core/failure.ts";
+import { SNAPSHOT_PARTS, type SnapshotTexts } from "../../../shared/core/status/read.ts";
+
+const FILE_NAMES = SNAPSHOT_PARTS.map((part) => `${part}.txt`).join(", ");
+
+export async function readSnapshot(dir: string): Promise<SnapshotTexts> {
+  const texts: SnapshotTexts = {};
+  try {
+    const names = await readdir(dir);
+    for (const part of SNAPSHOT_PARTS) {
+      if (names.includes(`${part}.txt`)) texts[part] = decode(await readFile(join(dir, `${part}.txt`)));
+    }
+  } catch (error) {
+    throw new InputError(`Cannot read the snapshot: ${messageOf(error)}. Name a folder that holds ${FILE_NAMES}.`);
+  }
+  if (Object.keys(texts).length > 0) return texts;
+  throw new InputError(`${dir} holds none of ${FILE_NAMES}. Make them with: slurmburst snapshot DIR`);
+}
+
+/** PowerShell's `>` writes UTF-16. Slurm's own output is ASCII at the start, so a zero byte there tells the order. */
+function decode(bytes: Buffer): string {
+  if (bytes[0] === 0xff || bytes[1] === 0) return new TextDecoder("utf-16le").decode(bytes);
+  if (bytes[0] === 0xfe || bytes[0] === 0) return new TextDecoder("utf-16be").decode(bytes);
+  return bytes.toString("utf8");
+}
+
+/** Returns the files' names. An earlier snapshot's qos.txt must not pass for this one's. */
+export async function writeSnapshot(dir: string, texts: SnapshotTexts): Promise<string[]> {
+  try {
+    await mkdir(dir, { recursive: true });
+    for (const part of SNAPSHOT_PARTS) {
+      const [path, text] = [join(dir, `${part}.txt`), texts[part]];
+      await (text === undefined ? rm(path, { force: true }) : writeFile(path, text));
+    }
+  } catch (error) {
+    throw new InputError(`Cannot write the snapshot: ${messageOf(error)}. Name a folder that you can write to.`);
+  }
+  return SNAPSHOT_PARTS.filter((part) => texts[part] !== undefined).map((part) => `${part}.txt`);
+}
