@@ -107,7 +107,9 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     clock: systemClock,
     log,
   };
-  await work(ports, follower, followingRoutine(follower, ports, site), options, signal);
+  await work(ports, follower, followingRoutine(follower, ports, site), options, signal).finally(() =>
+    Promise.allSettled([ports.bus.close(), ports.inbox.close()]),
+  );
 }
 
 async function work(
@@ -118,7 +120,7 @@ async function work(
   signal: AbortSignal,
 ): Promise<void> {
   const { log } = ports;
-  const applied = (): AppliedConfig => follower.applied;
+  const applied: AppliedConfig = () => follower.applied;
   const ended = new AbortController();
   signal.addEventListener("abort", () => log.info("The agent is stopping"));
   const serving = listen && keepServing(statusServer(agentSources(ports, applied, env)), listen, log, ended.signal);
@@ -129,7 +131,7 @@ async function work(
     throw error;
   } finally {
     ended.abort();
-    await Promise.allSettled([serving, ports.bus.close(), ports.inbox.close()]);
+    await serving;
   }
 }
 

@@ -29,7 +29,7 @@ export async function serveSample() {
     gpuNode("c-gpu-1", { state: "MIXED", flags: ["CLOUD", "DRAIN"], isSchedulable: false, gpusAllocated: 2 }),
     gpuNode("c-gpu-2", { flags: ["CLOUD", "POWERED_DOWN"] }),
   ];
-  const data: Record<string, any> = {
+  const data = {
     nowMs: 100_000,
     slurm: { nodes, jobs: [{ id: 7, name: "<b>" }], partitions: [{ name: "gpu" }], problems: [] },
     fleet: { fleet, publishedAtMs: 60_000, syncedAtMs: 70_000 },

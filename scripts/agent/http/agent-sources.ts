@@ -9,11 +9,7 @@ import { tellStory } from "../../../shared/workflows/why.ts";
 import type { Sources } from "./sources.ts";
 
 /** What a running agent can read: Slurm, its spool and the bucket. */
-export function agentSources(
-  { blobs, spool, clock }: AgentPorts,
-  applied: () => AppliedConfig,
-  env: Environment,
-): Sources {
+export function agentSources({ blobs, spool, clock }: AgentPorts, applied: AppliedConfig, env: Environment): Sources {
   const isCall = (body: string): boolean => decodeOr(ENTRY, body, () => undefined)?.kind !== "mark";
   return {
     cluster: applied().config.slurm_cluster_name,

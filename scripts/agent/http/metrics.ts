@@ -4,14 +4,12 @@ import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/cor
 import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/fleet-status.ts";
 import { EventMetrics } from "./event-metrics.ts";
-import type { Sources } from "./sources.ts";
+import { inTime, type Sources } from "./sources.ts";
 
 type Sample = [labels: Record<string, string>, value: number];
 /** Samples with the same labels add up. */
 type AddGauge = (name: string, help: string, samples: Sample[] | number | undefined) => void;
 
-/** Prometheus gives a scrape 10 s by default. One source that hangs must not take the others' metrics with it. */
-const SOURCE_LIMIT_MS = 8000;
 /** The first that a node has stands for its state, since a node without a VM is IDLE too. */
 const TELLING_FLAGS = ["DRAIN", "FAIL", "MAINTENANCE", "MAINT", "POWERING_UP", "POWERING_DOWN", "POWERED_DOWN"];
 
@@ -46,19 +44,6 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
     events.addTo(registry);
     return { type: registry.contentType, body: await registry.metrics() };
   };
-}
-
-/** Nothing if the read fails or is late. */
-function inTime<T>(read: Promise<T>): Promise<{ value: T } | undefined> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, SOURCE_LIMIT_MS, undefined).unref();
-    void read
-      .then(
-        (value) => resolve({ value }),
-        () => resolve(undefined),
-      )
-      .finally(() => clearTimeout(timer));
-  });
 }
 
 function stateOf({ state, flags }: NodeRow): string {

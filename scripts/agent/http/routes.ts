@@ -6,7 +6,7 @@ import { InputError } from "../../../shared/core/failure.ts";
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import type { VmGroup } from "../../../shared/core/status/types.ts";
 import { metricsOf } from "./metrics.ts";
-import { type Sources, sharedRead } from "./sources.ts";
+import { inTime, type Sources, sharedRead } from "./sources.ts";
 
 export interface Answer {
   status: number;
@@ -72,7 +72,8 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
 
 /** `vm` is null where a node has none, and is left out while the cloud's side is not known. */
 async function nodesOf(sources: Sources): Promise<object[]> {
-  const [{ nodes }, reading] = await Promise.all([sources.slurm(), sources.fleet().catch(() => undefined)]);
+  const [{ nodes }, read] = await Promise.all([sources.slurm(), inTime(sources.fleet())]);
+  const reading = read?.value;
   const vms = new Map<string, Omit<VmGroup, "nodes">>();
   for (const { nodes: hostlist, ...vm } of reading?.fleet.vms ?? []) {
     for (const name of expandHostlist(hostlist)) vms.set(name, vm);

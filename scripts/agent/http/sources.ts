@@ -36,3 +36,19 @@ export function sharedRead<T>(read: () => Promise<T>, nowMs: () => number): () =
     return next.outcome;
   };
 }
+
+/** Prometheus gives a scrape 10 s by default. One source that hangs must not take the others' data with it. */
+const SOURCE_LIMIT_MS = 8000;
+
+/** Nothing if the read fails or is late. */
+export function inTime<T>(read: Promise<T>): Promise<{ value: T } | undefined> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, SOURCE_LIMIT_MS, undefined).unref();
+    void read
+      .then(
+        (value) => resolve({ value }),
+        () => resolve(undefined),
+      )
+      .finally(() => clearTimeout(timer));
+  });
+}

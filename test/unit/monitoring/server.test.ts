@@ -15,7 +15,7 @@ describe("the agent's server", () => {
   afterEach(() => sample.close());
 
   const ask = (path, options?) => fetch(`${sample.url}${path}`, options);
-  const json = async (path): Promise<any> => (await ask(path)).json();
+  const json = async (path) => JSON.parse(await (await ask(path)).text());
   const metrics = async () => (await (await ask("/metrics")).text()).replaceAll(/,?slurm_cluster="c",?/g, "");
   const assertHolds = (text, lines) => {
     for (const line of lines) assert.ok(text.split("\n").includes(`slurmburst_${line}`), `${line} in\n${text}`);
@@ -129,7 +129,8 @@ describe("the agent's server", () => {
 
   it("warns once of a port that is taken, and serves when it is free", async () => {
     const [server, stop, lines] = [createServer(), new AbortController(), [] as string[]];
-    const log: any = { warn: () => lines.push("warn"), info: () => lines.push("info") };
+    const writer = (level) => () => lines.push(level);
+    const log = { debug: writer("debug"), info: writer("info"), warn: writer("warn"), error: writer("error") };
     let attempts = 0;
     server.on("error", () => attempts++);
     const address = { host: "127.0.0.1", port: Number(new URL(sample.url).port), retryMs: 20 };
