@@ -35,7 +35,7 @@ function endsInComment(record: string): boolean {
 function continues(record: string, line: string): boolean {
   if (line.startsWith("JobId="))
     return endsInComment(record) && !(JOB_HEAD.test(line) && line.includes(" SubmitTime="));
-  const endsInName = record !== "" && !record.includes(" UserId=");
+  const endsInName = record !== "" && !WHOLE_JOB_KEYS.every((key) => record.includes(key));
   return endsInName || endsInComment(record);
 }
 

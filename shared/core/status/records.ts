@@ -22,7 +22,16 @@ const INDENT = /^(?: {1,3}|\t)/;
 const NOT_DATA = /^(?:[^=]*[$#%>❯](?:\s|$)|No \w+ in the system|```)/;
 
 export function linesOf(text: string): string[] {
-  return text.replace(/^\uFEFF+/, "").split(text.includes("\n") ? /\r*\n/ : "\r");
+  return text
+    .replace(/^\uFEFF+/, "")
+    .split(text.includes("\n") ? /\r*\n/ : "\r")
+    .map(asPrinted);
+}
+
+/** Undoes what a terminal or a web page adds to a line. Only a line's start is judged, since a name may hold the same. */
+function asPrinted(line: string): string {
+  const plain = line.startsWith("\u001b") ? line.replace(/\p{Cc}\[[\d;]*[mK]/gu, "") : line;
+  return /^\S*\u00a0/.test(plain) ? plain.replaceAll("\u00a0", " ") : plain;
 }
 
 /** Cuts scontrol's output, in either form, into records. */
@@ -42,7 +51,10 @@ export function splitRecords(text: string, kind: RecordKind, report: Report): Te
     else if (line.trimStart().startsWith(kind.key)) {
       open = { line: index + 1, text: line.trimStart() };
       records.push(open);
-    } else if (!NOT_DATA.test(line) && (open || first === undefined || / \w+=\S* \w+=/.test(line))) {
+    } else if (
+      !NOT_DATA.test(line) &&
+      (open || first === undefined || kind.key.startsWith(line) || / \w+=\S* \w+=/.test(line))
+    ) {
       report(index + 1, `The line is left out: it does not begin with ${kind.key}.`);
       // The indented lines of a record with a damaged start must not become the fields of the one before.
       open = { line: index + 1, text: "" };

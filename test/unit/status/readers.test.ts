@@ -75,8 +75,10 @@ for (const version of ["22.05", "24.11"]) {
       assert.deepEqual(readStatus({ node: capture(version, "node-multiline"), job, partition }), status);
     });
 
-    it("reads the same with any mix of CRLF, a BOM, blank lines and a prompt", () => {
+    it("reads the same with any mix of colour, no-break spaces, CRLF, a BOM, blank lines and a prompt", () => {
       const changes = [
+        (text) => text.replace(/^.*/, (line) => `\u001b[32m${line}\u001b[0m`),
+        (text) => text.replace(/^.*/, (line) => line.replaceAll(" ", "\u00a0")),
         (text) => text.replaceAll("\n", "\n\n"),
         (text) => `[root@ctl ~]# scontrol -o show it\n${text}[root@ctl ~]# \n`,
         (text) => text.replaceAll("\n", "\r\n"),
