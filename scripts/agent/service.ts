@@ -55,17 +55,17 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   // The log folder is in the configuration, so until that is read there is only stderr.
   let writeLine = writeToStderr;
   let isDebugOn = (): boolean => false;
-  let traceScope: TraceScope | undefined;
+  let traceScope = (): TraceScope | undefined => undefined;
   const log = jsonLog(
     "agent",
     (line) => writeLine(line),
     () => isDebugOn(),
-    () => traceScope,
+    () => traceScope(),
   );
   const good = await waitOut("read the configuration", () => openGoodConfig(location, env, log), log, signal);
   const first = await waitOut("read the configuration", () => good.load(), log, signal);
   const cluster = first.config.slurm_cluster_name;
-  traceScope = traceScopeOf(first.config);
+  traceScope = () => traceScopeOf(first.config);
   const bucketPath = bucketPathOf(location, first.config);
   const { spoolDir, owner } = await claimController(first.config, env, options.spool);
 
