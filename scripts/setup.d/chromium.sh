@@ -16,7 +16,7 @@ unpack_debian_chromium() {
   cat >"$CHROMIUM_HOME/fonts.conf" <<'FONTS'
 <fontconfig>
   <dir prefix="relative">usr/share/fonts</dir>
-  <cachedir prefix="relative">font-cache</cachedir>
+  <cachedir prefix="xdg">fontconfig</cachedir>
   <match><edit name="family" mode="append_last"><string>DejaVu Sans</string></edit></match>
 </fontconfig>
 FONTS
@@ -24,7 +24,7 @@ FONTS
 #!/bin/sh
 home=$(cd "$(dirname "$0")/.." && pwd)
 libraries=lib/$(uname -m)-linux-gnu
-export FONTCONFIG_FILE="$home/fonts.conf"
+export FONTCONFIG_FILE="$home/fonts.conf" XDG_CACHE_HOME="$home/cache"
 export LD_LIBRARY_PATH="$home/usr/$libraries:$home/usr/$libraries/pulseaudio:$home/$libraries"
 exec "$home/usr/lib/chromium/chromium-headless-shell" "$@"
 LAUNCHER

@@ -9,6 +9,8 @@ export const HAS_CHROMIUM = existsSync(CHROMIUM);
 export function launchBrowser() {
   return chromium.launch({
     executablePath: CHROMIUM,
+    // Its handler would keep the test run alive. The browser ends anyway when its pipe closes.
+    handleSIGTERM: false,
     args: [
       "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
       "--no-proxy-server",

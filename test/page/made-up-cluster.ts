@@ -28,8 +28,13 @@ function nodeAt(index: number, size: number): NodeRow {
     reason: isDown ? `slurmburst:no-capacity ${NO_CAPACITY}` : null,
     isSchedulable: !isDown,
     partitions: [nodeset],
-    ...{ cpus: 8, cpusAllocated: 0, memoryMb: 32_000, memoryAllocatedMb: 0 },
-    ...{ gpus: 0, gpusAllocated: 0, gpusPreemptible: 0 },
+    cpus: 8,
+    cpusAllocated: 0,
+    memoryMb: 32_000,
+    memoryAllocatedMb: 0,
+    gpus: 0,
+    gpusAllocated: 0,
+    gpusPreemptible: 0,
   };
 }
 
@@ -38,8 +43,13 @@ function fleetOf(nodes: NodeRow[], nowMs: number): FleetStatus {
     compressHostlist(nodes.filter((_, at) => wanted.includes(Math.floor((10 * at) / nodes.length))).map((n) => n.name));
   const burst = (job: number, hostlist: string, steps: [kind: string, secondsAgo: number, code?: string][]) =>
     steps.map(([kind, secondsAgo, code]) => ({
-      ...{ id: `${job}-${kind}`, kind, code, job, nodes: hostlist, atMs: nowMs - 1000 * secondsAgo },
-      text: code ? NO_CAPACITY : kind,
+      id: `${job}-${kind}`,
+      kind,
+      code,
+      job,
+      nodes: hostlist,
+      atMs: nowMs - 1000 * secondsAgo,
+      text: code ? NO_CAPACITY : kind === "refused" ? "us-central1-a has no a2-highgpu-1g left" : kind,
     })) as FleetStatus["events"];
   return {
     configVersion: "42",

@@ -69,7 +69,7 @@ describe("the status page in Chromium", function () {
 
   it("shows the fleet and each node's state, and asks nothing of any other server", async () => {
     await open(madeUpCluster(10));
-    assert.deepEqual(await texts("#headline .value"), ["4", "1", "1", "$8.50", "20 s ago", "Applied"]);
+    assert.deepEqual(await texts("#headline .value"), ["4", "1", "1", "8.50", "20 s ago", "Applied"]);
     assert.match((await texts("#limits li"))[0], /^Shortage a2-highgpu-1g in us-central1-a/);
     assert.equal((await texts(".tile .quiet")).join(), "busy,busy,idle,stopping,off,off,failing,booting,busy,off");
     assert.deepEqual(await texts("#warnings p"), []);

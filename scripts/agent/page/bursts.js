@@ -1,13 +1,34 @@
 import { clockTime, count, duration, element, jobLink, nodeLinks, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
+/** @import { Fleet, JobNames } from "./api.js" */
+/**
+ * @typedef {object} Burst
+ * @property {number} [job]
+ * @property {Set<string>} nodes
+ * @property {number} startMs
+ * @property {number} [madeMs] When its last VM was made.
+ * @property {number} endMs
+ * @property {number} joined
+ * @property {number} failed
+ * @property {number} coming
+ * @property {string} [refusal] The cloud's last.
+ */
+
 /** Nodes that one job, or no job, asks for within this time are one burst. */
 const BURST_WINDOW_MS = 30_000;
 const SHOWN_BURSTS = 20;
+/** Other events, such as a deletion hours later, must not stretch a burst that was given up. */
+const STEP_KINDS = ["wanted", "launched", "refused", "waiting", "made", "joined", "failed"];
 
-/** Follows each node from being wanted until it joins or fails. Oldest first. */
+/**
+ * Follows each node from being wanted until it joins or fails. Oldest first.
+ * @type {(events: Fleet["events"], booting: string[]) => Burst[]}
+ */
 function burstsOf(events, booting) {
+  /** @type {Burst[]} */
   const bursts = [];
+  /** @type {Map<string, Burst>} */
   const openByNode = new Map();
   for (const { kind, nodes, atMs, job, text } of events) {
     const names = namesOf(nodes);
@@ -25,7 +46,7 @@ function burstsOf(events, booting) {
     for (const name of names) {
       const burst = openByNode.get(name);
       if (!burst) continue;
-      burst.endMs = atMs;
+      if (STEP_KINDS.includes(kind)) burst.endMs = atMs;
       if (kind === "made") burst.madeMs = atMs;
       if (kind === "refused") burst.refusal = text;
       if (kind === "joined" || kind === "failed") {
@@ -34,10 +55,14 @@ function burstsOf(events, booting) {
       }
     }
   }
-  for (const name of booting) if (openByNode.has(name)) openByNode.get(name).coming++;
+  for (const name of booting) {
+    const burst = openByNode.get(name);
+    if (burst) burst.coming++;
+  }
   return bursts;
 }
 
+/** @type {(burst: Burst) => string} */
 function outcome({ nodes, joined, failed, coming, startMs, endMs }) {
   const parts = [`${count(joined)} of ${count(nodes.size)} up`];
   if (failed > 0) parts.push(`${count(failed)} failed`);
@@ -45,7 +70,9 @@ function outcome({ nodes, joined, failed, coming, startMs, endMs }) {
   return `${parts.join(", ")} ${joined === nodes.size ? "in" : "after"} ${duration(endMs - startMs)}`;
 }
 
+/** @type {(burst: Burst, longestMs: number) => HTMLElement} */
 function bar({ startMs, endMs, madeMs = endMs }, longestMs) {
+  /** @type {(className: string, ms: number) => HTMLElement} */
   const part = (className, ms) => {
     const span = element("span", className);
     span.style.width = `${(100 * ms) / longestMs}%`;
@@ -54,6 +81,7 @@ function bar({ startMs, endMs, madeMs = endMs }, longestMs) {
   return element("div", "bar", part("placing", madeMs - startMs), part("joining", endMs - madeMs));
 }
 
+/** @type {(burst: Burst, longestMs: number, jobNames: JobNames) => HTMLElement} */
 function row(burst, longestMs, jobNames) {
   const who = [burst.job !== undefined && jobLink(burst.job, jobNames), nodeLinks([...burst.nodes])];
   const result = element("b", burst.failed > 0 ? "alarm" : "", outcome(burst));
@@ -62,6 +90,7 @@ function row(burst, longestMs, jobNames) {
   return element("li", "", element("time", "", clockTime(burst.startMs)), body);
 }
 
+/** @type {(fleet: Fleet | null, jobNames: JobNames, nowMs: number) => void} */
 export function showBursts(fleet, jobNames, nowMs) {
   const bursts = burstsOf(fleet?.events ?? [], namesOf(fleet?.booting))
     .slice(-SHOWN_BURSTS)

@@ -1,46 +1,58 @@
 import { clockTime, count, duration, element, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
+/** @import { Cloud, Fleet } from "./api.js" */
+
 /** Sync runs every minute, so this is several missed passes. */
 const STALE_SYNC_MS = 300_000;
 
+/** @type {(label: string, value: string, note?: string, isBad?: boolean) => HTMLElement} */
 function figure(label, value, note, isBad = false) {
   const values = [element("dd", "value", value), element("dd", "quiet", note)];
   return element("div", isBad ? "figure bad" : "figure", element("dt", "", label), values);
 }
 
-function dollars(amount) {
-  return amount.toLocaleString("en-US", { style: "currency", currency: "USD" });
+/**
+ * With no sign, since the configuration's prices are in any one currency.
+ * @type {(amount: number) => string}
+ */
+function price(amount) {
+  return amount.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 }
 
+/** @type {(fleet: Fleet) => HTMLElement} */
 function costFigure({ hourlyCost, maxHourlyCost }) {
   if (hourlyCost === undefined) return figure("Cost per hour", "–", "no prices are set");
-  const note = maxHourlyCost === undefined ? "no cap" : `cap ${dollars(maxHourlyCost)}`;
-  return figure("Cost per hour", dollars(hourlyCost), note, hourlyCost >= maxHourlyCost);
+  const note = maxHourlyCost === undefined ? "no cap" : `cap ${price(maxHourlyCost)}`;
+  return figure("Cost per hour", price(hourlyCost), note, hourlyCost >= (maxHourlyCost ?? Infinity));
 }
 
+/** @type {(desired: string, applied: string) => HTMLElement} */
 function configFigure(desired, applied) {
   if (desired === applied) return figure("Configuration", "Applied", `version ${desired}`);
-  return figure("Configuration", "Differs", `desired ${desired}, applied ${applied ?? "none"}`, true);
+  return figure("Configuration", "Differs", `desired ${desired}, applied ${applied}`, true);
 }
 
+/** @type {(cloud: Cloud, nowMs: number) => void} */
 export function showHeadline({ fleet, syncedAtMs, appliedVersion }, nowMs) {
   if (!fleet) return show("headline", []);
-  const size = (hostlist) => namesOf(hostlist).length;
+  const size = (hostlist = "") => namesOf(hostlist).length;
   const age = syncedAtMs ? nowMs - syncedAtMs : undefined;
   show("headline", [
     figure("Running", count(size(fleet.running)), fleet.held && `${count(size(fleet.held))} on hold`),
     figure("Booting", count(size(fleet.booting))),
     figure("Failing", count(size(fleet.failing)), "", fleet.failing !== ""),
     costFigure(fleet),
-    figure("Last sync", age === undefined ? "Never" : `${duration(age)} ago`, "", !(age <= STALE_SYNC_MS)),
+    figure("Last sync", age === undefined ? "Never" : `${duration(age)} ago`, "", (age ?? Infinity) > STALE_SYNC_MS),
     configFigure(fleet.configVersion, appliedVersion),
   ]);
 }
 
+/** @type {(cloud: Cloud, nowMs: number) => void} */
 export function showLimits({ fleet }, nowMs) {
+  /** @type {(className: string, label: string, text: string) => HTMLElement} */
   const line = (className, label, text) => element("li", className, element("b", "", label), " ", text);
-  const rests = (fleet?.rests ?? []).filter(({ untilMs }) => !(untilMs <= nowMs));
+  const rests = (fleet?.rests ?? []).filter(({ untilMs }) => (untilMs ?? Infinity) > nowMs);
   const shortages = (fleet?.shortages ?? []).filter(({ untilMs }) => untilMs > nowMs);
   show("limits", [
     ...rests.map(({ nodeset, code, text, untilMs }) =>
@@ -58,10 +70,13 @@ export function showLimits({ fleet }, nowMs) {
   ]);
 }
 
-/** Why the cloud's side should not be taken as current. */
+/**
+ * Why the cloud's side should not be taken as current.
+ * @type {(cloud: Cloud, nowMs: number) => string[]}
+ */
 export function fleetWarnings({ fleet, syncedAtMs }, nowMs) {
   if (!fleet) return ["No sync pass has published the fleet yet, so only Slurm's side is shown."];
-  const warnings = fleet.idleBecause ? [`Sync is changing nothing: ${fleet.idleBecause}`] : [];
+  const warnings = fleet.idleBecause ? [`Sync changes nothing in this mode: ${fleet.idleBecause}.`] : [];
   if (syncedAtMs && nowMs - syncedAtMs > STALE_SYNC_MS) {
     warnings.push(
       `The fleet's data is old: the last sync was ${duration(nowMs - syncedAtMs)} ago. Read slurmsync's log.`,

@@ -1,6 +1,10 @@
 import { count, element, show, whyLink } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
+/** @import { ApiNode, Fleet } from "./api.js" */
+/** @typedef {keyof typeof STATES} State */
+/** @typedef {ApiNode & { shownAs: State }} MapNode */
+
 /** In the map's order: what needs a person comes first. Each has a shape of its own in page.css. */
 const STATES = {
   failing: "failing",
@@ -17,31 +21,43 @@ const MAX_NAMED_NODES = 120;
 /** Beyond this many, the marks shrink so that the map stays about one screen tall. */
 const MAX_LARGE_MARKS = 2000;
 
-/** Each node with `shownAs`, one of STATES, from Slurm's side and the cloud's. */
+/**
+ * Each node with `shownAs`, one of STATES, from Slurm's side and the cloud's.
+ * @type {(nodes: ApiNode[], fleet?: Fleet | null) => MapNode[]}
+ */
 export function classify(nodes, fleet) {
-  const [failing, held, booting] = ["failing", "held", "booting"].map((list) => new Set(namesOf(fleet?.[list])));
+  const [failing, held, booting] = [
+    new Set(namesOf(fleet?.failing)),
+    new Set(namesOf(fleet?.held)),
+    new Set(namesOf(fleet?.booting)),
+  ];
+  /** @type {(node: ApiNode) => State} */
   const stateOf = ({ name, state, flags, reason, isSchedulable }) => {
+    /** @type {(...words: string[]) => boolean} */
     const has = (...words) => words.some((word) => state === word || flags.includes(word));
     if (failing.has(name) || (!isSchedulable && reason?.startsWith("slurmburst:"))) return "failing";
     if (held.has(name)) return "held";
     if (!isSchedulable) return "down";
     if (has("POWERING_UP")) return "booting";
     if (has("POWERING_DOWN")) return "stopping";
-    if (has("POWERED_DOWN", "POWER", "FUTURE")) return booting.has(name) ? "booting" : "off";
+    if (has("POWERED_DOWN", "FUTURE")) return booting.has(name) ? "booting" : "off";
     return has("ALLOCATED", "MIXED", "COMPLETING") ? "busy" : "idle";
   };
   return nodes.map((node) => ({ ...node, shownAs: stateOf(node) }));
 }
 
+/** @type {(state: string) => HTMLElement} */
 function mark(state) {
   return element("i", `mark ${state}`);
 }
 
+/** @type {(node: MapNode) => string} */
 function describe({ name, shownAs, state, flags, vm, reason }) {
   const machine = vm && `${vm.spot ? "Spot " : ""}${vm.machineType} in ${vm.zone}`;
   return [`${name}: ${STATES[shownAs]}`, [state, ...flags].join("+"), machine, reason].filter(Boolean).join("\n");
 }
 
+/** @type {(node: MapNode, isNamed: boolean) => HTMLElement} */
 function cell(node, isNamed) {
   const { name, shownAs } = node;
   const link = isNamed
@@ -53,18 +69,20 @@ function cell(node, isNamed) {
   return link;
 }
 
+/** @type {(name: string, nodes: MapNode[], size: string) => HTMLElement} */
 function nodesetBlock(name, nodes, size) {
   const byState = Map.groupBy(nodes, (node) => node.shownAs);
-  const states = Object.keys(STATES).filter((state) => byState.has(state));
+  const states = /** @type {State[]} */ (Object.keys(STATES)).filter((state) => byState.has(state));
   const counts = states.map((state) =>
-    element("span", "", mark(state), `${count(byState.get(state).length)} ${STATES[state]}`),
+    element("span", "", mark(state), `${count(byState.get(state)?.length ?? 0)} ${STATES[state]}`),
   );
-  const cells = states.flatMap((state) => byState.get(state)).map((node) => cell(node, size === "named"));
+  const cells = states.flatMap((state) => byState.get(state) ?? []).map((node) => cell(node, size === "named"));
   const total = element("span", "quiet", `${count(nodes.length)} ${nodes.length === 1 ? "node" : "nodes"}`);
   const heading = element("h3", "", name, total, size !== "named" && element("span", "legend", counts));
   return element("div", "nodeset", heading, element("div", `cells ${size}`, cells));
 }
 
+/** @type {(nodes: MapNode[]) => void} */
 export function showNodeMap(nodes) {
   show(
     "legend",

@@ -1,31 +1,47 @@
 import { showBursts } from "./bursts.js";
-import { clockTime, element, show } from "./elements.js";
+import { byId, clockTime, element, show } from "./elements.js";
 import { showFailures } from "./failures.js";
 import { fleetWarnings, showHeadline, showLimits } from "./headline.js";
 import { classify, showNodeMap } from "./node-map.js";
 import { showNoStory, showStory } from "./story.js";
+
+/** @import { Answers, Story } from "./api.js" */
+/** @typedef {{ source: keyof Answers, message: string }} Failure */
 
 /** Often enough to watch a boot, and each refresh may cost slurmctld a listing. */
 const REFRESH_MS = 15_000;
 /** A hung agent must show as a failure, not as a page that looks current. */
 const ANSWER_TIMEOUT_MS = 30_000;
 
-const byId = (id) => document.getElementById(id);
-/** The last good answer of each source, which stays on show, marked as old, while the source fails. */
+/** @type {(keyof Answers)[]} */
+const SOURCES = ["fleet", "nodes", "jobs"];
+
+/**
+ * The last good answer of each source, which stays on show, marked as old, while the source fails.
+ * @type {Partial<Answers>}
+ */
 const answers = {};
+/** @type {Map<keyof Answers, number>} */
+const answeredAtMs = new Map();
 /** The agent's clock less the browser's, so that a wrong clock here does not make the data look old or fresh. */
 let clockOffsetMs = 0;
-let timer;
+let timer = 0;
 let latestRefresh = 0;
 
+/** @type {(path: string) => Promise<unknown>} */
 async function ask(path) {
   const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
   const response = await fetch(`api/${path}`, { cache: "no-store", signal }).catch(() => {
     throw new Error("the agent does not answer");
   });
   if (response.ok) return response.json();
-  const body = await response.json().catch(() => ({}));
-  throw new Error(body.error ?? `HTTP ${response.status}`);
+  const { error } = await /** @type {Promise<{ error?: string }>} */ (response.json().catch(() => ({})));
+  throw new Error(error ?? `HTTP ${response.status}`);
+}
+
+/** @type {(error: unknown) => string} */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
 }
 
 function whySubject() {
@@ -37,15 +53,17 @@ function whySubject() {
   }
 }
 
+/** @type {(failures: Failure[]) => string[]} */
 function failureWarnings(failures) {
   return [...Map.groupBy(failures, ({ message }) => message)].map(([message, alike]) => {
     const sources = alike.map(({ source }) => source);
-    const times = sources.flatMap((source) => answers[source]?.atMs ?? []);
+    const times = sources.flatMap((source) => answeredAtMs.get(source) ?? []);
     const shown = times.length > 0 ? ` What is shown is old, from ${clockTime(Math.min(...times))}.` : "";
     return `Cannot read ${sources.join(", ")}: ${message.replace(/\.$/, "")}.${shown} Trying again.`;
   });
 }
 
+/** @type {(texts: string[]) => void} */
 function showWarnings(texts) {
   show(
     "warnings",
@@ -53,11 +71,12 @@ function showWarnings(texts) {
   );
 }
 
+/** @type {(failures: Failure[]) => void} */
 function showOverview(failures) {
   const nowMs = Date.now() + clockOffsetMs;
-  const cloud = answers.fleet?.value;
-  const jobNames = new Map(answers.jobs?.value.map(({ id, name }) => [id, name]));
-  const nodes = classify(answers.nodes?.value ?? [], cloud?.fleet);
+  const cloud = answers.fleet;
+  const jobNames = new Map(answers.jobs?.map(({ id, name }) => [id, name]));
+  const nodes = classify(answers.nodes ?? [], cloud?.fleet);
   showWarnings([...failureWarnings(failures), ...(cloud ? fleetWarnings(cloud, nowMs) : [])]);
   byId("updated").textContent = failures.length > 0 ? "Not up to date" : `Updated ${clockTime(nowMs)}`;
   if (cloud) {
@@ -71,28 +90,32 @@ function showOverview(failures) {
   if (cloud || answers.nodes) showFailures(nodes, cloud?.fleet, jobNames);
 }
 
+/** @type {(isLatest: () => boolean) => Promise<void>} */
 async function refreshOverview(isLatest) {
-  const sources = ["fleet", "nodes", "jobs"];
-  const results = await Promise.allSettled(sources.map(ask));
+  const results = await Promise.allSettled(SOURCES.map(ask));
   if (!isLatest()) return;
-  if (results[0].status === "fulfilled") clockOffsetMs = results[0].value.nowMs - Date.now();
+  /** @type {Failure[]} */
   const failures = [];
-  for (const [index, result] of results.entries()) {
-    const source = sources[index];
-    if (result.status === "fulfilled") answers[source] = { value: result.value, atMs: Date.now() + clockOffsetMs };
-    else failures.push({ source, message: result.reason.message });
+  for (const [index, source] of SOURCES.entries()) {
+    const result = results[index];
+    if (result?.status === "fulfilled") {
+      Object.assign(answers, { [source]: result.value });
+      if (source === "fleet" && answers.fleet) clockOffsetMs = answers.fleet.nowMs - Date.now();
+      answeredAtMs.set(source, Date.now() + clockOffsetMs);
+    } else failures.push({ source, message: messageOf(result?.reason) });
   }
   showOverview(failures);
 }
 
+/** @type {(isLatest: () => boolean) => Promise<void>} */
 async function refreshStory(isLatest) {
   const subject = whySubject();
   if (!subject) return;
   try {
     const story = await ask(`why/${encodeURIComponent(subject)}`);
-    if (isLatest()) showStory(story);
+    if (isLatest()) showStory(/** @type {Story} */ (story));
   } catch (error) {
-    if (isLatest()) showNoStory(subject, `Cannot tell: ${error.message}`);
+    if (isLatest()) showNoStory(subject, `Cannot tell: ${messageOf(error)}`);
   }
 }
 
@@ -103,7 +126,7 @@ async function refresh() {
   try {
     await Promise.all([refreshOverview(isLatest), refreshStory(isLatest)]);
   } catch (error) {
-    showWarnings([`Cannot show the agent's answer: ${error.message}. Reload the page.`]);
+    showWarnings([`Cannot show the agent's answer: ${messageOf(error)}. Reload the page.`]);
   }
   if (isLatest() && !document.hidden) timer = setTimeout(() => void refresh(), REFRESH_MS);
 }
@@ -117,7 +140,7 @@ function route() {
 }
 
 function openTypedSubject() {
-  const subject = byId("subject").value.trim();
+  const subject = /** @type {HTMLInputElement} */ (byId("subject")).value.trim();
   if (subject) location.hash = `why/${encodeURIComponent(subject)}`;
 }
 
