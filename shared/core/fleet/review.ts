@@ -93,7 +93,7 @@ function addressCommands(fleet: Fleet, records: [string, NodeRecord][], incomple
       continue;
     fleet.updateVm(node, vm.id, { isRegistered: true });
     const command = byLife.get(life) ?? { kind: "address", life, addresses: [] };
-    command.addresses.push({ node, address: vm.address, madeAtMs: vm.createdAtMs });
+    command.addresses.push({ node, address: vm.address, madeAtMs: vm.createdAtMs, call: record.wish.call });
     byLife.set(life, command);
   }
   return [...byLife.values()];
@@ -127,9 +127,15 @@ function failCommands(fleet: Fleet, records: [string, NodeRecord][], situation: 
           ? expandHostlist(nodes).flatMap((name) => fleet.get(name)?.verdict?.address ?? [])
           : undefined,
       holdJob,
+      call: sharedCall(fleet, nodes),
     }),
   );
   return [...rests, ...fails];
+}
+
+function sharedCall(fleet: Fleet, nodes: string): Stamp | undefined {
+  const calls = new Set(expandHostlist(nodes).map((name) => fleet.get(name)?.wish.call));
+  return calls.size === 1 ? [...calls][0] : undefined;
 }
 
 export function restCommands(fleet: Fleet, nodeset: string, names: string[], situation: Situation): Command[] {

@@ -1,0 +1,105 @@
+import { readdir, readFile } from "node:fs/promises";
+import { extname, join } from "node:path";
+import pLimit from "p-limit";
+import { ownFile } from "../../../shared/adapters/own-files.ts";
+import { InputError } from "../../../shared/core/failure.ts";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import type { VmGroup } from "../../../shared/core/status/types.ts";
+import { metricsOf } from "./metrics.ts";
+import { inTime, type Sources, sharedRead } from "./sources.ts";
+
+export interface Answer {
+  status: number;
+  type: string;
+  body: string | Buffer;
+}
+
+const PAGE_FOLDER = ownFile("scripts/agent/page");
+const PAGE_TYPES = new Map([
+  [".html", "text/html"],
+  [".js", "text/javascript"],
+  [".css", "text/css"],
+  [".svg", "image/svg+xml"],
+]);
+const WHY_PREFIX = "/api/why/";
+/** Stories are not cached, so they are told one at a time, and no more than this many wait. */
+const STORIES_WAITING = 16;
+
+function json(value: unknown, status = 200): Answer {
+  return { status, type: "application/json; charset=utf-8", body: JSON.stringify(value) };
+}
+
+export function refusal(status: number, error: string): Answer {
+  return json({ error }, status);
+}
+
+/** The page's own files are the only ones served: no path is ever made from a request. */
+async function pageFile(path: string): Promise<Answer | undefined> {
+  const wanted = path === "/" ? "/index.html" : path;
+  const name = (await readdir(PAGE_FOLDER)).find((file) => `/${file}` === wanted);
+  const type = PAGE_TYPES.get(extname(wanted));
+  if (name === undefined || type === undefined) return undefined;
+  return { status: 200, type: `${type}; charset=utf-8`, body: await readFile(join(PAGE_FOLDER, name)) };
+}
+
+/** Gives the answer for a path. It rejects if a source that the answer needs cannot be read. */
+export function routesOf(given: Sources): (path: string) => Promise<Answer> {
+  const nowMs = (): number => given.nowMs();
+  const sources: Sources = {
+    ...given,
+    slurm: sharedRead(() => given.slurm(), nowMs),
+    fleet: sharedRead(() => given.fleet(), nowMs),
+    spoolDepth: sharedRead(() => given.spoolDepth(), nowMs),
+  };
+  const metrics = metricsOf(sources);
+  const why = whyRoute(sources);
+  const routes = new Map<string, () => Promise<Answer>>([
+    ["/api/nodes", async () => json(await nodesOf(sources))],
+    ["/api/jobs", async () => json((await sources.slurm()).jobs)],
+    ["/api/partitions", async () => json((await sources.slurm()).partitions)],
+    ["/api/problems", async () => json((await sources.slurm()).problems)],
+    ["/api/fleet", async () => json(await fleetOf(sources))],
+    ["/metrics", async () => ({ status: 200, ...(await metrics()) })],
+  ]);
+  return async (path) => {
+    if (path.startsWith(WHY_PREFIX)) return why(path.slice(WHY_PREFIX.length));
+    const known = ["/", ...routes.keys(), `${WHY_PREFIX}NODE_OR_JOB`];
+    return (
+      routes.get(path)?.() ?? (await pageFile(path)) ?? refusal(404, `There is no such path. Try ${known.join(", ")}.`)
+    );
+  };
+}
+
+/** `vm` is null where a node has none, and is left out while the cloud's side is not known. */
+async function nodesOf(sources: Sources): Promise<object[]> {
+  const [{ nodes }, read] = await Promise.all([sources.slurm(), inTime(sources.fleet())]);
+  const reading = read?.value;
+  const vms = new Map<string, Omit<VmGroup, "nodes">>();
+  for (const { nodes: hostlist, ...vm } of reading?.fleet.vms ?? []) {
+    for (const name of expandHostlist(hostlist)) vms.set(name, vm);
+  }
+  return nodes.map((node) => ({
+    ...node,
+    nodeset: sources.nodesetOf(node.name) ?? null,
+    vm: reading && (vms.get(node.name) ?? null),
+  }));
+}
+
+async function fleetOf(sources: Sources): Promise<object> {
+  const reading = (await sources.fleet()) ?? { fleet: null, publishedAtMs: null, syncedAtMs: null };
+  return { ...reading, appliedVersion: sources.appliedVersion(), cluster: sources.cluster, nowMs: sources.nowMs() };
+}
+
+function whyRoute(sources: Sources): (subject: string) => Promise<Answer> {
+  const inTurn = pLimit(1);
+  return async (subject) => {
+    if (!/^\w[\w.-]*$/.test(subject)) return refusal(400, `Give one node's name or one job's id after ${WHY_PREFIX}.`);
+    if (inTurn.pendingCount >= STORIES_WAITING) return refusal(429, "Too many questions are waiting. Ask again soon.");
+    try {
+      return json(await inTurn(() => sources.story(subject)));
+    } catch (error) {
+      if (error instanceof InputError) return refusal(404, error.message);
+      throw error;
+    }
+  };
+}
