@@ -6,6 +6,7 @@
 import dns from "node:dns";
 import { syncBuiltinESMExports } from "node:module";
 import { BlockList, isIP, Socket } from "node:net";
+import { networkInterfaces } from "node:os";
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet("127.0.0.0", 8, "ipv4");
@@ -41,8 +42,13 @@ function guard(owner: object, method: string, remoteTarget: (args: unknown[]) =>
   Reflect.set(owner, method, Object.defineProperties(guarded, Object.getOwnPropertyDescriptors(original)));
 }
 
+/** Slurm's daemons bind the host name's address. In a container that is not loopback, but it is this machine. */
+export function isOwnAddress(host: string, interfaces = networkInterfaces()): boolean {
+  return Object.values(interfaces).some((addresses) => addresses?.some(({ address }) => address === host));
+}
+
 function unlessLoopback(host: string): string | undefined {
-  return isLoopback(host) ? undefined : host;
+  return isLoopback(host) || isOwnAddress(host) ? undefined : host;
 }
 
 process.env.METADATA_SERVER_DETECTION = "none";

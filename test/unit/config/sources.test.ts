@@ -21,7 +21,8 @@ describe("a configuration on disk", () => {
   beforeEach(() => (dir = mkdtempSync(join(tmpdir(), "config-"))));
   afterEach(() => rmSync(dir, { recursive: true }));
 
-  for (const name of readdirSync(EXAMPLES)) {
+  // Those are Prometheus's own files, which promtool checks.
+  for (const name of readdirSync(EXAMPLES).filter((each) => each !== "prometheus")) {
     it(`loads from examples/${name}`, async () => {
       const { config } = parseConfig(await read(join(EXAMPLES, name)));
       assert.notDeepEqual(config.partitions, {});

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { connectHost, isLoopback } from "../../../emulator/loopback-only.ts";
+import { connectHost, isLoopback, isOwnAddress } from "../../../emulator/loopback-only.ts";
 
 // Only the predicates are tested: a test of the guard itself would, if it failed, make the very connection.
 describe("the loopback guard", () => {
@@ -22,6 +22,11 @@ describe("the loopback guard", () => {
     ]) {
       assert.equal(isLoopback(host), false, host);
     }
+  });
+
+  it("takes an interface's own address for this machine, and not its neighbour's", () => {
+    const interfaces = { eth0: [{ address: "192.0.2.7" }] };
+    assert.deepEqual([isOwnAddress("192.0.2.7", interfaces), isOwnAddress("192.0.2.1", interfaces)], [true, false]);
   });
 
   it("finds the host in each form of connect's arguments", () => {
