@@ -1,7 +1,7 @@
 import { clockTime, count, duration, element, jobLink, nodeLinks, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
-/** @import { Fleet, JobNames } from "./api.js" */
+/** @import { Fleet, JobNames } from "./api" */
 /**
  * @typedef {object} Burst
  * @property {number} [job]

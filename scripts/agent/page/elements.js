@@ -1,4 +1,4 @@
-/** @import { JobNames } from "./api.js" */
+/** @import { JobNames } from "./api" */
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**

@@ -1,7 +1,7 @@
 import { clockTime, element, jobLink, nodeLinks, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
-/** @import { Fleet, JobNames } from "./api.js" */
+/** @import { Fleet, JobNames } from "./api" */
 /** @import { MapNode } from "./node-map.js" */
 /** @typedef {{ atMs?: number, code: string, text: string, names: string[], job?: number }} Failure */
 

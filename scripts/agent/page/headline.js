@@ -1,7 +1,7 @@
 import { clockTime, count, duration, element, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
-/** @import { Cloud, Fleet } from "./api.js" */
+/** @import { Cloud, Fleet } from "./api" */
 
 /** Sync runs every minute, so this is several missed passes. */
 const STALE_SYNC_MS = 300_000;

@@ -1,7 +1,7 @@
 import { count, element, show, whyLink } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
-/** @import { ApiNode, Fleet } from "./api.js" */
+/** @import { ApiNode, Fleet } from "./api" */
 /** @typedef {keyof typeof STATES} State */
 /** @typedef {ApiNode & { shownAs: State }} MapNode */
 

@@ -5,7 +5,7 @@ import { fleetWarnings, showHeadline, showLimits } from "./headline.js";
 import { classify, showNodeMap } from "./node-map.js";
 import { showNoStory, showStory } from "./story.js";
 
-/** @import { Answers, Story } from "./api.js" */
+/** @import { Answers, Story } from "./api" */
 /** @typedef {{ source: keyof Answers, message: string }} Failure */
 
 /** Often enough to watch a boot, and each refresh may cost slurmctld a listing. */

@@ -1,6 +1,6 @@
 import { clockTime, element, show } from "./elements.js";
 
-/** @import { Story } from "./api.js" */
+/** @import { Story } from "./api" */
 
 /** @type {(step: Story["timeline"][number]) => HTMLElement} */
 function step({ atMs, source, text, nodes }) {
