@@ -91,7 +91,7 @@ export const PEOPLE_FAULTS: Record<string, Fault> = {
 /** VMs that look like the cluster's in every way but one. */
 export function addBystanders({ cluster, chance }: Stage): void {
   const zone = ZONES[0];
-  cluster.compute.addVm({ name: "sim-own-0", zone, cluster: cluster.name });
+  cluster.compute.addVm({ name: "sim-own-1", zone, cluster: cluster.name });
   cluster.compute.addVm({ name: "sim-controller", zone, cluster: cluster.name });
   cluster.compute.addVm({
     name: "sim-login-0",

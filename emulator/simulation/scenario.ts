@@ -35,7 +35,7 @@ export interface Outcome {
 
 /** One whole run: a workload under faults, then a healed phase. Everything follows from the seed. */
 export async function simulate(seed: number): Promise<Outcome> {
-  const { cluster, site } = buildCluster(seed);
+  const { cluster, site, hasLateDeletes } = buildCluster(seed);
   const { timeline } = cluster;
   const witness = new Witness(cluster);
   const invariants = new Invariants(cluster, witness);
@@ -58,6 +58,7 @@ export async function simulate(seed: number): Promise<Outcome> {
   const faults = new Set<string>();
   try {
     wireOdds(stage);
+    if (hasLateDeletes) delayDeletes(stage, faults);
     wireMaintenance(stage, invariants, FAULTY_MS);
     addBystanders(stage);
     watchPlacement(cluster, invariants);
@@ -79,7 +80,7 @@ export async function simulate(seed: number): Promise<Outcome> {
   return { violations: invariants.violations, faults, logs: cluster.logs };
 }
 
-function buildCluster(seed: number): { cluster: VirtualCluster; site: Site } {
+function buildCluster(seed: number): { cluster: VirtualCluster; site: Site; hasLateDeletes: boolean } {
   const chance = new Chance(new VirtualTimeline(~seed));
   const site = chance.oneOf(SITES);
   const cluster = new VirtualCluster({
@@ -105,7 +106,7 @@ function buildCluster(seed: number): { cluster: VirtualCluster; site: Site } {
       },
     },
   });
-  return { cluster, site };
+  return { cluster, site, hasLateDeletes: chance.is(0.1) };
 }
 
 function noOdds(): Odds {
@@ -130,6 +131,19 @@ function wireOdds({ cluster, chance, odds, skewsMs, witness }: Stage): void {
     if (story && (isDead || isSmall)) story.isHarmed = true;
     if (isDead || vm.labels.slurm_nodeset === undefined) return undefined;
     return { afterMs: chance.seconds(1, 20), memoryMb: isSmall ? NODE_MEMORY_MB / 2 : undefined };
+  };
+}
+
+/** For the whole faulty phase, since it shows only once a node has been through another life. */
+function delayDeletes({ cluster, chance, lasting }: Stage, reached: Set<string>): void {
+  const usual = cluster.around.mishapFor;
+  let isOn = true;
+  lasting(FAULTY_MS, () => (isOn = false));
+  cluster.around.mishapFor = (call) => {
+    const isDelete = call.name.startsWith("compute.") && JSON.stringify(call.args[0]).includes('"instances.delete"');
+    if (!isOn || !isDelete || !chance.is(0.5)) return usual(call);
+    reached.add("deletes arrive minutes late");
+    return "hang";
   };
 }
 

@@ -8,7 +8,7 @@ export type MessageFate = "lose" | "repeat" | "delay";
 
 /** The faults that strike single calls and messages, each with its present probability. */
 export type Odds = Record<
-  Exclude<Mishap, "none"> | MessageFate | "slowHook" | "lostHook" | "noBoot" | "lowMemory",
+  Exclude<Mishap, "none" | "hang"> | MessageFate | "slowHook" | "lostHook" | "noBoot" | "lowMemory",
   number
 >;
 

@@ -3,7 +3,7 @@ import type { Log, LogFields } from "../../shared/ports/log.ts";
 import type { VirtualTimeline } from "../virtual-timeline.ts";
 
 /** What befalls one I/O call. A crash comes before the call or after it has taken effect. */
-export type Mishap = "none" | "stall" | "fail" | "loseReply" | "crashBefore" | "crashAfter";
+export type Mishap = "none" | "stall" | "hang" | "fail" | "loseReply" | "crashBefore" | "crashAfter";
 
 export interface LogLine {
   atMs: number;
@@ -34,6 +34,9 @@ export interface Surroundings {
 const LATENCY_MS = { least: 2, spread: 30 } as const;
 /** The longest that a call is held up: a cold start, a paused container, a slow disk. */
 export const STALL_MS = 8000;
+
+/** A request that the network delivers long after its sender has been overtaken. */
+const HANG_MS = 150_000;
 
 /** A new one each time: a shared promise would keep everything that ever waited on it in memory. */
 const forever = (): Promise<never> => new Promise(() => {});
@@ -94,7 +97,7 @@ export class VirtualProcess {
   async #call(name: string, args: unknown[], act: () => Promise<unknown>): Promise<unknown> {
     const call = { process: this, name, args };
     const mishap = this.#around.mishapFor(call);
-    const spreadMs = mishap === "stall" ? STALL_MS : LATENCY_MS.spread;
+    const spreadMs = mishap === "hang" ? HANG_MS : mishap === "stall" ? STALL_MS : LATENCY_MS.spread;
     await this.clock.sleep(LATENCY_MS.least + Math.floor(this.clock.random() * spreadMs));
     if (mishap === "crashBefore") return this.#crashAt(`before ${name}`);
     if (mishap === "fail") throw new Error(`${name} failed`);
