@@ -5,6 +5,9 @@ import type { Vm } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
 import { workingVms } from "./vms.ts";
 
+/** Two passes. A node that has not come up by then is not worth paying twice for. */
+const BOOT_PATIENCE_MS = 120_000;
+
 /** Of two working VMs for one node, the registered one stays. One pass asks Slurm which that is, and the next acts. */
 export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
   const unclear: string[] = [];
@@ -15,7 +18,8 @@ export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
     const running = working.filter((vm) => vm.state !== "starting");
     const report = freshReport(situation);
     // Until the node is up, either VM's slurmd may be the one that registers.
-    const isSettled = report?.nodes.get(name)?.state.flags.includes("POWERING_UP") === false;
+    const isBooting = report?.nodes.get(name)?.state.flags.includes("POWERING_UP") ?? true;
+    const isSettled = !isBooting || working.every((vm) => situation.nowMs - vm.createdAtMs >= BOOT_PATIENCE_MS);
     const address = isSettled ? report?.addresses.get(name) : undefined;
     const keeper = running.length === 1 && running[0]?.isRegistered ? running[0] : keeperOf(working, address);
     if (!keeper) unclear.push(name);
