@@ -145,7 +145,7 @@ export class Fleet {
 type HeadTable =
   "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures" | "unnamedJobs" | "placements";
 
-/** Names come from the configuration, where `constructor` is as good a nodeset as any. */
+/** Names come from the configuration, where `constructor` is a valid name for a nodeset. */
 export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {
   return Object.hasOwn(table, key) ? table[key] : undefined;
 }

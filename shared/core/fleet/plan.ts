@@ -104,7 +104,7 @@ function forgo(fleet: Fleet, unit: Unit, choice: Exclude<Choice, { kind: "buy" }
   if (choice.kind === "fail" || provided.some((name) => situation.held.has(name))) {
     const failing = choice.kind === "fail" ? choice.failing : HELD_ELSEWHERE;
     failBoot(fleet, unit.booting, job, failing, situation);
-    // If the job comes back to these nodes, they are as any others that were up.
+    // If the job comes back to these nodes, they count like others that were up.
     for (const [name, vm] of unit.joined) fleet.updateVm(name, vm.id, { madeFor: undefined });
     if (choice.kind === "fail" && choice.coolsDown) beginCooldown(fleet, unit.nodeset.nodeset_name, failing, situation);
     return [];
