@@ -44,6 +44,33 @@ export interface TpuSettings {
   docker_image?: string;
 }
 
+/** Where pilots are sent, how, and where their files stay. */
+export interface CondorSite {
+  /** The HTCondor-CE's host. Without it, the local pool. */
+  ce?: string;
+  port: number;
+  /** With a CE: a grid-universe job through the local schedd, or else straight to the CE's, with spooling. */
+  use_local_schedd: boolean;
+  working_directory: string;
+  days_to_keep_logs: number;
+  days_to_keep_remote_logs: number;
+  x509_proxy?: string;
+  token_file?: string;
+  /** A file of `NAME=value` lines for the HTCondor tools. */
+  grid_env?: string;
+}
+
+export interface CondorSettings extends CondorSite {
+  /** Ours, where it is not set. */
+  executable?: string;
+  processors: number;
+  memory_mb: number;
+  /** Submit lines, as written. */
+  extra_submit: string[];
+  /** How long a pilot may wait for a slot before its node is given up. */
+  max_wait_seconds: number;
+}
+
 export interface Nodeset {
   nodeset_name: string;
   node_count_static: number;
@@ -59,7 +86,9 @@ export interface Nodeset {
   group_size?: number;
   /** Set on a nodeset from `nodeset_tpu`, whose machines are TPU slices. */
   tpu?: TpuSettings;
-  /** Either this or `machine_type` is set, except for TPUs. */
+  /** Set on a nodeset from `nodeset_condor`, whose machines are pilots. */
+  condor?: CondorSettings;
+  /** Either this or `machine_type` is set, except for TPUs and pilots. */
   instance_template?: string;
   machine_type?: string;
   spot?: boolean;
@@ -98,6 +127,7 @@ export interface Partition {
   /** Those of `partition_nodeset_tpu` too. */
   partition_nodeset: string[];
   partition_nodeset_dyn: string[];
+  partition_nodeset_condor?: string[];
   partition_conf: SlurmSettings;
   enable_job_exclusive: boolean;
 }
@@ -184,5 +214,7 @@ export interface Config {
   controller?: Controller;
   nodeset: Record<string, Nodeset>;
   nodeset_dyn: Record<string, DynamicNodeset>;
+  /** Apart from `nodeset`, so that nothing on the cloud's side takes them for its own. See `sides.ts`. */
+  nodeset_condor?: Record<string, Nodeset>;
   partitions: Record<string, Partition>;
 }
