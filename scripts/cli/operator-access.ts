@@ -3,6 +3,7 @@ import { connectionFrom } from "../../shared/adapters/connection.ts";
 import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../../shared/adapters/system-clock.ts";
 import type { LoadedConfig } from "../../shared/core/config/parse.ts";
+import { hasPilots, pilotsOnly } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import type { Log, LogFields } from "../../shared/ports/log.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
@@ -53,4 +54,14 @@ export async function withCloud<T>(
   } finally {
     await services.close();
   }
+}
+
+/** The pilots' side as this machine's HTCondor tools see it. The agent's records are its own, so it has none. */
+export async function pilotsOf({ ports }: Cloud): Promise<Cloud | undefined> {
+  const { config, version } = await ports.loadConfig();
+  if (!hasPilots(config)) return undefined;
+  const { connectPilots } = await import("../agent/pilot-ports.ts");
+  const nowhere = { load: () => Promise.resolve(undefined), save: () => Promise.resolve() };
+  const own = connectPilots(nowhere, () => config, process.env, ports.log);
+  return new Cloud({ ...ports, ...own, loadConfig: () => Promise.resolve({ config: pilotsOnly(config), version }) });
 }

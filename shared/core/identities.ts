@@ -137,7 +137,7 @@ export const GRANTS: Record<IdentityName, Grants> = {
     database: [],
     publishes: ["create", "delete"],
     pulls: ["commands"],
-    objects: { reads: [""], creates: [], writes: ["controller/"], lists: true },
+    objects: { reads: [""], creates: ["consoles/"], writes: ["controller/"], lists: true },
     readsMungeKey: true,
   },
   // Every user with a job on a node can get this identity's token, so it can change nothing that others rely on.

@@ -1,10 +1,27 @@
 import type { Host } from "./host.ts";
+import type { ReasonCode } from "./reasons.ts";
 import type { Stamp } from "./stamp.ts";
 
 /** What is bought, apart from where. */
 export interface Purchase {
   machineType: string;
   spot: boolean;
+}
+
+/** The machine type of every pilot. */
+export const PILOT = "pilot";
+
+/** What a machine of this type is called, in text for people. */
+export function nounFor(machineType: string | undefined): "pilot" | "VM" {
+  return machineType === PILOT ? "pilot" : "VM";
+}
+
+/** Why a machine has stopped, from a provider that says so. */
+export interface Ending {
+  /** `refused`: the provider will not run it, and others like it would fare no better just now. */
+  kind: "refused" | "reclaimed" | "exited";
+  code: ReasonCode;
+  text: string;
 }
 
 /** `stopping` covers a stop, a preemption and a delete in progress: the provider does not say which. */
@@ -36,6 +53,7 @@ export interface Machine extends MachineRef, Purchase {
   placement?: string;
   /** Only in a listing that asked for it. */
   host?: Host;
+  ending?: Ending;
 }
 
 /** The hardware of a machine type, with a template's changes to it. */

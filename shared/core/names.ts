@@ -1,4 +1,5 @@
 import type { Config, Nodeset } from "./config/types.ts";
+import { nounFor } from "./machine.ts";
 
 type Cluster = Pick<Config, "slurm_cluster_name">;
 export type NodesetSize = Pick<Nodeset, "nodeset_name" | "node_count_static" | "node_count_dynamic_max">;
@@ -52,6 +53,11 @@ export function groupOf(config: Cluster & { nodeset: Record<string, Nodeset> }, 
   if (!node || size === 1) return [name];
   const first = node.index - (node.index % size);
   return Array.from({ length: size }, (_, offset) => nodeName(config, node.nodeset, first + offset));
+}
+
+/** What backs this node, in text for people. */
+export function nounOf(config: Cluster & { nodeset: Record<string, Nodeset> }, name: string): string {
+  return nounFor(findNode(config, name)?.nodeset.machine_type);
 }
 
 /** The nodeset that a name stands for, whether or not it is still configured. */

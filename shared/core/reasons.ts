@@ -17,6 +17,9 @@ export const REASON_CODES = [
   "vm-vanished",
   "low-memory",
   "boot-failed",
+  "pilot-held",
+  "pilot-evicted",
+  "pilot-ended",
 ] as const;
 export type ReasonCode = (typeof REASON_CODES)[number];
 

@@ -25,8 +25,10 @@ export interface Listing {
 
 /** The answer to a direct read, which unlike a listing can prove absence. */
 export type Reading =
-  | { kind: "present"; machine: Machine }
-  | { kind: "absent" }
+  /** `others` have the same name, at a provider that allows that. */
+  | { kind: "present"; machine: Machine; others?: Machine[] }
+  /** `former` is a recorded machine as it ended, at a provider that remembers. */
+  | { kind: "absent"; former?: Machine }
   /** The name is taken by something without this cluster's labels. */
   | { kind: "foreign" }
   | { kind: "unreadable"; failure: Failure };

@@ -1,14 +1,23 @@
 import { OBJECTS } from "../core/deployment.ts";
+import { LAST_PASS } from "../core/doctor/health.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import { DAY_MS } from "../core/fleet/history.ts";
 import type { Situation } from "../core/fleet/situation.ts";
 import { decodeOr } from "../core/formats.ts";
-import { describeFleet, eventsIn, newestEvents, PUBLISHED_FLEET, type PublishedFleet } from "../core/status/fleet.ts";
+import {
+  describeFleet,
+  eventsIn,
+  joinFleets,
+  newestEvents,
+  PUBLISHED_FLEET,
+  type PublishedFleet,
+} from "../core/status/fleet.ts";
 import type { FleetStatus } from "../core/status/types.ts";
 import type { Blob, Blobs } from "../ports/blobs.ts";
 import type { Cloud } from "./cloud.ts";
 import { readPublishedShapes } from "./facts.ts";
 import { readCommits } from "./history.ts";
+import { pilotObjects } from "./pilots/objects.ts";
 import type { PassResult } from "./sync.ts";
 
 /** More commits than a minute can hold. After a longer gap, the newest are enough to fill the events. */
@@ -22,14 +31,35 @@ export interface FleetReading {
   publishedAtMs: number;
   /** When the last scheduled pass ended. */
   syncedAtMs: number;
+  /** When the agent's last pass over the pilots ended, and whether every schedd answered it. */
+  pilots?: { syncedAtMs: number; isSeen: boolean };
 }
 
 /** Undefined until the first scheduled pass. Throws `FormatError` for an object that this release cannot read. */
 export async function readFleetStatus(blobs: Blobs): Promise<FleetReading | undefined> {
+  const [cloud, pilots] = await Promise.all([readSide(blobs), readPilotStatus(blobs)]);
+  if (!pilots) return cloud?.reading;
+  const { fleet, syncedAtMs } = pilots.reading;
+  const joined = cloud ? { ...cloud.reading, fleet: joinFleets(cloud.reading.fleet, fleet) } : pilots.reading;
+  return { ...joined, pilots: { syncedAtMs, isSeen: pilots.isSeen } };
+}
+
+interface Side {
+  reading: FleetReading;
+  isSeen: boolean;
+}
+
+export function readPilotStatus(blobs: Blobs): Promise<Side | undefined> {
+  return readSide(pilotObjects(blobs));
+}
+
+async function readSide(blobs: Blobs): Promise<Side | undefined> {
   const [blob, lastPass] = await Promise.all([blobs.read(OBJECTS.fleet), blobs.read(OBJECTS.lastPass)]);
   if (!blob) return undefined;
   const { fleet } = PUBLISHED_FLEET.decode(blob.text);
-  return { fleet, publishedAtMs: blob.writtenAtMs, syncedAtMs: Math.max(lastPass?.writtenAtMs ?? 0, blob.writtenAtMs) };
+  const syncedAtMs = Math.max(lastPass?.writtenAtMs ?? 0, blob.writtenAtMs);
+  const isSeen = (lastPass && decodeOr(LAST_PASS, lastPass.text, () => undefined)?.coverage) === "whole";
+  return { reading: { fleet, publishedAtMs: blob.writtenAtMs, syncedAtMs }, isSeen };
 }
 
 /** A pass that finds nothing changed reads no document for this, and writes no object. */

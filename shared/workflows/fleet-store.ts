@@ -1,6 +1,7 @@
 import { Fleet, type FleetState, type Shard } from "../core/fleet/fleet.ts";
 import { HISTORY_KEPT_MS, HISTORY_PAGE, type HistoryPage, historyCollection, pageId } from "../core/fleet/history.ts";
 import { HEAD, type Head, newHead, SHARD } from "../core/fleet/records.ts";
+import { Turns } from "../core/turns.ts";
 import type { Clock } from "../ports/clock.ts";
 import type { DocumentWrite, StateStore } from "../ports/state-store.ts";
 import { randomHex } from "./random.ts";
@@ -44,7 +45,7 @@ export class FleetStore implements Records {
   readonly #clock: Clock;
   #loaded: Loaded | undefined;
   /** This process's transactions take turns, as they would only make each other start again. */
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(store: StateStore, clock: Clock) {
     this.#store = store;
@@ -62,9 +63,7 @@ export class FleetStore implements Records {
   }
 
   transact<T>(decide: (fleet: Fleet) => T): Promise<Decided<T>> {
-    const done = this.#turn.then(() => this.#transact(decide));
-    this.#turn = done.catch(() => undefined);
-    return done;
+    return this.#turns.take(() => this.#transact(decide));
   }
 
   async #transact<T>(decide: (fleet: Fleet) => T): Promise<Decided<T>> {

@@ -48,7 +48,10 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
     return {
       name,
       basis: basisOf(fleet, name),
-      present: readings.flatMap((reading) => (reading?.kind === "present" ? reading.machine : [])),
+      present: readings.flatMap((reading) =>
+        reading?.kind === "present" ? [reading.machine, ...(reading.others ?? [])] : [],
+      ),
+      former: readings.flatMap((reading) => (reading?.kind === "absent" && reading.former) || []),
       certainZones,
       isWhole: coversRegion && certainZones.length === zones.length,
       isForeign: readings.some((reading) => reading?.kind === "foreign"),

@@ -1,14 +1,15 @@
+import { withPilots } from "../core/config/sides.ts";
 import type { Config } from "../core/config/types.ts";
 import { REPORT } from "../core/controller/report.ts";
 import { OBJECTS } from "../core/deployment.ts";
 import { messageOf } from "../core/failure.ts";
 import { DAY_MS } from "../core/fleet/history.ts";
-import { eventsIn } from "../core/status/fleet.ts";
-import type { Story } from "../core/status/types.ts";
+import { eventsIn, joinFleets } from "../core/status/fleet.ts";
+import type { FleetStatus, Story } from "../core/status/types.ts";
 import { type Evidence, storyOf, subjectOf, UnknownSubjectError } from "../core/why/story.ts";
 import type { Blobs } from "../ports/blobs.ts";
 import type { Cloud } from "./cloud.ts";
-import { currentFleetStatus, readFleetStatus } from "./fleet-status.ts";
+import { currentFleetStatus, readFleetStatus, readPilotStatus } from "./fleet-status.ts";
 import { readHistory } from "./history.ts";
 
 /** How far back a node or job is looked for that the recent events do not show. Each day is read whole. */
@@ -18,7 +19,8 @@ const SEARCHED_MS = 7 * DAY_MS;
  * The story of a node or job, from the bucket alone. With `cloud`, Firestore is tried first. Throws `InputError` for
  * text that is no name or id, and its subclass `UnknownSubjectError` for one that nothing knows.
  */
-export async function tellStory(blobs: Blobs, config: Config, nodeOrJob: string, cloud?: Cloud): Promise<Story> {
+export async function tellStory(blobs: Blobs, whole: Config, nodeOrJob: string, cloud?: Cloud): Promise<Story> {
+  const config = withPilots(whole);
   const subject = subjectOf(nodeOrJob);
   const blob = await blobs.read(OBJECTS.report);
   const slurm = blob && { report: REPORT.decode(blob.text), atMs: blob.writtenAtMs };
@@ -30,7 +32,8 @@ export async function tellStory(blobs: Blobs, config: Config, nodeOrJob: string,
       return undefined;
     }));
   if (cloud && current) {
-    const story = await searchHistory(cloud, subject, { config, slurm, fleet: current });
+    const pilots = (await readPilotStatus(blobs))?.reading.fleet;
+    const story = await searchHistory(cloud, subject, { config, slurm, fleet: current }, pilots);
     return { ...story, basis: { events: "history", eventsAtMs: cloud.ports.clock.nowMs(), slurmAtMs: slurm?.atMs } };
   }
   const published = await readFleetStatus(blobs);
@@ -40,9 +43,16 @@ export async function tellStory(blobs: Blobs, config: Config, nodeOrJob: string,
   };
 }
 
-async function searchHistory({ ports }: Cloud, subject: Story["subject"], evidence: Evidence): Promise<Story> {
+async function searchHistory(
+  { ports }: Cloud,
+  subject: Story["subject"],
+  evidence: Evidence & { fleet: FleetStatus },
+  pilots: FleetStatus | undefined,
+): Promise<Story> {
+  const tell = (fleet: FleetStatus): Story => storyOf(subject, { ...evidence, fleet: joinFleets(fleet, pilots) });
+  const { fleet } = evidence;
   try {
-    const story = storyOf(subject, evidence);
+    const story = tell(fleet);
     if (story.timeline.some(({ source }) => source === "hook")) return story;
   } catch (error) {
     if (!(error instanceof UnknownSubjectError)) throw error;
@@ -52,8 +62,6 @@ async function searchHistory({ ports }: Cloud, subject: Story["subject"], eviden
   const older = await readHistory(ports.store, nowMs - SEARCHED_MS, nowMs + 1).catch((error: unknown) =>
     ports.log.warn("Could not search the older history", { error: messageOf(error) }),
   );
-  const { fleet } = evidence;
   const events = eventsIn(older?.pages ?? []);
-  const isFuller = fleet && events.length > fleet.events.length;
-  return storyOf(subject, isFuller ? { ...evidence, fleet: { ...fleet, events } } : evidence);
+  return tell(events.length > fleet.events.length ? { ...fleet, events } : fleet);
 }

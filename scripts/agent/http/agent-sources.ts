@@ -1,5 +1,6 @@
 import type { Environment } from "../../../shared/adapters/connection.ts";
 import { liveStatus } from "../../../shared/adapters/slurm/live-status.ts";
+import { withPilots } from "../../../shared/core/config/sides.ts";
 import { ENTRY } from "../../../shared/core/controller/journal.ts";
 import { decodeOr } from "../../../shared/core/formats.ts";
 import { findNode } from "../../../shared/core/names.ts";
@@ -14,7 +15,7 @@ export function agentSources({ blobs, spool, clock }: AgentPorts, applied: Appli
   return {
     cluster: applied().config.slurm_cluster_name,
     appliedVersion: () => applied().version,
-    nodesetOf: (node) => findNode(applied().config, node)?.nodeset.nodeset_name,
+    nodesetOf: (node) => findNode(withPilots(applied().config), node)?.nodeset.nodeset_name,
     slurm: () => liveStatus({ binDir: applied().config.slurm_bin_dir, env }),
     fleet: () => readFleetStatus(blobs),
     story: (subject) => tellStory(blobs, applied().config, subject),

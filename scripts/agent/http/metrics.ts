@@ -1,6 +1,7 @@
 import { Gauge, Registry } from "prom-client";
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
+import { pilotCounts } from "../../../shared/core/status/pilots.ts";
 import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/fleet-status.ts";
 import { EventMetrics } from "./event-metrics.ts";
@@ -75,7 +76,7 @@ function addSlurm(add: AddGauge, { nodes, problems }: SlurmStatus, sources: Sour
   }
 }
 
-function addFleet(add: AddGauge, { fleet, syncedAtMs }: FleetReading, sources: Sources): void {
+function addFleet(add: AddGauge, { fleet, syncedAtMs, pilots }: FleetReading, sources: Sources): void {
   const ageSeconds = Math.max(0, sources.nowMs() - syncedAtMs) / 1000;
   add("slurmburst_sync_age_seconds", "Time since the last sync pass. The fleet's metrics are this old.", ageSeconds);
   add(
@@ -86,6 +87,12 @@ function addFleet(add: AddGauge, { fleet, syncedAtMs }: FleetReading, sources: S
       expandHostlist(fleet[phase]).length,
     ]),
   );
+  add(
+    "slurmburst_pilots",
+    "Pilots as the agent's last pass saw them.",
+    pilotCounts(fleet).map(({ ce, state, count }) => [{ ce, state }, count]),
+  );
+  add("slurmburst_schedds_up", "Whether every schedd answered the agent's last pass.", pilots && Number(pilots.isSeen));
   add("slurmburst_hourly_cost", "What the VMs cost for each hour, by the configured prices.", fleet.hourlyCost);
   add("slurmburst_hourly_cost_limit", "The configured limit on the hourly cost.", fleet.maxHourlyCost);
   add(

@@ -9,22 +9,26 @@ const STILL_PAUSED = "The cluster stays paused. To use it again: slurmburst unpa
 export function register(program: Command): void {
   program
     .command("purge")
-    .description("pause the cluster and delete every VM of it, held ones and those with running jobs too")
+    .description("pause the cluster and delete every VM and pilot of it, held ones and those with running jobs too")
     .option("-y, --yes", "do not ask")
     .option("--json", "print the result as JSON, and the rest on stderr")
     .action(async (options: { yes?: boolean; json?: boolean }, command: Command) => {
       const location = configLocation(command);
-      const { withCloud } = await import("../operator-access.ts");
+      const { pilotsOf, withCloud } = await import("../operator-access.ts");
       const { purge } = await import("../../../shared/workflows/operator/purge.ts");
       const say = options.json ? console.error : console.log;
       const outcome = await withCloud(location, { showsProgress: true }, async (cloud) => {
         const cluster = (await cloud.ports.loadConfig()).config.slurm_cluster_name;
-        return purge(cloud, async (stock) => {
-          say(describeStock(cluster, stock));
-          return (
-            options.yes ?? ask(`Pause cluster ${cluster}, and delete all its VMs under any running jobs? [yes/no] `)
-          );
-        });
+        return purge(
+          cloud,
+          async (stock) => {
+            say(describeStock(cluster, stock));
+            return (
+              options.yes ?? ask(`Pause cluster ${cluster}, and delete all its VMs under any running jobs? [yes/no] `)
+            );
+          },
+          await pilotsOf(cloud),
+        );
       });
       if (options.json) console.log(JSON.stringify(outcome));
       if (!outcome.isConfirmed) throw new Error("Nothing was deleted. Answer yes, or pass --yes.");

@@ -1,4 +1,5 @@
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import { pilotCounts } from "../../../shared/core/status/pilots.ts";
 import type { PartitionRow, QosRow, SlurmStatus } from "../../../shared/core/status/types.ts";
 import { formatTable } from "../plain-table.ts";
 import type { FleetReading } from "./fleet-reading.ts";
@@ -61,7 +62,7 @@ function partitionLines(
 
 function fleetLines(reading: FleetReading): string[] {
   if (!reading.fleet) return [`Fleet: not shown. ${reading.absence}`];
-  const { fleet, syncedAtMs, appliedVersion } = reading;
+  const { fleet, syncedAtMs, appliedVersion, pilots } = reading;
   const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const nodes = (hostlist: string): string => (hostlist ? `${expandHostlist(hostlist).length} (${hostlist})` : "0");
   const shortages = fleet.shortages.map(
@@ -71,6 +72,11 @@ function fleetLines(reading: FleetReading): string[] {
     (each) =>
       `${each.nodeset} ${each.untilMs === undefined ? "is open" : `rests until ${time(each.untilMs)}`} (${each.code}: ${each.text})`,
   );
+  const pilotText =
+    pilotCounts(fleet)
+      .map(({ ce, state, count }) => `${count} ${state} in ${ce}`)
+      .join(", ") || "none";
+  const doubt = pilots?.isSeen ? "" : " (a schedd did not answer; see agent.log)";
   const cap = fleet.maxHourlyCost === undefined ? "" : ` of at most ${fleet.maxHourlyCost}`;
   const lines = [
     ...(fleet.idleBecause ? [`Idle: ${fleet.idleBecause}`] : []),
@@ -78,6 +84,7 @@ function fleetLines(reading: FleetReading): string[] {
     `Booting: ${nodes(fleet.booting)}`,
     `Failing: ${nodes(fleet.failing)}`,
     ...(fleet.held ? [`Held: ${nodes(fleet.held)}`] : []),
+    ...(pilots ? [`Pilots, as of ${time(pilots.syncedAtMs)}: ${pilotText}${doubt}`] : []),
     `Shortages: ${shortages.join("; ") || "none"}`,
     `Breakers: ${rests.join("; ") || "none"}`,
     `Cost per hour: ${fleet.hourlyCost?.toFixed(2) ?? "unknown"}${cap}`,

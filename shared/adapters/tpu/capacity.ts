@@ -1,5 +1,6 @@
 import { ProviderError } from "../../core/failure.ts";
 import type { Capacity } from "../../ports/capacity.ts";
+import { WITHOUT_EXTRAS } from "../without-extras.ts";
 import type { TpuApi } from "./api.ts";
 import { TpuCaller } from "./caller.ts";
 import type { TpuContext } from "./context.ts";
@@ -16,21 +17,14 @@ export function tpuCapacity(api: TpuApi, owner: Omit<TpuContext, "caller">): Cap
   const watched = new Set<string>();
   const configuredZones = (): string[] => Object.values(owner.config().nodeset).flatMap(({ tpu }) => tpu?.zone ?? []);
   return {
+    ...WITHOUT_EXTRAS,
     describe: (nodeset, config) => describeNodeset(context, nodeset, config),
     create: (launch) => startLaunch(context, launch),
     locate: (launch) => locateLaunch(context, launch),
-    // A slice has its name from the moment of its create, so a direct read finds it without an operation.
-    runningLaunches: () => Promise.resolve([]),
     follow: (running, launch) => followLaunch(context, running, launch),
     cancel: (running) => cancelLaunch(context, running),
-    // A slice is compact by itself, and has no policy.
-    listPlacements: () => Promise.resolve([]),
-    removePlacement: () => Promise.resolve({ kind: "absent" }),
     // A queued resource is deleted with its slice.
-    queues: () => Promise.resolve([]),
     dismantle: (queue) => cancelLaunch(context, queue),
-    performMaintenance: (requests) =>
-      Promise.resolve(requests.map(() => ({ kind: "invalid", code: "NO_HOST", message: "A TPU shows no host" }))),
     async list({ recorded = [], isPurge = false } = {}) {
       const configured = configuredZones();
       const remembered = recorded.flatMap(({ id, zone }) => (sliceNameIn(id) === undefined ? [] : zone));

@@ -1,4 +1,5 @@
 /** The functions look after `nodeset`, and the agent after `nodeset_condor`. Slurm sees both. */
+import { findNode } from "../names.ts";
 import type { Config, Nodeset, Partition } from "./types.ts";
 
 export function hasPilots(config: Config): boolean {
@@ -16,9 +17,15 @@ export const withPilots = remembered((config) =>
 );
 
 /** The configuration in which the pilots' nodesets are the only ones. Pilots are not paid for, so it has no cap. */
-export const pilotsOnly = remembered(({ max_hourly_cost: _, ...config }) =>
-  withNodesets(config, config.nodeset_condor ?? {}, (partition) => partition.partition_nodeset_condor ?? []),
-);
+export const pilotsOnly = remembered(({ max_hourly_cost: _, ...config }) => ({
+  ...withNodesets(config, config.nodeset_condor ?? {}, (partition) => partition.partition_nodeset_condor ?? []),
+  nodeset_cloud: config.nodeset,
+}));
+
+/** Whether the node belongs to the side that this view of the configuration is not for. */
+export function isOnOtherSide({ slurm_cluster_name, nodeset_cloud, nodeset_condor }: Config, name: string): boolean {
+  return findNode({ slurm_cluster_name, nodeset: nodeset_cloud ?? nodeset_condor ?? {} }, name) !== undefined;
+}
 
 function withNodesets(
   config: Config,

@@ -216,5 +216,7 @@ export interface Config {
   nodeset_dyn: Record<string, DynamicNodeset>;
   /** Apart from `nodeset`, so that nothing on the cloud's side takes them for its own. See `sides.ts`. */
   nodeset_condor?: Record<string, Nodeset>;
+  /** Only in the pilots' view of the configuration: the nodesets that the functions look after. */
+  nodeset_cloud?: Record<string, Nodeset>;
   partitions: Record<string, Partition>;
 }

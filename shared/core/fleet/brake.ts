@@ -1,4 +1,5 @@
 import type { SlurmView } from "../controller/report.ts";
+import { nounFor } from "../machine.ts";
 import { findNode } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
 import { isWantedByGroup } from "./groups.ts";
@@ -30,7 +31,10 @@ export function applyBrake(fleet: Fleet, report: SlurmView, situation: Situation
       }
       fleet.updateVm(name, vm.id, { suspectedAt: report.stamp });
       const why = findNode(situation.config, name) ? "the node is powered down" : "no such node is configured";
-      fleet.note([name], { kind: "suspected", text: `The VM will be deleted if the next pass also finds that ${why}` });
+      fleet.note([name], {
+        kind: "suspected",
+        text: `The ${nounFor(vm.machineType)} will be deleted if the next pass also finds that ${why}`,
+      });
     }
   }
   if (confirmed.length === 0 || fleet.head.brakedAt >= report.stamp) return;

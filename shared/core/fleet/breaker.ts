@@ -1,5 +1,5 @@
 import { consoleFolder } from "../deployment.ts";
-import { nodesetNameOf } from "../names.ts";
+import { nodesetNameOf, nounOf } from "../names.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
 import type { Cause, Head, Vm } from "./records.ts";
 import type { Situation } from "./situation.ts";
@@ -46,13 +46,14 @@ export interface BootFailure {
 export function noteBootFailure(fleet: Fleet, name: string, failure: BootFailure, situation: Situation): void {
   const nodeset = nodesetNameOf(situation.config, name);
   if (nodeset === undefined) return;
-  fleet.note([name], { kind: "lost", text: `The VM ran but ${failure.symptom}` });
+  const noun = nounOf(situation.config, name);
+  fleet.note([name], { kind: "lost", text: `The ${noun} ran but ${failure.symptom}` });
   const breaker = breakerOf(fleet, nodeset, situation);
   if (breaker.open || failure.createdAtMs <= breaker.goodAtMs + SAME_WAVE_MS) return;
   const failures = breaker.failures + 1;
   fleet.put("breakers", nodeset, { ...breaker, failures });
   if (failures < situation.config.tuning.boot_failures) return;
-  const text = `${failures} VMs in a row failed to join; the last ${failure.symptom}. See ${consoleFolder(nodeset)} in the bucket`;
+  const text = `${failures} ${noun}s in a row failed to join; the last ${failure.symptom}. See ${consoleFolder(nodeset)} in the bucket`;
   trip(fleet, nodeset, text, situation);
 }
 

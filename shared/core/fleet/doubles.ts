@@ -35,6 +35,7 @@ export function resolveDoubles(fleet: Fleet, situation: Situation): Command[] {
 /** The records cannot say: from Slurm 23.11 on, whichever slurmd registers sets the node's address. */
 function keeperOf(working: Vm[], slurmAddress: string | undefined): Vm | undefined {
   if (slurmAddress === undefined) return undefined;
-  const oldest = working.reduce((a, b) => (b.createdAtMs < a.createdAtMs ? b : a));
+  const running = working.filter((vm) => vm.state !== "starting");
+  const oldest = (running.length > 0 ? running : working).reduce((a, b) => (b.createdAtMs < a.createdAtMs ? b : a));
   return working.find(({ address }) => address === slurmAddress) ?? working.find((vm) => vm.isRegistered) ?? oldest;
 }

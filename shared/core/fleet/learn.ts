@@ -1,6 +1,7 @@
-import type { Machine } from "../machine.ts";
-import { findNode } from "../names.ts";
+import { type Ending, type Machine, nounFor } from "../machine.ts";
+import { findNode, nodesetNameOf, nounOf } from "../names.ts";
 import { bill } from "./billing.ts";
+import { noteBootFailure } from "./breaker.ts";
 import type { Fleet } from "./fleet.ts";
 import { welcome } from "./hear.ts";
 import { isUnderMaintenance } from "./hosts.ts";
@@ -8,7 +9,7 @@ import { priceOf } from "./options.ts";
 import type { Cause, NodeRecord, Vm } from "./records.ts";
 import { notePreemption, purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
-import { failLostNode } from "./verdicts.ts";
+import { beginCooldown, failLostNode } from "./verdicts.ts";
 import { isStopped, workingVms } from "./vms.ts";
 import { NO_WORD, reportedWish } from "./wish.ts";
 
@@ -21,6 +22,8 @@ export interface Sighting {
   /** `basisOf` the node before the cloud was asked. */
   basis: string;
   present: Machine[];
+  /** Machines that are gone, as they ended. */
+  former?: Machine[];
   /** Zones whose answer is certain. A VM of the record that is in one of them, and not present, is gone. */
   certainZones: string[];
   /** The node can have no VM that is not present. */
@@ -63,12 +66,12 @@ export function forget(fleet: Fleet, name: string, id: string, situation: Situat
   if (!record || !vm) return;
   bill(fleet, name, record, vm, situation);
   fleet.update(name, { vms: record.vms.filter((each) => each !== vm) });
-  fleet.note([name], { kind: "gone", text: `The VM in ${vm.zone} is gone` });
+  fleet.note([name], { kind: "gone", text: `The ${nounFor(vm.machineType)} in ${vm.zone} is gone` });
 }
 
 /** Records a VM that exists, or what has changed about it. `claimed` comes with one that a claim has just made. */
 export function admit(fleet: Fleet, machine: Machine, situation: Situation, claimed?: Partial<Vm>): void {
-  const { name, host: _host, ...seen } = machine;
+  const { name, host: _host, ending: _ending, ...seen } = machine;
   const record: NodeRecord = fleet.get(name) ?? { wish: reportedWish(situation, name) ?? NO_WORD, vms: [] };
   const known = record.vms.find(({ id }) => id === machine.id);
   if (known) {
@@ -112,11 +115,11 @@ function condemn(fleet: Fleet, name: string, event: Cause & { id: string }, situ
 /** Fails a node that Slurm counts on and that is certain to have no working VM. */
 export function judge(
   fleet: Fleet,
-  sighting: Pick<Sighting, "name" | "isWhole" | "event">,
+  sighting: Pick<Sighting, "name" | "isWhole" | "event"> & Partial<Pick<Sighting, "present" | "former">>,
   wasWorking: Vm[],
   situation: Situation,
 ): void {
-  const { name, isWhole, event } = sighting;
+  const { name, isWhole, event, present = [], former = [] } = sighting;
   const record = fleet.get(name);
   if (!record || (record.wish.want !== "up" && record.wish.want !== "boot")) return;
   const remains = record.vms.filter(
@@ -135,12 +138,29 @@ export function judge(
   // A VM that was only found may be a stale listing's ghost, with the real one in another zone.
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
+  const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
+  if (vm && ending) return heedEnding(fleet, name, vm, ending, situation);
   const isAboutThisVm = event !== undefined && lost.some(({ id }) => id === event.id);
-  failLostNode(fleet, name, isAboutThisVm ? { code: event.code, text: event.text } : causeOf(remains[0]), vm?.address);
+  const cause = isAboutThisVm
+    ? { code: event.code, text: event.text }
+    : causeOf(remains[0], nounOf(situation.config, name));
+  failLostNode(fleet, name, cause, vm?.address);
 }
 
-function causeOf(stopped: Vm | undefined): Cause {
-  if (!stopped) return { code: "vm-vanished", text: "The node's VM no longer exists" };
+/** Where the next machine would fare no better, the nodeset rests, so that the requeued job is given another. */
+function heedEnding(fleet: Fleet, name: string, vm: Vm, { kind, code, text }: Ending, situation: Situation): void {
+  const hasFailedBoot = kind === "exited" && fleet.get(name)?.wish.want === "boot";
+  if (hasFailedBoot && !vm.hasFailedBoot) {
+    fleet.updateVm(name, vm.id, { hasFailedBoot: true, keepsConsole: true });
+    noteBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: `did not join: ${text}` }, situation);
+  }
+  if (hasFailedBoot || kind === "refused")
+    beginCooldown(fleet, nodesetNameOf(situation.config, name) ?? "", { code, text }, situation);
+  failLostNode(fleet, name, { code, text }, vm.address);
+}
+
+function causeOf(stopped: Vm | undefined, noun: string): Cause {
+  if (!stopped) return { code: "vm-vanished", text: `The node's ${noun} no longer exists` };
   const hint = stopped.spot ? "; it is a Spot VM, so it was probably preempted" : "";
-  return { code: "vm-stopped", text: `The node's VM in ${stopped.zone} has stopped${hint}` };
+  return { code: "vm-stopped", text: `The node's ${noun} in ${stopped.zone} has stopped${hint}` };
 }

@@ -1,5 +1,5 @@
 import { describeFailure, type Failure } from "../failure.ts";
-import type { MachineRef } from "../machine.ts";
+import { type MachineRef, nounFor } from "../machine.ts";
 import { groupOf } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
 import { isKeptByGroup } from "./groups.ts";
@@ -56,7 +56,7 @@ export function pickDoomed(fleet: Fleet, situation: Situation): Doomed[] {
       const doom = record && doomOf(vm, record.wish);
       fleet.updateVm(name, vm.id, { deleteAfterMs: situation.nowMs + DELETE_LEASE_MS });
       if (doom && vm.deleteAfterMs === undefined)
-        fleet.note([name], { kind: "deleting", text: `Deleting the VM: ${DOOM_TEXTS[doom]}` });
+        fleet.note([name], { kind: "deleting", text: `Deleting the ${nounFor(vm.machineType)}: ${DOOM_TEXTS[doom]}` });
       return { name, zone: vm.zone, id: vm.id, keepsConsole: vm.keepsConsole === true && !vm.isDeleting };
     });
   });

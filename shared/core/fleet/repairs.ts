@@ -16,7 +16,7 @@ type Repair = "powerDown" | "returnToService" | "powerUp" | "rest";
 
 const TEXTS: Record<Repair, string> = {
   powerDown: "Powering the node down: it is DOWN and no person set that, or its job no longer waits for capacity",
-  returnToService: "Returning the node to service: nothing is left of its VM",
+  returnToService: "Returning the node to service: nothing is left of its machine",
   powerUp: "Powering the node up: it is static",
   rest: "Taking the idle node out of Slurm's choice while its nodeset rests",
 };

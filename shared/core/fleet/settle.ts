@@ -33,7 +33,7 @@ export function settle(fleet: Fleet, id: string, { made, failure }: Outcome, sit
   for (const machine of made) {
     const madeFor = fleet.get(machine.name)?.wish.jobs?.[0];
     admit(fleet, machine, situation, { isClaimed: true, hourlyCost: operation.hourlyCost, madeFor });
-    if (isStopped(machine)) judge(fleet, { name: machine.name, isWhole: false }, [], situation);
+    if (isStopped(machine)) judge(fleet, { name: machine.name, isWhole: false, present: [machine] }, [], situation);
   }
   if (made.length > 0 && fleet.head.throttle) fleet.updateHead({ throttle: undefined });
   const madeNames = new Set(made.map(({ name }) => name));

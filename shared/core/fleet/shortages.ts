@@ -1,4 +1,4 @@
-import type { Purchase } from "../machine.ts";
+import { PILOT, type Purchase } from "../machine.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Situation } from "./situation.ts";
 
@@ -6,6 +6,7 @@ import type { Situation } from "./situation.ts";
 const PREEMPTIONS_IN_A_WAVE = 3;
 
 export function purchaseText({ machineType, spot }: Purchase): string {
+  if (machineType === PILOT) return "a pilot";
   return `${spot ? "Spot" : "on-demand"} ${machineType}`;
 }
 

@@ -1,3 +1,4 @@
+import { isOnOtherSide } from "../config/sides.ts";
 import { jobsByNode, type ReportedNode, type SlurmView } from "../controller/report.ts";
 import { expandHostlist } from "../hostlist.ts";
 import type { HookMessage } from "../messages.ts";
@@ -40,6 +41,9 @@ export function reportedWish({ config, configVersion, report }: Situation, name:
   const node = report.nodes.get(name);
   const isConfigured = findNode(config, name) !== undefined;
   if (node && isConfigured) return wishOf(node, report, name);
+  // A nodeset that went from VMs to pilots, or back, has left this machine behind.
+  if (node && wantOf(node.state) === "gone" && isOnOtherSide(config, name))
+    return { stamp: report.stamp, want: "gone", endedAt: NEVER };
   // Either side may be ahead of the other in a change of configuration, so both must have dropped the node.
   const isOrphan = !node && !isConfigured && report.configVersion === configVersion;
   return { stamp: report.stamp, want: isOrphan ? "gone" : "wait", endedAt: NEVER };

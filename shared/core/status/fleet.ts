@@ -62,6 +62,21 @@ export function newestEvents(events: FleetStatus["events"]): FleetStatus["events
   return newest.slice(lastLeftOut + 1);
 }
 
+/** The cloud's fleet and the pilots' as one. Whatever concerns the whole cluster is the cloud's word. */
+export function joinFleets(cloud: FleetStatus, pilots: FleetStatus | undefined): FleetStatus {
+  if (!pilots) return cloud;
+  const nodes = (key: "running" | "booting" | "failing"): string => [cloud[key], pilots[key]].filter(Boolean).join(",");
+  return {
+    ...cloud,
+    vms: [...cloud.vms, ...pilots.vms],
+    running: nodes("running"),
+    booting: nodes("booting"),
+    failing: nodes("failing"),
+    rests: [...cloud.rests, ...pilots.rests],
+    events: [...cloud.events, ...pilots.events].sort((a, b) => a.atMs - b.atMs),
+  };
+}
+
 /** Holds no reading of the clock, so that it stays the same while the cluster does. `shapes` are by nodeset. */
 export function describeFleet(
   fleet: Fleet,

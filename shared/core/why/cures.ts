@@ -18,6 +18,9 @@ const CURES: Record<ReasonCode, (node: string, nodeset: string) => string> = {
   "vm-vanished": () => "Check that the log sink exists and may publish.",
   "low-memory": (_, nodeset) => `Lower RealMemory in the \`node_conf\` of nodeset ${nodeset}.`,
   "boot-failed": () => "Read the VM's object under boot-failures/ in the bucket, and mend the step that it names.",
+  "pilot-held": () => "If the pool is only busy, nothing needs mending. Otherwise mend what the hold reason names.",
+  "pilot-evicted": () => "Nothing needs mending: the pool took its slot back.",
+  "pilot-ended": () => "Give the pilot's reference to `slurmburst pilot output`.",
 };
 
 export function cureFor(code: string | undefined, node: string, nodeset: string): string | undefined {

@@ -10,6 +10,8 @@ export type Outlook = Pick<Story, "now" | "next" | "cure">;
 export interface NodeCase {
   name: string;
   nodeset: string;
+  /** What backs the node: a VM, unless it says otherwise. */
+  noun?: string;
   reported: ReportedNode | undefined;
   /** Those of its events that the report may not reflect yet. */
   news: DatedEvent[];
@@ -74,34 +76,35 @@ function setByPerson(name: string, { state }: ReportedNode): Outlook {
   };
 }
 
-function up({ name, isHeld }: NodeCase): Outlook {
+function up({ name, isHeld, noun = "VM" }: NodeCase): Outlook {
   const now = `${name} is up.`;
-  if (!isHeld) return { now, next: "Its VM is deleted when Slurm suspends the node." };
-  return { now, next: "Its VM is on hold, and outlasts a suspend.", cure: cureFor("held", name, "") };
+  if (!isHeld) return { now, next: `Its ${noun} is deleted when Slurm suspends the node.` };
+  return { now, next: `Its ${noun} is on hold, and outlasts a suspend.`, cure: cureFor("held", name, "") };
 }
 
 function failed(node: NodeCase, code: string | undefined, text: string): Outlook {
+  const { noun = "VM" } = node;
   return {
     now: sentence(`${node.name} is out of service: ${text}`),
     next:
       code === "held"
-        ? "It stays DOWN while its VM is on hold."
-        : "It is powered down, and returns to service by itself once it has no VM.",
+        ? `It stays DOWN while its ${noun} is on hold.`
+        : `It is powered down, and returns to service by itself once it has no ${noun}.`,
     cure: cureFor(code, node.name, node.nodeset),
     ...obstacle(node),
   };
 }
 
 /** What keeps the whole cluster or nodeset from making VMs. */
-function obstacle({ name, nodeset, rest, idleBecause }: NodeCase): Partial<Outlook> | undefined {
+function obstacle({ name, nodeset, rest, idleBecause, noun = "VM" }: NodeCase): Partial<Outlook> | undefined {
   if (idleBecause === "paused")
-    return { next: "The cluster is paused, so no VM is made or deleted.", cure: "Run `slurmburst unpause`." };
+    return { next: `The cluster is paused, so no ${noun} is made or deleted.`, cure: "Run `slurmburst unpause`." };
   if (idleBecause)
-    return { next: "In shadow mode, slurmburst makes no VM.", cure: "To take over, set `mode: active`." };
+    return { next: `In shadow mode, slurmburst makes no ${noun}.`, cure: "To take over, set `mode: active`." };
   if (!rest) return undefined;
   const until = rest.untilMs === undefined ? "a person releases it" : timeText(rest.untilMs);
   return {
-    next: sentence(`Nodeset ${nodeset} makes no VM until ${until}: ${rest.text}`),
+    next: sentence(`Nodeset ${nodeset} makes no ${noun} until ${until}: ${rest.text}`),
     cure: cureFor(rest.code, name, nodeset),
   };
 }
@@ -111,6 +114,7 @@ const STEPS = new Set(["wanted", "launched", "refused", "waiting", "rolledBack",
 function comingUp(node: NodeCase): Outlook {
   const { name, nodeset, events } = node;
   const step = events.findLast(({ kind }) => STEPS.has(kind));
+  if (node.noun === "pilot" && step?.kind !== "failed") return awaitingPilot(node, step);
   switch (step?.kind) {
     case "made":
       return {
@@ -142,4 +146,19 @@ function comingUp(node: NodeCase): Outlook {
         ...obstacle(node),
       };
   }
+}
+
+function awaitingPilot(node: NodeCase, step: DatedEvent | undefined): Outlook {
+  if (step?.kind === "made") {
+    return {
+      now: `${node.name} has a pilot, which waits for a slot or is starting slurmd.`,
+      next: "If the pool gives it no slot within `max_wait_seconds`, the node fails and its job is requeued.",
+    };
+  }
+  return {
+    now: sentence(`${node.name} has no pilot yet${step?.kind === "refused" ? `: ${step.text}` : ""}`),
+    next: "The agent submits one. If the schedd does not take it, the node fails and its job is requeued.",
+    cure: "If that takes long, run `slurmburst pilot status` on the controller, and read agent.log.",
+    ...obstacle(node),
+  };
 }

@@ -2,7 +2,7 @@ import type { Config } from "../config/types.ts";
 import { type Report, viewOf } from "../controller/report.ts";
 import { InputError } from "../failure.ts";
 import { compressHostlist, expandHostlist } from "../hostlist.ts";
-import { findNode, nodesetNameOf } from "../names.ts";
+import { findNode, nodesetNameOf, nounOf } from "../names.ts";
 import type { FleetStatus, Story } from "../status/types.ts";
 import { traceOf, traceScopeOf } from "../trace.ts";
 import { cureFor } from "./cures.ts";
@@ -75,6 +75,7 @@ function caseOf(name: string, { config, slurm, fleet }: Evidence): NodeCase {
   return {
     name,
     nodeset,
+    noun: nounOf(config, name),
     reported: slurm?.report.groups.find(({ nodes }) => expandHostlist(nodes).includes(name)),
     events,
     news: events.filter(({ atMs }) => atMs > (slurm?.atMs ?? 0)),
@@ -105,7 +106,7 @@ function ofJob(id: number, evidence: Evidence): Told {
     return { events, outlook: { now: `Job ${id} holds no node.`, next } };
   }
   if (job && holding.length > 0 && job.state !== "CONFIGURING") {
-    const next = "After the job, its VMs are deleted when Slurm suspends their nodes.";
+    const next = `After the job, its ${nounOf(evidence.config, holding[0] ?? "")}s are deleted when Slurm suspends their nodes.`;
     return { events, outlook: { now: `Job ${id} is ${job.state} on ${job.nodes}.`, next } };
   }
   const outlook = outlookOf(caseOf(slowestOf(nodes, evidence), evidence));

@@ -1,8 +1,10 @@
+import { hasPilots } from "../../core/config/sides.ts";
 import { COMMANDS } from "../../core/controller/commands.ts";
 import { messageOf } from "../../core/failure.ts";
 import { decodeOr } from "../../core/formats.ts";
 import { expandHostlist } from "../../core/hostlist.ts";
-import type { Delivery } from "../../ports/bus.ts";
+import { Turns } from "../../core/turns.ts";
+import { PilotSide } from "../pilots/side.ts";
 import { currentLedger, sendItem } from "../spooled-calls.ts";
 import { Executor } from "./executor.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -13,6 +15,9 @@ import { Routine } from "./routine.ts";
 
 /** How soon a call that its hook could not publish is sent. */
 const SPOOL_POLL_MS = 2000;
+/** How soon a call for pilots is taken up. */
+const PILOT_POLL_MS = 500;
+const PILOT_CLEAN_MS = 600_000;
 const PULL_WAIT_MS = 20_000;
 const REQUEUE_POLL_MS = 500;
 /** The report after a change in Slurm waits this long, to take in the hook that follows it. */
@@ -22,7 +27,8 @@ const REQUEUE_IDLE_MS = 600_000;
 
 /** The controller's service: sends spooled calls, applies commands and writes reports, until the signal. */
 export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal: AbortSignal): Promise<void> {
-  const reporter = new Reporter(ports, applied);
+  const pilots = ports.pilots && new PilotSide(ports, ports.pilots, applied, (body) => obey(body));
+  const reporter = new Reporter(ports, applied, async () => pilots?.hear());
   const requeues = new Requeues(ports);
   const executor = new Executor(ports, applied, requeues);
 
@@ -39,7 +45,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
     return requeues.isWaiting ? REQUEUE_POLL_MS : REQUEUE_IDLE_MS;
   });
 
-  const obey = async ({ body }: Delivery): Promise<void> => {
+  const apply = async (body: string): Promise<void> => {
     const message = decodeOr(COMMANDS, body, (error) => ports.log.error("Dropped a message", { error: error.message }));
     for (const command of message?.commands ?? []) {
       if (command.kind === "report") {
@@ -54,11 +60,32 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
       }
     }
   };
+  // The cloud's commands and the pilots' take turns, as each rereads Slurm and then acts on what it read.
+  const turns = new Turns();
+  const obey = (body: string): Promise<void> => turns.take(() => apply(body));
   const obeying = new Routine(ports, "apply commands", async () => {
     await obeyEach(ports, obey);
     return 0;
   });
-  await Promise.all([reporting, sending, requeueing, obeying].map((routine) => routine.run(signal)));
+  const routines = [reporting, sending, requeueing, obeying, ...(pilots ? pilotRoutines(ports, applied, pilots) : [])];
+  await Promise.all(routines.map((routine) => routine.run(signal)));
+}
+
+function pilotRoutines(ports: AgentPorts, applied: AppliedConfig, pilots: PilotSide): Routine[] {
+  return [
+    new Routine(ports, "hear calls for pilots", async () => {
+      await pilots.hear();
+      return hasPilots(applied().config) ? PILOT_POLL_MS : SPOOL_POLL_MS;
+    }),
+    new Routine(ports, "make a pass over the pilots", async () => {
+      await pilots.sync();
+      return applied().config.tuning.report_seconds * 1000;
+    }),
+    new Routine(ports, "clean up after pilots", async () => {
+      if (hasPilots(applied().config)) await ports.pilots?.capacity.clean();
+      return PILOT_CLEAN_MS;
+    }),
+  ];
 }
 
 async function sendUnsent(ports: AgentPorts): Promise<void> {
@@ -69,11 +96,11 @@ async function sendUnsent(ports: AgentPorts): Promise<void> {
 }
 
 /** A message that fails stays unacknowledged and comes again; it does not hold up the others. */
-async function obeyEach({ inbox, log }: AgentPorts, obey: (delivery: Delivery) => Promise<void>): Promise<void> {
+async function obeyEach({ inbox, log }: AgentPorts, obey: (body: string) => Promise<void>): Promise<void> {
   const done: string[] = [];
   for (const delivery of await inbox.pull(PULL_WAIT_MS)) {
     try {
-      await obey(delivery);
+      await obey(delivery.body);
       done.push(delivery.ackId);
     } catch (error) {
       log.warn("Could not apply a command; it will come again", { error: messageOf(error) });

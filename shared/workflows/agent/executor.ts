@@ -1,3 +1,4 @@
+import { withPilots } from "../../core/config/sides.ts";
 import { type NodeCommand, type NodeNow, stillFits } from "../../core/controller/commands.ts";
 import { UNKNOWN_LIFE } from "../../core/controller/ledger.ts";
 import { jobsByNode } from "../../core/controller/report.ts";
@@ -121,7 +122,7 @@ export class Executor {
   }
 
   async #fitting(command: NodeCommand): Promise<Fitting> {
-    const { config } = this.#applied();
+    const config = withPilots(this.#applied().config);
     const asked =
       command.kind === "address" ? command.addresses.map(({ node }) => node) : expandHostlist(command.nodes);
     const nodes = await this.#read(asked.filter((name) => findNode(config, name)?.name === name));

@@ -23,13 +23,15 @@ const REMEMBER_MS = 300_000;
 export class Reporter {
   readonly #ports: AgentPorts;
   readonly #applied: AppliedConfig;
+  readonly #beforePrune: () => Promise<void>;
   #published: { blob: Blob; stamp: Stamp } | undefined;
   #answers: string[] = [];
   #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
   readonly #recentJobs = new Map<number, { job: SlurmJob; seenAtMs: number }>();
 
-  constructor(ports: AgentPorts, applied: AppliedConfig) {
+  constructor(ports: AgentPorts, applied: AppliedConfig, beforePrune = (): Promise<void> => Promise.resolve()) {
+    this.#beforePrune = beforePrune;
     this.#ports = ports;
     this.#applied = applied;
   }
@@ -75,6 +77,7 @@ export class Reporter {
     }
     log.debug("Wrote a report", { stamp });
     const unsent = contents.items.find(({ isSent, body }) => !isSent && body !== MARK);
+    await this.#beforePrune();
     await spool.prune(Math.min(unsent?.counter ?? mark, mark));
   }
 

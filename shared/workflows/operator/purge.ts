@@ -30,8 +30,15 @@ export interface PurgeOutcome {
   problems: string[];
 }
 
-/** Shows `confirm` what is ours; then pauses the cluster, and deletes until nothing is left or nothing moves. */
-export async function purge(cloud: Cloud, confirm: (stock: Stock) => Promise<boolean>): Promise<PurgeOutcome> {
+/**
+ * Shows `confirm` what is ours; then pauses the cluster, and deletes until nothing is left or nothing moves. `pilots`
+ * is the pilots' side, if the cluster has one.
+ */
+export async function purge(
+  cloud: Cloud,
+  confirm: (stock: Stock) => Promise<boolean>,
+  pilots?: Cloud,
+): Promise<PurgeOutcome> {
   await readControls(cloud.ports.blobs);
   const situation = await cloud.readSituation();
   if (situation.config.mode === "shadow") {
@@ -39,12 +46,27 @@ export async function purge(cloud: Cloud, confirm: (stock: Stock) => Promise<boo
       "In shadow mode the VMs are another autoscaler's, and nothing is deleted. Stop that one, and set mode: active.",
     );
   }
-  const inventory = new Inventory(cloud);
-  const stock = await inventory.look(situation);
+  const sides = (pilots ? [cloud, pilots] : [cloud]).map((side) => ({ side, inventory: new Inventory(side) }));
+  const stocks = await Promise.all(
+    sides.map(async ({ side, inventory }) => inventory.look(side === cloud ? situation : await side.readSituation())),
+  );
+  const stock: Stock = {
+    vms: stocks.flatMap(({ vms }) => vms),
+    creates: stocks.flatMap(({ creates }) => creates),
+    queues: stocks.flatMap(({ queues }) => queues),
+    doubts: stocks.flatMap(({ doubts }) => doubts),
+  };
   if (!(await confirm(stock)))
     return { isConfirmed: false, isComplete: false, deleted: [], remaining: stock.vms, problems: stock.doubts };
   await setPaused(cloud.ports, true);
-  return new Sweep(cloud, inventory).run();
+  const outcomes = await Promise.all(sides.map(({ side, inventory }) => new Sweep(side, inventory).run()));
+  return {
+    isConfirmed: true,
+    isComplete: outcomes.every(({ isComplete }) => isComplete),
+    deleted: outcomes.flatMap(({ deleted }) => deleted),
+    remaining: outcomes.flatMap(({ remaining }) => remaining),
+    problems: outcomes.flatMap(({ problems }) => problems),
+  };
 }
 
 class Sweep {

@@ -1,0 +1,32 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pilotCapacity } from "../../shared/adapters/condor/capacity.ts";
+import { connectSchedd } from "../../shared/adapters/condor/schedd.ts";
+import type { Environment } from "../../shared/adapters/connection.ts";
+import { documentFile, type KeptText } from "../../shared/adapters/document-file.ts";
+import { replaceFile, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
+import type { Config } from "../../shared/core/config/types.ts";
+import type { Log } from "../../shared/ports/log.ts";
+import type { PilotPorts } from "../../shared/workflows/agent/ports.ts";
+
+const RECORDS_NAME = "pilots.json";
+/** It holds the pilots' environment. */
+const RECORDS_MODE = 0o600;
+
+/** The records lie in the spool, which a backup controller shares. */
+export function recordsIn(spoolDir: string): KeptText {
+  const path = join(spoolDir, RECORDS_NAME);
+  return {
+    load: () => unlessMissing(readFile(path, "utf8")),
+    save: (text) => replaceFile(path, text, { mode: RECORDS_MODE }),
+  };
+}
+
+export function connectPilots(records: KeptText, config: () => Config, env: Environment, log: Log): PilotPorts {
+  const store = documentFile(records, log);
+  const cluster = config().slurm_cluster_name;
+  return {
+    store,
+    capacity: pilotCapacity({ cluster, config, store, log, connect: (site) => connectSchedd(site, env) }),
+  };
+}

@@ -1,0 +1,16 @@
+import type { Blobs } from "../../ports/blobs.ts";
+
+const PUBLISHED = "published/";
+/** The controller may write only under `controller/`. */
+const PUBLISHED_FOR_PILOTS = "controller/pilots/";
+
+/** The bucket as the pilots' side sees it: the same report and controls, and its own copy of what a pass publishes. */
+export function pilotObjects(blobs: Blobs): Blobs {
+  const own = (name: string): string =>
+    name.startsWith(PUBLISHED) ? PUBLISHED_FOR_PILOTS + name.slice(PUBLISHED.length) : name;
+  return {
+    read: (name, known) => blobs.read(own(name), known),
+    write: (name, text, ifVersion) => blobs.write(own(name), text, ifVersion),
+    list: (prefix) => blobs.list(own(prefix)),
+  };
+}
