@@ -11,6 +11,7 @@ import {
   replaceFile,
   unlessMissing,
 } from "../../shared/adapters/spool/durable-files.ts";
+import { withPilots } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { type ControllerSettings, SETTINGS_FORMAT, SETTINGS_NAME } from "./settings.ts";
 
@@ -65,7 +66,7 @@ async function settingsFor({ spoolDir, config, env, owner }: Installation): Prom
   const connection = connectionFrom(env, config);
   // A hook inherits neither this environment nor this working folder.
   const credentialsPath = connection.credentialsPath ?? env.GOOGLE_APPLICATION_CREDENTIALS;
-  const nodesets = Object.entries(config.nodeset).map(
+  const nodesets = Object.entries(withPilots(config).nodeset).map(
     ([key, { nodeset_name, node_count_static, node_count_dynamic_max }]) =>
       [key, { nodeset_name, node_count_static, node_count_dynamic_max }] as const,
   );

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withPilots } from "../../../shared/core/config/sides.ts";
 import { writtenForm } from "../../../shared/core/config/written-form.ts";
 import { nodeCount } from "../../../shared/core/names.ts";
 import { loadConfig } from "../context.ts";
@@ -36,9 +37,10 @@ export function register(program: Command): void {
 async function check(options: Options, command: Command): Promise<void> {
   const { config, version, unused, location } = await loadConfig(command);
   const cluster = config.slurm_cluster_name;
+  const nodesets = Object.values(withPilots(config).nodeset);
   const counts = {
-    nodesets: Object.keys(config.nodeset).length + Object.keys(config.nodeset_dyn).length,
-    nodes: Object.values(config.nodeset).reduce((sum, nodeset) => sum + nodeCount(nodeset), 0),
+    nodesets: nodesets.length + Object.keys(config.nodeset_dyn).length,
+    nodes: nodesets.reduce((sum, nodeset) => sum + nodeCount(nodeset), 0),
     partitions: Object.keys(config.partitions).length,
   };
   if (options.json) return console.log(JSON.stringify({ location, cluster, version, ...counts, unused }, null, 2));

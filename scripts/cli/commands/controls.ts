@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withPilots } from "../../../shared/core/config/sides.ts";
 import { compressHostlist, expandHostlist } from "../../../shared/core/hostlist.ts";
 import { findNode } from "../../../shared/core/names.ts";
 import { configLocation } from "../context.ts";
@@ -45,7 +46,7 @@ async function setPaused(command: Command, isPaused: boolean): Promise<boolean> 
 async function hold(nodes: string | undefined, options: { json?: boolean }, command: Command): Promise<void> {
   const { ports, config, controls } = await open(command);
   const names = nodes === undefined ? [] : await controls.holdNodes(ports, config, nodes);
-  const unknown = names.filter((name) => !findNode(config, name));
+  const unknown = names.filter((name) => !findNode(withPilots(config), name));
   if (unknown.length > 0)
     console.error(`Not in the configuration, and held all the same: ${compressHostlist(unknown)}`);
   if (nodes !== undefined && !options.json) {

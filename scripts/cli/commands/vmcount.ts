@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withPilots } from "../../../shared/core/config/sides.ts";
 import { InputError } from "../../../shared/core/failure.ts";
 import { vmCount } from "../../../shared/core/vm-count.ts";
 import { loadConfig } from "../context.ts";
@@ -13,6 +14,6 @@ export function register(program: Command): void {
       const names = [given ?? [], options.partitions ?? []].flat().flatMap((list) => list.split(","));
       if (names.length === 0) throw new InputError("No partition is named. Write `slurmburst vmcount PARTITION`.");
       const { config } = await loadConfig(command);
-      console.log(`VMCOUNT:${vmCount(config, names)}`);
+      console.log(`VMCOUNT:${vmCount(withPilots(config), names)}`);
     });
 }

@@ -15,6 +15,7 @@ export const SECTION_BY_FOLDER = new Map([
   ["nodeset_configs", "nodeset"],
   ["nodeset_tpu_configs", "nodeset_tpu"],
   ["nodeset_dyn_configs", "nodeset_dyn"],
+  ["nodeset_condor_configs", "nodeset_condor"],
   ["partition_configs", "partitions"],
 ]);
 
@@ -46,7 +47,7 @@ export async function gatherFiles(
   mainName: string,
   known: StoredConfigFile[],
 ): Promise<StoredConfigFile[]> {
-  // `nodeset_` covers three of the folders in one listing.
+  // `nodeset_` covers four of the folders in one listing.
   const prefixes = mainName === MAIN_FILE ? [mainName, "nodeset_", "partition_configs/"] : [mainName];
   const listings = await Promise.all(prefixes.map((prefix) => objects.list(prefix)));
   const wanted = listings.flat().filter(({ name }) => name === mainName || entryOf(name) !== undefined);

@@ -44,12 +44,7 @@ export function resolveNodeset(
   if (allowed.length > 0 && allowed.every((zone) => denied.includes(zone))) {
     refuse(["zone_policy_deny"], "it denies every zone of zone_policy_allow. Leave at least one.");
   }
-  if (nodeCount(nodeset) > MAX_NODES_PER_NODESET) {
-    refuse(["node_count_dynamic_max"], `a nodeset holds at most ${MAX_NODES_PER_NODESET} nodes. Split it in two.`);
-  }
-  if ((settingOf(nodeset.node_conf, "State") ?? "CLOUD").toUpperCase() !== "CLOUD") {
-    refuse(["node_conf", "State"], "nodes that are made on demand must be CLOUD. Remove this setting.");
-  }
+  checkNodes(nodeset, path, findings);
   for (const label of Object.values(LABELS).filter((name) => Object.hasOwn(nodeset.labels, name))) {
     refuse(["labels", label], "slurmburst sets this label itself. Remove it.");
   }
@@ -57,6 +52,17 @@ export function resolveNodeset(
   checkFallbacks(nodeset, path, findings);
   checkFlex(nodeset, path, findings);
   return nodeset;
+}
+
+/** What holds for every nodeset, whatever backs its nodes. */
+export function checkNodes(nodeset: Nodeset, path: KeyPath, findings: Findings): void {
+  const refuse = (key: KeyPath, causeAndCure: string): void => findings.problem([...path, ...key], causeAndCure);
+  if (nodeCount(nodeset) > MAX_NODES_PER_NODESET) {
+    refuse(["node_count_dynamic_max"], `a nodeset holds at most ${MAX_NODES_PER_NODESET} nodes. Split it in two.`);
+  }
+  if ((settingOf(nodeset.node_conf, "State") ?? "CLOUD").toUpperCase() !== "CLOUD") {
+    refuse(["node_conf", "State"], "nodes that are made on demand must be CLOUD. Remove this setting.");
+  }
 }
 
 function regionOf(nodeset: WrittenNodeset, fallback: string | undefined, path: KeyPath, findings: Findings): string {

@@ -1,10 +1,12 @@
-import type { MachineShape } from "../machine.ts";
+import { type MachineShape, PILOT } from "../machine.ts";
 import { knownShape } from "../machine-types.ts";
 import { tpuShape } from "../tpu-types.ts";
 import type { Nodeset } from "./types.ts";
 
 /** The hardware of a nodeset without a template, on its own machine type or another, if no call is needed to tell. */
 export function offlineShape(nodeset: Nodeset, machineType = nodeset.machine_type): MachineShape | undefined {
+  const { condor } = nodeset;
+  if (condor) return { machineType: PILOT, vcpus: condor.processors, memoryMb: condor.memory_mb, threadsPerCore: 1 };
   if (nodeset.tpu) return tpuShape(nodeset.tpu.accelerator_type);
   const type = nodeset.instance_template === undefined && machineType ? knownShape(machineType) : undefined;
   if (type === undefined) return undefined;

@@ -4,7 +4,7 @@ import type { WrittenConfig } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Partition } from "./types.ts";
 
-type Section = "nodeset" | "nodeset_tpu" | "nodeset_dyn";
+type Section = "nodeset" | "nodeset_tpu" | "nodeset_dyn" | "nodeset_condor";
 
 export function resolvePartitions(
   written: Named<WrittenConfig["partitions"][string]>[],
@@ -14,7 +14,7 @@ export function resolvePartitions(
   let defaultName: string | undefined;
   const entries = written.map(({ name, path, entry }): [string, Partition] => {
     const members = (section: Section): string[] => {
-      const listed = entry[`partition_${section}`];
+      const listed = entry[`partition_${section}`] ?? [];
       const known = nodesets[section].map((nodeset) => nodeset.name);
       for (const member of listed.filter((it) => !known.includes(it))) {
         // It is there, and was reported as faulty; or the whole section was.
@@ -32,10 +32,11 @@ export function resolvePartitions(
       if (defaultName === undefined) defaultName = name;
       else findings.problem([...path, "partition_conf", "Default"], `${defaultName} is the default too. Keep one.`);
     }
-    const { partition_nodeset_tpu: _, ...rest } = entry;
+    const { partition_nodeset_tpu: _, partition_nodeset_condor: pilots = [], ...rest } = entry;
     const lists = {
       partition_nodeset: [...members("nodeset"), ...members("nodeset_tpu")],
       partition_nodeset_dyn: members("nodeset_dyn"),
+      ...(pilots.length > 0 && { partition_nodeset_condor: members("nodeset_condor") }),
     };
     return [name, { ...rest, ...lists, partition_name: name, partition_conf }];
   });

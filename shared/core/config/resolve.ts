@@ -1,3 +1,4 @@
+import { resolveCondorNodesets, withPilotTimeouts } from "./condor-nodesets.ts";
 import { checkController, withControllerDefaults } from "./controller.ts";
 import type { Findings, KeyPath } from "./findings.ts";
 import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
@@ -5,21 +6,23 @@ import { resolveNodeset } from "./nodesets.ts";
 import { resolvePartitions } from "./partitions.ts";
 import { checkPlacement } from "./placement.ts";
 import type { WrittenConfig } from "./schema.ts";
+import { withPilots } from "./sides.ts";
 import { checkTpuStartup, resolveTpuNodeset } from "./tpu-nodesets.ts";
 import type { Config, Mount, Nodeset } from "./types.ts";
 import { nodesetName, partitionName } from "./values.ts";
 
-/** A slurmd cannot forward messages to dynamic nodes, whose addresses it lacks, so with them nothing is forwarded. */
+/** A slurmd cannot forward messages to dynamic nodes or pilots, whose addresses it lacks, so then none is forwarded. */
 const TREE_WIDTH = { usual: 128, withDynamicNodes: 65_533 } as const;
 
 /** Fills in the defaults that follow from other keys, and checks the keys against each other. */
 export function resolveConfig(given: WrittenConfig, findings: Findings): Config {
-  const { nodeset_tpu: writtenTpus, ...written } = withControllerDefaults(given);
+  const { nodeset_tpu: writtenTpus, nodeset_condor: writtenPilots = {}, ...written } = withControllerDefaults(given);
   const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
   const tpus = nameEntries("nodeset_tpu", writtenTpus, "nodeset_name", nodesetName, findings);
   const dynamic = nameEntries("nodeset_dyn", written.nodeset_dyn, "nodeset_name", nodesetName, findings);
+  const pilots = nameEntries("nodeset_condor", writtenPilots, "nodeset_name", nodesetName, findings);
   const partitions = nameEntries("partitions", written.partitions, "partition_name", partitionName, findings);
-  refuseDuplicates([...nodesets, ...tpus, ...dynamic], findings);
+  refuseDuplicates([...nodesets, ...tpus, ...dynamic, ...pilots], findings);
   refuseDuplicates(partitions, findings);
 
   const host = written.slurm_control_host ?? `${written.slurm_cluster_name}-controller`;
@@ -30,7 +33,8 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     ),
     ...tpus.map(({ name, path, entry }) => resolveTpuNodeset(name, entry, path, findings)),
   ].map((nodeset): Nodeset => ({ ...nodeset, network_storage: nodeset.network_storage.map(served) }));
-  const treeWidth = dynamic.length > 0 ? TREE_WIDTH.withDynamicNodes : TREE_WIDTH.usual;
+  const treeWidth = dynamic.length + pilots.length > 0 ? TREE_WIDTH.withDynamicNodes : TREE_WIDTH.usual;
+  const sections = { nodeset: nodesets, nodeset_tpu: tpus, nodeset_dyn: dynamic, nodeset_condor: pilots };
   const config: Config = {
     ...written,
     slurm_control_host: host,
@@ -40,9 +44,10 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     cloud_parameters: { ...written.cloud_parameters, tree_width: written.cloud_parameters.tree_width ?? treeWidth },
     nodeset: Object.fromEntries(resolved.map((nodeset) => [nodeset.nodeset_name, nodeset])),
     nodeset_dyn: Object.fromEntries(dynamic.map(({ name, entry }) => [name, { ...entry, nodeset_name: name }])),
-    partitions: resolvePartitions(partitions, { nodeset: nodesets, nodeset_tpu: tpus, nodeset_dyn: dynamic }, findings),
+    ...(pilots.length > 0 && { nodeset_condor: resolveCondorNodesets(written.slurm_cluster_name, pilots, findings) }),
+    partitions: resolvePartitions(partitions, sections, findings),
   };
-  checkNodeNames(config, [...nodesets, ...tpus], findings);
+  checkNodeNames(withPilots(config), [...nodesets, ...tpus, ...pilots], findings);
   checkTpuStartup(config, findings);
   for (const { name, path } of nodesets) {
     if (config.nodeset[name]) checkPlacement(config.nodeset[name], config.slurm_cluster_name, path, findings);
@@ -50,7 +55,7 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
   checkVersions(config, findings);
   checkSilence(config, findings);
   checkController(config, findings);
-  return config;
+  return withPilotTimeouts(config, pilots, findings);
 }
 
 function withServer(mount: Mount, controller: string): Mount {

@@ -1,5 +1,6 @@
 /** The keys of a configuration file, with their defaults. A loose object lets other keys pass as not used. */
 import { z } from "zod";
+import { condorNodesetSchema } from "./condor-schema.ts";
 import { FUTURE_RESERVATION, RESERVATION } from "./reservation-names.ts";
 import * as value from "./values.ts";
 import { FLEX_RUN_SECONDS } from "./flex.ts";
@@ -119,6 +120,7 @@ export const partitionSchema = z.looseObject({
   partition_nodeset: z.array(line).default([]),
   partition_nodeset_tpu: z.array(line).default([]),
   partition_nodeset_dyn: z.array(line).default([]),
+  partition_nodeset_condor: z.array(line).optional(),
   partition_conf: value.slurmSettings.default({}),
   enable_job_exclusive: flag.default(false),
 });
@@ -210,6 +212,7 @@ export const configSchema = z.looseObject({
   nodeset: z.record(line, nodesetSchema).default({}),
   nodeset_tpu: z.record(line, tpuNodesetSchema).default({}),
   nodeset_dyn: z.record(line, dynamicNodesetSchema).default({}),
+  nodeset_condor: z.record(line, condorNodesetSchema).optional(),
   partitions: z.record(line, partitionSchema).default({}),
 });
 

@@ -13,18 +13,22 @@ export function tpuResumeSeconds(config: Config, partition: Partition): number |
   return Math.max(TPU_RESUME_TIMEOUT_SECONDS, config.cloud_parameters.resume_timeout);
 }
 
+export function partitionResumeSeconds(config: Config, partition: Partition): number {
+  return Number(
+    settingOf(partition.partition_conf, "ResumeTimeout") ??
+      flexPartitionSettings(config, partition).ResumeTimeout ??
+      tpuResumeSeconds(config, partition) ??
+      config.cloud_parameters.resume_timeout,
+  );
+}
+
 /** The least time that any partition of this nodeset gives its nodes to boot. */
 export function resumeTimeoutSeconds(config: Config, nodesetName: string): number {
   const clusterSeconds = config.cloud_parameters.resume_timeout;
   const timeouts = Object.values(config.partitions)
-    .filter((partition) => partition.partition_nodeset.includes(nodesetName))
-    .map((partition) =>
-      Number(
-        settingOf(partition.partition_conf, "ResumeTimeout") ??
-          flexPartitionSettings(config, partition).ResumeTimeout ??
-          tpuResumeSeconds(config, partition) ??
-          clusterSeconds,
-      ),
-    );
+    .filter(({ partition_nodeset: vms, partition_nodeset_condor: pilots = [] }) =>
+      [...vms, ...pilots].includes(nodesetName),
+    )
+    .map((partition) => partitionResumeSeconds(config, partition));
   return timeouts.length === 0 ? clusterSeconds : Math.min(...timeouts);
 }

@@ -69,6 +69,11 @@ export interface CondorSettings extends CondorSite {
   extra_submit: string[];
   /** How long a pilot may wait for a slot before its node is given up. */
   max_wait_seconds: number;
+  /** Sent with each pilot, for hosts that run no munged with the cluster's key. */
+  munge_key_file?: string;
+  pilot_environment?: Record<string, string>;
+  /** Of node 0; node i listens on this plus i. A checked configuration always has it. */
+  slurmd_port?: number;
 }
 
 export interface Nodeset {

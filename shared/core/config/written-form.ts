@@ -3,6 +3,16 @@ import type { WrittenTpuNodeset } from "./schema.ts";
 import type { Config, Nodeset, TpuSettings } from "./types.ts";
 
 export function writtenForm(config: Config): object {
+  const pilots = Object.entries(config.nodeset_condor ?? {}).map(
+    ([name, { nodeset_name, node_count_static, node_count_dynamic_max, node_conf, condor }]): [string, object] => [
+      name,
+      { nodeset_name, node_count_static, node_count_dynamic_max, node_conf, ...condor },
+    ],
+  );
+  return { ...withTpusApart(config), ...(pilots.length > 0 && { nodeset_condor: Object.fromEntries(pilots) }) };
+}
+
+function withTpusApart(config: Config): object {
   const nodesets = Object.entries(config.nodeset);
   const tpus = nodesets.flatMap(([name, nodeset]): [string, object][] =>
     nodeset.tpu ? [[name, writtenTpu(nodeset, nodeset.tpu)]] : [],

@@ -1,3 +1,5 @@
+import { offlineShape } from "../config/offline-shape.ts";
+import { withPilots } from "../config/sides.ts";
 import { settingOf } from "../config/slurm-settings.ts";
 import type { Config, Partition } from "../config/types.ts";
 import { compressHostlist } from "../hostlist.ts";
@@ -14,7 +16,7 @@ import { flexPartitionSettings } from "../config/flex.ts";
 
 export interface SlurmFileInputs {
   config: Config;
-  /** By nodeset name. A nodeset without nodes needs none. */
+  /** By nodeset name. A nodeset of pilots, or one without nodes, needs none. */
   shapes: Record<string, MachineShape>;
   topology?: Topology;
   /** Such as `24.11.5`. */
@@ -36,12 +38,13 @@ const MIN_MB_PER_CPU = 100;
 /** Where slurm-gcp's images put the scripts that they fetch from the bucket. */
 export const CUSTOM_SCRIPTS_DIR = "/slurm/custom_scripts";
 
-export function generateSlurmFiles(inputs: SlurmFileInputs): SlurmFiles {
+export function generateSlurmFiles(given: SlurmFileInputs): SlurmFiles {
+  const inputs = { ...given, config: withPilots(given.config) };
   const { config, shapes } = inputs;
   const nodes = Object.values(config.nodeset)
     .filter((nodeset) => nodeCount(nodeset) > 0)
     .map((nodeset) => {
-      const shape = shapes[nodeset.nodeset_name];
+      const shape = nodeset.condor ? offlineShape(nodeset) : shapes[nodeset.nodeset_name];
       if (shape === undefined) throw new Error(`The hardware of nodeset ${nodeset.nodeset_name} is unknown.`);
       return defineNodes(config, nodeset, shape);
     });
@@ -73,8 +76,10 @@ function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes
   const cloud = config.cloud_parameters;
   // Without `cloud`, 22.05 hides powered-down nodes from every listing.
   const privateData = new Set([...cloud.private_data, ...(isAtLeast(slurmVersion, "23.02") ? [] : ["cloud"])]);
+  const hasPilots = Object.values(config.nodeset).some(({ condor }) => condor);
   const lists: Settings = {
-    SlurmctldParameters: "enable_configless",
+    // Only a pilot's own registration tells where it has landed.
+    SlurmctldParameters: hasPilots ? "enable_configless,cloud_reg_addrs" : "enable_configless",
     SchedulerParameters: cloud.scheduler_parameters.join(","),
     PrivateData: [...privateData].join(","),
     // A node's next VM has another address. Later releases cache none.

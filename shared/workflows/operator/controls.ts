@@ -1,3 +1,4 @@
+import { withPilots } from "../../core/config/sides.ts";
 import type { Config } from "../../core/config/types.ts";
 import { CONTROLS, type Controls, NO_CONTROLS } from "../../core/controls.ts";
 import { OBJECTS } from "../../core/deployment.ts";
@@ -72,7 +73,8 @@ export type Release = { nodeset: string } | { released: string[]; notHeld: strin
 
 /** A nodeset's name closes its breaker and leaves its holds. A hostlist ends holds. */
 export async function release(ports: ControlPorts, config: Config, target: string): Promise<Release> {
-  if (Object.hasOwn(config.nodeset, target)) {
+  const nodesets = Object.keys(withPilots(config).nodeset);
+  if (nodesets.includes(target)) {
     await changeControls(ports, ({ releases }) => ({
       releases: { ...releases, [target]: (entryOf(releases, target) ?? 0) + 1 },
     }));
@@ -83,7 +85,7 @@ export async function release(ports: ControlPorts, config: Config, target: strin
     const held = new Set(expandHostlist(controls.held));
     // A hold can always be ended, whatever the configuration has since made of the name.
     const others = names.filter((name) => !held.delete(name));
-    refuseStrangers(config, others, `, or one of the nodesets: ${Object.keys(config.nodeset).join(", ")}`);
+    refuseStrangers(config, others, `, or one of the nodesets: ${nodesets.join(", ")}`);
     return { held: compressHostlist(held) };
   });
   const held = new Set(expandHostlist(before.held));

@@ -1,0 +1,104 @@
+/** From `nodeset_condor` to nodesets whose machines are pilots, and what those need of their partitions. */
+import { PILOT } from "../machine.ts";
+import type { WrittenCondorNodeset } from "./condor-schema.ts";
+import { type Findings, type KeyPath, quote } from "./findings.ts";
+import type { Named } from "./naming.ts";
+import { checkNodes } from "./nodesets.ts";
+import { assignPorts } from "./pilot-ports.ts";
+import { resolveSettings, settingOf } from "./slurm-settings.ts";
+import { partitionResumeSeconds } from "./timeouts.ts";
+import type { Config, Nodeset, Partition } from "./types.ts";
+
+/** What grid sites commonly allow for each core. */
+const MB_PER_PROCESSOR = 2000;
+/** From the match with a slot to slurmd's registration, with the transfer of the pilot's files. */
+const PILOT_START_SECONDS = 60;
+
+export function resolveCondorNodesets(
+  cluster: string,
+  written: Named<WrittenCondorNodeset>[],
+  findings: Findings,
+): Record<string, Nodeset> {
+  const ports = assignPorts(cluster, written, findings);
+  return Object.fromEntries(
+    written.map(({ name, path, entry }) => [
+      name,
+      resolveNodeset(name, { ...entry, slurmd_port: ports.get(name) }, path, findings),
+    ]),
+  );
+}
+
+function resolveNodeset(name: string, written: WrittenCondorNodeset, path: KeyPath, findings: Findings): Nodeset {
+  const { nodeset_name: _, node_count_static, node_count_dynamic_max, node_conf, ...settings } = written;
+  if (!settings.use_local_schedd && settings.ce === undefined && !findings.isFaulty([...path, "ce"])) {
+    findings.problem([...path, "use_local_schedd"], "without a CE there is no other schedd. Set ce, or remove this.");
+  }
+  const site = settings.ce ?? "local";
+  const nodeset: Nodeset = {
+    nodeset_name: name,
+    node_count_static,
+    node_count_dynamic_max,
+    node_conf: resolveSettings(node_conf, [...path, "node_conf"], findings),
+    region: site,
+    zone_policy_allow: [site],
+    zone_policy_deny: [],
+    zone_target_shape: "ANY_SINGLE_ZONE",
+    machine_type: PILOT,
+    spot: false,
+    hourly_cost: 0,
+    additional_disks: [],
+    labels: {},
+    network_storage: [],
+    fallbacks: [],
+    condor: {
+      ...settings,
+      memory_mb: settings.memory_mb ?? settings.processors * MB_PER_PROCESSOR,
+      extra_submit: submitLines(settings.extra_submit, [...path, "extra_submit"], findings),
+    },
+  };
+  checkNodes(nodeset, path, findings);
+  return nodeset;
+}
+
+function submitLines(written: string | string[], path: KeyPath, findings: Findings): string[] {
+  const lines = (typeof written === "string" ? written.split(/\r?\n/) : written).map((line) => line.trim());
+  return lines.filter((line, index) => {
+    if (/^(#.*)?$/.test(line)) return false;
+    const fault = faultOf(line);
+    if (fault !== undefined) findings.problem([...path, index], `${quote(line)} ${fault}`);
+    return fault === undefined;
+  });
+}
+
+function faultOf(line: string): string | undefined {
+  if (/(?!\t)\p{Cc}/u.test(line)) return "is not one line of text. Give each command an entry of its own.";
+  if (/^queue\b/i.test(line)) return "would queue more jobs. Remove it: slurmburst writes the queue statement.";
+  if (line.includes("$$(")) return "holds $$(, which can crash a schedd. Write the value itself.";
+  if (line.endsWith("\\")) return "would run on into the next line. Write the command on one line.";
+  return /^\+?[A-Za-z_][\w.]*\s*=/.test(line) ? undefined : "is not a submit command. Write name = value.";
+}
+
+/**
+ * Gives each partition with pilots a ResumeTimeout that outlasts their wait for a slot. It goes into `partition_conf`,
+ * where the functions and the agent both find it, though neither sees the other's nodesets.
+ */
+export function withPilotTimeouts(config: Config, paths: Named<unknown>[], findings: Findings): Config {
+  const partitions = Object.entries(config.partitions).map(([key, partition]): [string, Partition] => {
+    const waits = paths.flatMap(({ name, path }) => {
+      const condor = partition.partition_nodeset_condor?.includes(name) && config.nodeset_condor?.[name]?.condor;
+      return condor ? { path: [...path, "max_wait_seconds"], seconds: condor.max_wait_seconds } : [];
+    });
+    if (waits.length === 0) return [key, partition];
+    const timeout = partitionResumeSeconds(config, partition);
+    if (settingOf(partition.partition_conf, "ResumeTimeout") === undefined) {
+      const ResumeTimeout = String(Math.max(timeout, ...waits.map(({ seconds }) => seconds + PILOT_START_SECONDS)));
+      return [key, { ...partition, partition_conf: { ...partition.partition_conf, ResumeTimeout } }];
+    }
+    for (const { path, seconds } of waits.filter((wait) => wait.seconds >= timeout && !findings.isFaulty(wait.path))) {
+      const cause = `a pilot may wait ${seconds} s, but partition ${key} gives its node up after ${timeout} s`;
+      findings.problem(path, `${cause}. Set this below the partition's ResumeTimeout, or raise that.`);
+    }
+    return [key, partition];
+  });
+  return { ...config, partitions: Object.fromEntries(partitions) };
+}
