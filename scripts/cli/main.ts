@@ -13,6 +13,7 @@ import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
 import { register as purge } from "./commands/purge.ts";
 import { register as status } from "./commands/status.ts";
+import { register as step } from "./commands/step.ts";
 import { register as sync } from "./commands/sync.ts";
 import { register as vmcount } from "./commands/vmcount.ts";
 import { register as why } from "./commands/why.ts";
@@ -30,6 +31,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   hostlist,
   status,
   vmcount,
+  step,
   why,
   sync,
   controls,

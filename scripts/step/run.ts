@@ -1,0 +1,53 @@
+import { randomBytes } from "node:crypto";
+import { accessSync, constants, statSync } from "node:fs";
+import { basename, delimiter, join } from "node:path";
+import type { Environment } from "../../shared/adapters/connection.ts";
+import { InputError } from "../../shared/core/failure.ts";
+import { type Argv, jobIdOf, srunArguments, stepEnvironment } from "./invocation.ts";
+import { ShieldedChild, statusOfSignal } from "./shielded-child.ts";
+import { StepSignals } from "./step-signals.ts";
+
+const PASSED_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+
+/** Runs the command in the job that this process is in, and returns its exit status. */
+export async function runStep(command: Argv, isMpi: boolean, given: Environment): Promise<number> {
+  const jobId = jobIdOf(given);
+  const env = stepEnvironment(given, isMpi);
+  // Under salloc this is a login node, which need not have the programs of a compute node.
+  if (isMpi || env.SLURMD_NODENAME) requireProgram(command[0], env, "Check its name, its mode and PATH.");
+  if (isMpi) {
+    listen((signal) => child.signalGroup(signal));
+    const child = new ShieldedChild(command, env);
+    return child.status;
+  }
+  for (const tool of ["srun", "squeue", "scancel"]) requireProgram(tool, env, "Put Slurm's commands on PATH.");
+  const label = basename(command[0]).replaceAll(/[^\w.-]/g, "_");
+  const name = `${label.slice(0, 32)}-${randomBytes(6).toString("hex")}`;
+  const argv: Argv = ["srun", ...srunArguments(command, name, env)];
+  listen((signal) => signals.pass(signal));
+  const srun = new ShieldedChild(argv, env);
+  const signals = new StepSignals(srun, { jobId, name }, env);
+  const status = await srun.status;
+  // A step that is over is not listed either. If it succeeded, the signal came too late to matter.
+  return signals.withdrawnBy && status !== 0 ? statusOfSignal(signals.withdrawnBy) : status;
+}
+
+/** Called before the child is started, so that no signal finds it running and this process unprepared. */
+function listen(pass: (signal: NodeJS.Signals) => void): void {
+  for (const signal of PASSED_SIGNALS) process.on(signal, () => pass(signal));
+}
+
+function requireProgram(name: string, env: Environment, cure: string): void {
+  const folders = (env.PATH ?? "/usr/bin:/bin").split(delimiter);
+  if ((name.includes("/") ? [name] : folders.map((folder) => join(folder, name))).some(isProgram)) return;
+  throw new InputError(`The command ${JSON.stringify(name)} was not found, or is not executable. ${cure}`);
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
