@@ -1,0 +1,62 @@
+import { constants } from "node:fs";
+import { open } from "node:fs/promises";
+import { join } from "node:path";
+import { ProviderError } from "../../core/failure.ts";
+import { unlessMissing } from "../spool/durable-files.ts";
+import type { Pilot } from "./api.ts";
+import { ownFiles, tagFolder } from "./files.ts";
+import type { Link } from "./link.ts";
+import { fetchFiles, findPilots } from "./queue.ts";
+import { parseReference } from "./reference.ts";
+
+/** Far more than explains a failure, and little enough for the agent to hold. */
+const MAX_TAIL_BYTES = 4 * 1024 * 1024;
+
+/** The paths of those that exist. */
+export interface PilotFiles {
+  stdout?: string;
+  stderr?: string;
+  /** HTCondor's event log. */
+  log?: string;
+}
+
+export async function gatherFiles(link: Link, reference: string): Promise<PilotFiles> {
+  const { id, tag } = parseReference(reference);
+  const folder = tagFolder(link.root, tag);
+  const [queued] = link.route.kind === "remote" ? await findPilots(link, "condor_q", { references: [reference] }) : [];
+  if (queued && (await canFetch(link, queued))) await fetchFiles(link, [queued]);
+  const own = await ownFiles(folder);
+  const [stdout, stderr, log] = ["out", "err", "log"].map((ending) =>
+    own.find((path) => path === join(folder, `${id}.${ending}`)),
+  );
+  if ((stdout ?? stderr ?? log) !== undefined || (queued && own.length > 0)) return { stdout, stderr, log };
+  const message = `${reference} has no files in ${link.root}. Name the working directory and the route that it was submitted with. They may also have been cleaned up.`;
+  throw new ProviderError({ kind: "gone", code: "NO_PILOT_FILES", message });
+}
+
+/** A removal empties the remote spool. It must not wait on a transfer that fails, and one bad pilot fails a batch. */
+export async function saveFiles(link: Link, pilots: Pilot[]): Promise<void> {
+  if (link.route.kind !== "remote") return;
+  const fetchable: Pilot[] = [];
+  for (const pilot of pilots) if (await canFetch(link, pilot)) fetchable.push(pilot);
+  await fetchFiles(link, fetchable).catch(() => undefined);
+}
+
+/** The transfer fails for a pilot that has not started, and writes to the folder that it came from. */
+async function canFetch({ root }: Link, { starts, status, tag }: Pilot): Promise<boolean> {
+  return starts > 0 && status !== "aborted" && (await ownFiles(tagFolder(root, tag))).length > 0;
+}
+
+export async function readTail(path: string | undefined): Promise<string> {
+  const file =
+    path === undefined ? undefined : await unlessMissing(open(path, constants.O_RDONLY | constants.O_NOFOLLOW));
+  if (!file) return "";
+  try {
+    const { size } = await file.stat();
+    const length = Math.min(size, MAX_TAIL_BYTES);
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, size - length);
+    return buffer.toString("utf8", 0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}

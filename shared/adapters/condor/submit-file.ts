@@ -1,0 +1,141 @@
+import { resolve } from "node:path";
+import { ATTRIBUTE, JOB_STATUS } from "./ads.ts";
+import type { Submission } from "./api.ts";
+import type { Credentials } from "./credentials.ts";
+import { invalid } from "./errors.ts";
+import { type ExtraSubmit, readExtraSubmit } from "./extra-submit.ts";
+import { DAY_SECONDS, executableCopy } from "./files.ts";
+import { plainName, quotePath, quoteVariable, quoteWord } from "./quoting.ts";
+import type { Route } from "./route.ts";
+
+/** HTCondor's own time for a finished spooled job. It stands behind the clean-up, in case that never runs. */
+const MIN_DAYS_IN_REMOTE_QUEUE = 10;
+const JOB_ID = "$(Cluster).$(Process)";
+const NODE = "slurmburst_node";
+const IS_IDLE = `JobStatus == ${JOB_STATUS.idle}`;
+const NEVER_STARTED = "(MY.NumJobStarts =?= undefined || MY.NumJobStarts == 0)";
+
+export interface Destination {
+  route: Route;
+  credentials: Omit<Credentials, "env">;
+  daysToKeepRemoteLogs: number;
+}
+
+/** To be submitted from the tag's folder. Of two lines for one setting, the later counts. */
+export function submitFile(submission: Submission, destination: Destination): string {
+  const { route } = destination;
+  const extra = readExtraSubmit(submission.extraSubmit, route.kind === "grid");
+  const lines = [
+    ...defaults(submission, destination),
+    ...extra.lines,
+    ...command(submission, extra),
+    ...policy(submission, extra, route),
+    `My.${ATTRIBUTE.ce} = "${route.ce}"`,
+    `My.${ATTRIBUTE.route} = "${route.kind}"`,
+    `My.${ATTRIBUTE.tag} = "${plainName(submission.tag, "The tag")}"`,
+    ...queueStatement(submission.pilots),
+  ];
+  return `${lines.join("\n")}\n`;
+}
+
+export function countOf({ pilots }: Submission): number {
+  return typeof pilots === "number" ? pilots : pilots.nodes.length;
+}
+
+function defaults(
+  { processors, memoryMb }: Submission,
+  { route, credentials, daysToKeepRemoteLogs }: Destination,
+): string[] {
+  const lines = [
+    `request_cpus = ${whole(processors, "The number of processors")}`,
+    `request_memory = ${whole(Math.ceil(memoryMb), "The memory")}`,
+    "should_transfer_files = YES",
+    "when_to_transfer_output = ON_EXIT",
+    'transfer_output_files = ""',
+    "kill_sig = SIGTERM",
+    "notification = never",
+  ];
+  if (route.kind === "grid") {
+    lines.push("universe = grid", `grid_resource = condor ${route.ce} ${route.ce}:${route.port}`);
+  } else {
+    // A removed job returns no output, except what it has streamed.
+    lines.push("universe = vanilla", "stream_output = true", "stream_error = true");
+  }
+  if (route.kind === "remote") {
+    const seconds = Math.ceil(Math.max(daysToKeepRemoteLogs, MIN_DAYS_IN_REMOTE_QUEUE) * DAY_SECONDS);
+    lines.push(`leave_in_queue = JobStatus == ${JOB_STATUS.completed} && time() - EnteredCurrentStatus < ${seconds}`);
+  }
+  if (credentials.proxy) lines.push(`x509userproxy = ${quotePath(credentials.proxy, "The proxy")}`);
+  if (credentials.sciToken && route.kind === "grid") {
+    lines.push("use_scitokens = true", `scitokens_file = ${quotePath(credentials.sciToken, "The token file")}`);
+  }
+  return lines;
+}
+
+function command(submission: Submission, { joined }: ExtraSubmit): string[] {
+  const words = submission.arguments.map((word, at) => quoteWord(word, `Argument ${at + 1}`));
+  if (typeof submission.pilots !== "number") words.push(`$(${NODE})`);
+  const variables = Object.entries(submission.environment).map(([name, value]) => quoteVariable(name, value));
+  const inputs = submission.inputFiles.map((path) => quotePath(resolve(path), "The input file"));
+  if (joined.transferinputfiles) inputs.push(joined.transferinputfiles);
+  return [
+    `executable = ${executableCopy(submission.executable)}`,
+    `arguments = "${words.join(" ")}"`,
+    `environment = "${[joined.environment ?? [], variables, `HTCONDOR_JOBID=${JOB_ID}`].flat().join(" ")}"`,
+    ...(inputs.length > 0 ? [`transfer_input_files = ${inputs.join(",")}`] : []),
+    `output = ${JOB_ID}.out`,
+    `error = ${JOB_ID}.err`,
+    `log = ${JOB_ID}.log`,
+  ];
+}
+
+function policy({ pilots, maxWaitSeconds }: Submission, { joined }: ExtraSubmit, route: Route): string[] {
+  const requirements = joined.requirements ? [joined.requirements] : [];
+  const holds: { when: string; reason: string }[] = [];
+  if (maxWaitSeconds !== undefined) {
+    const seconds = whole(Math.ceil(maxWaitSeconds), "The longest wait");
+    const when = `${IS_IDLE} && ${NEVER_STARTED} && time() - QDate >= ${seconds}`;
+    holds.push({ when, reason: `"The pilot found no slot within ${seconds} s"` });
+  }
+  if (typeof pilots !== "number") {
+    // The hold is looked at only now and then, so the requirement bars a match in between.
+    requirements.push(NEVER_STARTED);
+    holds.push({ when: `${IS_IDLE} && !${NEVER_STARTED}`, reason: '"The pilot was evicted, and may not start again"' });
+  }
+  const conditions = [...holds.map(({ when }) => when), ...(joined.periodichold ? [joined.periodichold] : [])];
+  const lines: string[] = [];
+  if (requirements.length > 0) {
+    const all = requirements.map((each) => `(${each})`).join(" && ");
+    lines.push(`requirements = ${all}`);
+    if (route.kind === "grid") lines.push(`My.remote_Requirements = ${all}`);
+  }
+  if (conditions.length > 0) {
+    const reason = holds.reduceRight(
+      (rest, { when, reason }) => `ifThenElse(${when}, ${reason}, ${rest})`,
+      joined.periodicholdreason ?? "undefined",
+    );
+    lines.push(
+      `periodic_hold = ${conditions.map((each) => `(${each})`).join(" || ")}`,
+      `periodic_hold_reason = ${reason}`,
+    );
+  }
+  return lines;
+}
+
+function queueStatement(pilots: Submission["pilots"]): string[] {
+  if (typeof pilots === "number") return [`queue ${whole(pilots, "The number of pilots")}`];
+  whole(pilots.nodes.length, "The number of nodes");
+  return [
+    `My.${ATTRIBUTE.cluster} = "${plainName(pilots.cluster, "The cluster's name")}"`,
+    `My.${ATTRIBUTE.generation} = ${whole(pilots.generation, "The generation", 0)}`,
+    `My.${ATTRIBUTE.node} = "$(${NODE})"`,
+    `queue ${NODE} from (`,
+    ...pilots.nodes.map((node) => plainName(node, "The node's name")),
+    ")",
+  ];
+}
+
+function whole(value: number, what: string, least = 1): number {
+  if (Number.isSafeInteger(value) && value >= least) return value;
+  throw invalid("BAD_NUMBER", `${what} must be a whole number of at least ${least}, not ${value}.`);
+}
