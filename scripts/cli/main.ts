@@ -11,6 +11,7 @@ import { register as doctor } from "./commands/doctor.ts";
 import { register as hooks } from "./commands/hooks.ts";
 import { register as hostlist } from "./commands/hostlist.ts";
 import { register as local } from "./commands/local.ts";
+import { register as pilot } from "./commands/pilot.ts";
 import { register as purge } from "./commands/purge.ts";
 import { register as status } from "./commands/status.ts";
 import { register as step } from "./commands/step.ts";
@@ -32,6 +33,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   status,
   vmcount,
   step,
+  pilot,
   why,
   sync,
   controls,
