@@ -6,13 +6,18 @@ const DEFAULT_MOUNTS = ["/home", "/opt/apps"];
 /** A job must wait for a server that is away, where a soft mount would lose its writes. */
 const NFS_OPTIONS = "defaults,hard";
 
+/** Where a slurmd fetches its configuration, as HOST:PORT. */
+export function confServerOf(config: Config): string {
+  const [port] = config.slurm_control_host_port.split("-");
+  return `${config.slurm_control_addr ?? config.slurm_control_host}:${port}`;
+}
+
 /** One setting a line, with tabs between its fields. No value of a configuration holds a tab or a line end. */
 export function nodeSettings(config: Config, nodeset: Nodeset): string {
   const controller = config.slurm_control_addr ?? config.slurm_control_host;
-  const [port] = config.slurm_control_host_port.split("-");
   const rows = [
     ["nodeset", nodeset.nodeset_name],
-    ["conf-server", `${controller}:${port}`],
+    ["conf-server", confServerOf(config)],
     ["slurm-bin-dir", config.slurm_bin_dir ?? "/usr/local/bin"],
     ["slurm-log-dir", config.slurm_log_dir],
     ["universe-domain", config.universe_domain],
