@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pilotCapacity } from "../../shared/adapters/condor/capacity.ts";
+import { pilotJob } from "../../shared/adapters/condor/pilot-job.ts";
 import { connectSchedd } from "../../shared/adapters/condor/schedd.ts";
 import type { Environment } from "../../shared/adapters/connection.ts";
 import { documentFile, type KeptText } from "../../shared/adapters/document-file.ts";
@@ -27,6 +28,13 @@ export function connectPilots(records: KeptText, config: () => Config, env: Envi
   const cluster = config().slurm_cluster_name;
   return {
     store,
-    capacity: pilotCapacity({ cluster, config, store, log, connect: (site) => connectSchedd(site, env) }),
+    capacity: pilotCapacity({
+      cluster,
+      config,
+      store,
+      log,
+      program: pilotJob,
+      connect: (site) => connectSchedd(site, env),
+    }),
   };
 }

@@ -50,7 +50,7 @@ export function documentFile(file: KeptText, log: Log): StateStore {
     const next = new Map(documents);
     for (const { path, body, expiresAtMs } of changes) {
       if (body === null) next.delete(path);
-      else if (expiresAtMs === undefined) next.set(path, { path, body, version });
+      else if (expiresAtMs === undefined && next.get(path)?.body !== body) next.set(path, { path, body, version });
     }
     // A save that fails may have happened, so the file is read again after it.
     kept = undefined;
@@ -69,9 +69,9 @@ export function documentFile(file: KeptText, log: Log): StateStore {
     commit: (changes) => inTurn((documents) => commit(documents, changes)),
     list: (collection) =>
       inTurn((documents) =>
-        [...documents.values(), ...passing.values()].filter(
-          ({ path }) => path.slice(0, path.lastIndexOf("/")) === collection,
-        ),
+        [...documents.values(), ...passing.values()]
+          .filter(({ path }) => path.slice(0, path.lastIndexOf("/")) === collection)
+          .sort((a, b) => (a.path < b.path ? -1 : 1)),
       ),
   };
 }

@@ -83,6 +83,8 @@ export interface NodesetFacts {
   regionZones: string[];
   /** A create waits in the provider's queue, maybe for hours. It serves one job, and is cancelled when that goes. */
   isQueued?: boolean;
+  /** A create is refused if the name is taken anywhere, so it need not wait for a look-up that gets no answer. */
+  refusesTakenNames?: boolean;
   /** The machines are made in placement policies, each of at most this many. */
   placementSize?: number;
   /** Nothing can be made outside it. */

@@ -32,6 +32,7 @@ const cachedSchema = z.object({
     spot: z.boolean(),
     regionZones: z.array(z.string()),
     isQueued: z.boolean().optional(),
+    refusesTakenNames: z.boolean().optional(),
     placementSize: z.int().optional(),
     window: z
       .object({ name: z.string(), startMs: z.number(), endMs: z.number(), isPending: z.boolean().optional() })

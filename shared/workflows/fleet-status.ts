@@ -49,13 +49,14 @@ interface Side {
   isSeen: boolean;
 }
 
+/** The agent empties the object when the last pilot of the last nodeset has gone. */
 export function readPilotStatus(blobs: Blobs): Promise<Side | undefined> {
-  return readSide(pilotObjects(blobs));
+  return readSide(pilotObjects(blobs), { mayBeEmpty: true });
 }
 
-async function readSide(blobs: Blobs): Promise<Side | undefined> {
+async function readSide(blobs: Blobs, { mayBeEmpty = false } = {}): Promise<Side | undefined> {
   const [blob, lastPass] = await Promise.all([blobs.read(OBJECTS.fleet), blobs.read(OBJECTS.lastPass)]);
-  if (!blob) return undefined;
+  if (!blob || (mayBeEmpty && blob.text === "")) return undefined;
   const { fleet } = PUBLISHED_FLEET.decode(blob.text);
   const syncedAtMs = Math.max(lastPass?.writtenAtMs ?? 0, blob.writtenAtMs);
   const isSeen = (lastPass && decodeOr(LAST_PASS, lastPass.text, () => undefined)?.coverage) === "whole";

@@ -31,7 +31,8 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
     const regionZones = known && "regionZones" in known ? known.regionZones : [];
     const recorded = fleet.get(name)?.vms.map(({ zone }) => zone) ?? [];
     const zones = [...new Set([...recorded, ...hintedZones, ...regionZones, ...(nodeset?.zone_policy_allow ?? [])])];
-    return { name, zones, coversRegion: regionZones.length > 0 };
+    const isGuarded = known && "regionZones" in known && known.refusesTakenNames;
+    return { name, zones, coversRegion: regionZones.length > 0, isGuarded };
   });
   const places = plans.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
   const answers = (
@@ -42,7 +43,7 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
       ),
     })
   ).values();
-  return plans.map(({ name, zones, coversRegion }) => {
+  return plans.map(({ name, zones, coversRegion, isGuarded }) => {
     const readings: (Reading | undefined)[] = zones.map(() => answers.next().value);
     const certainZones = zones.filter((_, at) => readings[at] && readings[at].kind !== "unreadable");
     return {
@@ -54,6 +55,7 @@ export async function ask(run: Run, fleet: Fleet, asked: Question[]): Promise<Si
       former: readings.flatMap((reading) => (reading?.kind === "absent" && reading.former) || []),
       certainZones,
       isWhole: coversRegion && certainZones.length === zones.length,
+      isGuarded,
       isForeign: readings.some((reading) => reading?.kind === "foreign"),
     };
   });

@@ -60,5 +60,8 @@ export interface Schedd {
   clean(): Promise<void>;
 }
 
+/** Why a node's pilot is held, some time after its eviction. */
+export const EVICTED_HOLD_REASON = "The pilot was evicted, and may not start again";
+
 /** The `<ce>` of a reference, and the zone of a machine, for the local pool. */
 export const LOCAL_POOL = "local";

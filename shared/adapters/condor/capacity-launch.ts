@@ -9,7 +9,6 @@ import type { Pilot } from "./api.ts";
 import type { PilotContext } from "./capacity.ts";
 import { failureOf } from "./capacity-sight.ts";
 import { machineOf } from "./machines.ts";
-import { pilotJob } from "./pilot-job.ts";
 import { siteSchema, zoneOf } from "./sites.ts";
 
 const RECIPE = defineFormat(
@@ -30,14 +29,19 @@ const RECIPE = defineFormat(
   }),
 );
 
-export function describePilots({ nodeset_name, condor }: Nodeset, config: Config): NodesetFacts {
+export function describePilots(
+  { program }: PilotContext,
+  { nodeset_name, condor }: Nodeset,
+  config: Config,
+): NodesetFacts {
   if (!condor) throw new ProviderError({ kind: "invalid", code: "NOT_PILOTS", message: `${nodeset_name} has VMs` });
   const { processors, memory_mb: memoryMb, extra_submit: extraSubmit, max_wait_seconds: maxWaitSeconds } = condor;
-  const job = { ...pilotJob(config, condor), processors, memoryMb, extraSubmit, maxWaitSeconds };
+  const job = { ...program(config, condor), processors, memoryMb, extraSubmit, maxWaitSeconds };
   return {
     shape: { machineType: PILOT, vcpus: processors, memoryMb, threadsPerCore: 1 },
     spot: false,
     regionZones: [zoneOf(condor)],
+    refusesTakenNames: true,
     recipe: RECIPE.encode({ site: siteSchema.parse(condor), job }),
   };
 }

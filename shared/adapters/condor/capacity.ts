@@ -1,11 +1,11 @@
-import type { CondorSite, Config } from "../../core/config/types.ts";
+import type { CondorSettings, CondorSite, Config } from "../../core/config/types.ts";
 import { messageOf, ProviderError } from "../../core/failure.ts";
 import type { MachineRef } from "../../core/machine.ts";
 import type { Capacity, Removal } from "../../ports/capacity.ts";
 import type { Log } from "../../ports/log.ts";
 import type { StateStore } from "../../ports/state-store.ts";
 import { WITHOUT_EXTRAS } from "../without-extras.ts";
-import type { Schedd } from "./api.ts";
+import type { Schedd, Submission } from "./api.ts";
 import { describePilots, Launcher } from "./capacity-launch.ts";
 import { failureOf, listPilots, readPilots } from "./capacity-sight.ts";
 import { referenceOf } from "./machines.ts";
@@ -14,6 +14,11 @@ import { Sites, zoneOf } from "./sites.ts";
 export interface PilotContext {
   cluster: string;
   connect: (site: CondorSite) => Schedd;
+  /** What a nodeset's pilots run. */
+  program: (
+    config: Config,
+    settings: CondorSettings,
+  ) => Pick<Submission, "executable" | "inputFiles" | "arguments" | "environment">;
   sites: Sites;
   log: Log;
 }
@@ -31,7 +36,7 @@ export function pilotCapacity({ config, store, ...owner }: PilotOwner): Capacity
   const launcher = new Launcher(context);
   return {
     ...WITHOUT_EXTRAS,
-    describe: async (nodeset, current) => describePilots(nodeset, current),
+    describe: async (nodeset, current) => describePilots(context, nodeset, current),
     create: (launch) => launcher.create(launch),
     locate: (launch) => launcher.locate(launch),
     follow: (_running, launch) => launcher.follow(launch),

@@ -1,6 +1,6 @@
 /** A pilot as the capacity port shows it. Its zone is its CE, and its id is its job's id and its tag. */
 import { type Ending, type Machine, type MachineRef, type MachineState, PILOT } from "../../core/machine.ts";
-import type { Pilot } from "./api.ts";
+import { EVICTED_HOLD_REASON, type Pilot } from "./api.ts";
 import { formatReference, parseReference } from "./reference.ts";
 
 const ID_SEPARATOR = "_";
@@ -41,20 +41,17 @@ export function referenceOf({ zone, id }: Pick<MachineRef, "zone" | "id">): stri
 
 function endingOf({ reference, status, starts, holdReason, exitCode }: Pilot): Ending | undefined {
   const pilot = `The pilot ${reference}`;
-  switch (status) {
-    case "held": {
-      const reason = holdReason?.replaceAll(/\s+/g, " ").slice(0, MAX_HOLD_REASON_LENGTH) ?? "no reason is given";
-      return { kind: "refused", code: "pilot-held", text: `${pilot} was held: ${reason}` };
-    }
-    case "done":
-      return { kind: "exited", code: "pilot-ended", text: `${pilot} ended with status ${exitCode ?? "unknown"}` };
-    case "aborted":
-      return { kind: "reclaimed", code: "pilot-ended", text: `${pilot} was removed from its pool` };
-    case "waiting":
-    case "running":
-      // A second start would be a fresh slurmd, behind a node whose jobs died with the first.
-      return starts > (status === "running" ? 1 : 0)
-        ? { kind: "reclaimed", code: "pilot-evicted", text: `${pilot} was evicted from its slot` }
-        : undefined;
+  if (status === "done")
+    return { kind: "exited", code: "pilot-ended", text: `${pilot} ended with status ${exitCode ?? "unknown"}` };
+  // A second start would be a fresh slurmd, behind a node whose jobs died with the first.
+  const isStartingAgain = (status === "waiting" && starts > 0) || (status === "running" && starts > 1);
+  if (isStartingAgain || holdReason === EVICTED_HOLD_REASON)
+    return { kind: "reclaimed", code: "pilot-evicted", text: `${pilot} was evicted from its slot` };
+  // `pilot status` removes a held pilot too, and may come to it first.
+  if (status === "held" || (status === "aborted" && holdReason !== undefined)) {
+    const reason = holdReason?.replaceAll(/\s+/g, " ").slice(0, MAX_HOLD_REASON_LENGTH) ?? "no reason is given";
+    return { kind: "refused", code: "pilot-held", text: `${pilot} was held: ${reason}` };
   }
+  if (status !== "aborted") return undefined;
+  return { kind: "reclaimed", code: "pilot-ended", text: `${pilot} was removed from its pool` };
 }

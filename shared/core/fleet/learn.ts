@@ -30,6 +30,8 @@ export interface Sighting {
   isWhole: boolean;
   /** A VM without this cluster's labels has the name. */
   isForeign?: boolean;
+  /** A create would be refused if the node had a machine, so doubt about that holds up no launch. */
+  isGuarded?: boolean;
   /** What an audit event said of one incarnation. */
   event?: Cause & { id: string };
 }
@@ -42,9 +44,12 @@ export function basisOf(fleet: Fleet, name: string): string {
 
 /** Takes a sighting into the records. Returns false if it was overtaken. */
 export function learn(fleet: Fleet, sighting: Sighting, situation: Situation): boolean {
-  const { name, present, certainZones } = sighting;
+  const { name, former = [], certainZones } = sighting;
   if (sighting.basis !== basisOf(fleet, name)) return false;
   const before = fleet.get(name);
+  // One that exited in its boot counts as stopped until it is deleted, which is when its console is saved.
+  const unjoined = before?.wish.want === "boot" ? former.filter(({ ending }) => ending?.kind === "exited") : [];
+  const present = [...sighting.present, ...unjoined];
   const wasWorking = before ? workingVms(before) : [];
   for (const vm of before?.vms ?? []) {
     if (certainZones.includes(vm.zone) && !present.some(({ id }) => id === vm.id))

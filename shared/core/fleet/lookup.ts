@@ -25,7 +25,7 @@ function splitUnchecked(fleet: Fleet, situation: Situation): { due: string[]; wa
 export function takeLookups(fleet: Fleet, sightings: Sighting[], situation: Situation): void {
   updateAttempts(fleet, splitUnchecked(fleet, situation).waived, () => ({ check: "done" }));
   for (const sighting of sightings) {
-    const { name, isWhole, isForeign } = sighting;
+    const { name, isWhole, isForeign, isGuarded } = sighting;
     if (!learn(fleet, sighting, situation)) continue;
     const record = fleet.get(name);
     if (record?.wish.want !== "boot") continue;
@@ -33,7 +33,7 @@ export function takeLookups(fleet: Fleet, sightings: Sighting[], situation: Situ
       const text = `A VM named ${name} exists and is not this cluster's. Rename or delete it`;
       failBoot(fleet, [name], record.wish.jobs?.[0], { code: "name-taken", text, retry: "counted" }, situation);
       fleet.update(name, { restUntilMs: situation.nowMs + situation.config.tuning.cooldown_seconds * 1000 });
-    } else if (isWhole || (fleet.head.isSurveyed && record.attempt?.check !== "forced")) {
+    } else if (isWhole || isGuarded || (fleet.head.isSurveyed && record.attempt?.check !== "forced")) {
       // With records to go by, one zone that cannot be read must not stop launches in the others.
       updateAttempts(fleet, [name], () => ({ check: "done" }));
     } else postponeForDoubt(fleet, name, situation);

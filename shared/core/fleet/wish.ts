@@ -41,11 +41,10 @@ export function reportedWish({ config, configVersion, report }: Situation, name:
   const node = report.nodes.get(name);
   const isConfigured = findNode(config, name) !== undefined;
   if (node && isConfigured) return wishOf(node, report, name);
-  // A nodeset that went from VMs to pilots, or back, has left this machine behind.
-  if (node && wantOf(node.state) === "gone" && isOnOtherSide(config, name))
-    return { stamp: report.stamp, want: "gone", endedAt: NEVER };
   // Either side may be ahead of the other in a change of configuration, so both must have dropped the node.
-  const isOrphan = !node && !isConfigured && report.configVersion === configVersion;
+  // One that went from VMs to pilots, or back, has left this machine behind, however busy it is on its new one.
+  const isDropped = node ? isOnOtherSide(config, name) : !isConfigured;
+  const isOrphan = isDropped && report.configVersion === configVersion;
   return { stamp: report.stamp, want: isOrphan ? "gone" : "wait", endedAt: NEVER };
 }
 

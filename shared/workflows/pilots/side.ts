@@ -4,12 +4,13 @@ import { expandHostlist } from "../../core/hostlist.ts";
 import { CREATE, DELETE, messageFor } from "../../core/messages.ts";
 import { findNode } from "../../core/names.ts";
 import { NEVER, type Stamp, stampOf } from "../../core/stamp.ts";
-import type { Topic } from "../../core/deployment.ts";
+import { OBJECTS, type Topic } from "../../core/deployment.ts";
 import type { AgentPorts, AppliedConfig, PilotPorts } from "../agent/ports.ts";
 import { Cloud } from "../cloud.ts";
 import { workflowFor } from "../deliver.ts";
 import { runScheduledSync } from "../scheduled-sync.ts";
 import { callIn, currentLedger } from "../spooled-calls.ts";
+import { BucketClock } from "./bucket-clock.ts";
 import { pilotObjects } from "./objects.ts";
 
 /**
@@ -22,20 +23,26 @@ export class PilotSide {
   readonly #obey: (commands: string) => Promise<void>;
   readonly #cloud: Cloud;
   #heard: { since: Stamp; through: Stamp } = { since: NEVER, through: NEVER };
-  /** The last pass saw every site, and nothing of ours there. */
+  /** With no pilots configured, the last pass saw every site, and nothing of ours there. */
   #isClear = false;
+  #polled: { ledger?: string; newest?: number } | undefined;
 
   constructor(ports: AgentPorts, own: PilotPorts, applied: AppliedConfig, obey: (commands: string) => Promise<void>) {
     this.#ports = ports;
     this.#applied = applied;
     this.#obey = obey;
+    const clock = new BucketClock(ports.clock, ports.blobs);
     this.#cloud = new Cloud({
       ...own,
       blobs: pilotObjects(ports.blobs),
       bus: { publish: (topic, body) => Promise.resolve(this.#deliver(topic, body)) },
-      clock: ports.clock,
+      clock,
       log: ports.log,
-      loadConfig: () => Promise.resolve({ config: pilotsOnly(applied().config), version: applied().version }),
+      // Every workflow begins with this.
+      loadConfig: async () => {
+        await clock.set();
+        return { config: pilotsOnly(applied().config), version: applied().version };
+      },
     });
   }
 
@@ -43,7 +50,12 @@ export class PilotSide {
   async hear(): Promise<void> {
     const { spool, log } = this.#ports;
     if (!hasPilots(this.#applied().config)) return;
+    this.#isClear = false;
     const contents = await spool.read();
+    // Most polls find nothing new, and a large cluster's ledger is slow to decode.
+    const newest = contents.items.at(-1)?.counter;
+    if (contents.ledger === this.#polled?.ledger && newest === this.#polled?.newest) return;
+    this.#polled = { ledger: contents.ledger, newest };
     const ledger = currentLedger(contents, log);
     if (!ledger) return;
     const config = pilotsOnly(this.#applied().config);
@@ -63,10 +75,14 @@ export class PilotSide {
 
   /** A sync pass. After the last nodeset of pilots has left the configuration, passes go on until its pilots are gone. */
   async sync(): Promise<void> {
-    if (!hasPilots(this.#applied().config) && (this.#isClear || !(await this.#cloud.records.read()))) return;
-    this.#isClear = false;
+    const { config } = this.#applied();
+    if (!hasPilots(config) && (this.#isClear || !(await this.#cloud.records.read()))) return;
     const { coverage, fleet } = await runScheduledSync(this.#cloud);
-    this.#isClear = coverage === "whole" && fleet.records().length === 0;
+    const isOver = !hasPilots(config) && config === this.#applied().config;
+    if (!isOver || coverage !== "whole" || fleet.records().length > 0) return;
+    // An object cannot be deleted, and the last status would be shown for ever.
+    await this.#cloud.ports.blobs.write(OBJECTS.fleet, "");
+    this.#isClear = true;
   }
 
   #deliver(topic: Topic, body: string): void {
