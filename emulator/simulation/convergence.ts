@@ -1,3 +1,4 @@
+import { withPilots } from "../../shared/core/config/sides.ts";
 import { LABELS, SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
 import { findNode } from "../../shared/core/names.ts";
 import type { NodeView } from "../slurm/model.ts";
@@ -45,7 +46,7 @@ export class Convergence {
     }
     await timeline.runFor(STEP_MS);
     noteMoves();
-    const { config } = this.#cluster.loaded;
+    const config = withPilots(this.#cluster.loaded.config);
     const isStill = (name: string): boolean => !moved.has(name) && (this.#witness.endedAtMs.get(name) ?? 0) < startMs;
     for (const [name, standing] of before) {
       const isWaitingOnCloud =
@@ -73,7 +74,8 @@ export class Convergence {
     let acts = 0;
     around.observers.push(({ name, args }) => {
       const isNote = name === "store.commit" && JSON.stringify(args).includes('"facts/');
-      if (!isNote && /^(store\.commit|bus\.publish|slurm\.set)/.test(name)) acts++;
+      if (!isNote && /^(store\.commit|records\.save|schedd\.(submit|remove)|bus\.publish|slurm\.set)/.test(name))
+        acts++;
     });
     let unrest: string | undefined = "the cluster has not been looked at";
     while (timeline.nowMs() - startMs < REST_LIMIT_MS) {
@@ -91,14 +93,15 @@ export class Convergence {
   async checkService(): Promise<void> {
     const { slurm, timeline, loaded, compute } = this.#cluster;
     const isFree = ({ name, base, flags }: NodeView): boolean =>
-      findNode(loaded.config, name) !== undefined &&
+      findNode(withPilots(loaded.config), name) !== undefined &&
       base === "IDLE" &&
       !flags.includes("DRAIN") &&
       flags.includes("POWERED_DOWN") &&
       compute.vms(name).length === 0;
+    // The CE's nodes are in a partition of their own.
     const nodes = slurm
       .nodes()
-      .filter(isFree)
+      .filter((node) => isFree(node) && !node.name.includes("-ce-"))
       .slice(0, 2)
       .map(({ name }) => name);
     if (nodes.length === 0) return;
@@ -118,7 +121,7 @@ export class Convergence {
   #unrest(): string | undefined {
     const { slurm, loaded } = this.#cluster;
     const isStaticVm = (name: string): boolean =>
-      findNode(loaded.config, name)?.isStatic === true && standingOf(slurm.node(name)) !== "unwanted";
+      findNode(withPilots(loaded.config), name)?.isStatic === true && standingOf(slurm.node(name)) !== "unwanted";
     const leaked = this.#cluster.vms().find(({ name }) => OUR_NAME.test(name) && !isStaticVm(name));
     if (leaked) return `${leaked.name} still has a VM`;
     const reserved = leakedReservation(this.#cluster);
@@ -131,7 +134,7 @@ export class Convergence {
     const left = this.#cluster.compute.groupsAndTemplates().find((path) => !launches.some((id) => path.endsWith(id)));
     if (left) return `${left} is left`;
     for (const node of slurm.nodes()) {
-      const configured = findNode(loaded.config, node.name);
+      const configured = findNode(withPilots(loaded.config), node.name);
       const isOut = node.base === "DOWN" || node.flags.includes("DRAIN");
       if (!configured || (isOut && this.#witness.everMarked.has(node.name))) continue;
       const isRight = configured.isStatic

@@ -137,7 +137,7 @@ export const CONTROLLER_FAULTS: Record<string, Fault> = {
     witness.marks.clear();
   },
   "stamp counter lost": ({ cluster, witness }) => {
-    cluster.controller.spool.lose();
+    cluster.controller.loseSpool();
     witness.noteSpoolLost();
   },
   "report deleted": ({ cluster }) => cluster.removeObject(OBJECTS.report),

@@ -1,4 +1,6 @@
+import { withPilots } from "../../shared/core/config/sides.ts";
 import { LABELS } from "../../shared/core/deployment.ts";
+import { PILOT } from "../../shared/core/machine.ts";
 import { findNode } from "../../shared/core/names.ts";
 import type { StateChange } from "../../shared/ports/slurm.ts";
 import type { Vm } from "../compute/vm.ts";
@@ -16,6 +18,9 @@ export interface Violation {
 
 /** Three report periods, what a function's clock may be off by, and the stalls of one pass. */
 const STALE_REPORT_MS = 60_000 + 20_000 + 40_000;
+
+/** The agent's work on pilots has no requests to go by. A removal rests on nothing older than this, stalls included. */
+const PILOT_DECISION_MS = 45_000;
 
 /** P1 to P5, the spending cap and all-or-nothing, checked at the moment of each act that could break them. */
 export class Invariants {
@@ -46,7 +51,7 @@ export class Invariants {
   }
 
   #observe({ name, args, process }: IoCall): void {
-    this.#askerBeganAtMs = process.beganAtMs;
+    this.#askerBeganAtMs = name.startsWith("schedd.") ? this.#witness.nowMs - PILOT_DECISION_MS : process.beganAtMs;
     if (name === "slurm.setState")
       for (const node of args[0] as string[]) this.#checkChange(node, args[1] as StateChange);
     if (name === "bus.publish" && process.kind === "slurmsync" && args[0] === "commands") {
@@ -76,13 +81,13 @@ export class Invariants {
     for (const other of this.#cluster.vms(vm.name).filter((each) => each !== vm && isLive(each))) {
       const story = stories.get(other);
       const sinceMs = Math.min(wantedAtMs, story?.wantedAtMs ?? 0);
-      const wasLostInCreate = recordsLostAtMs.some(
-        (atMs) => atMs >= sinceMs && atMs <= (story?.runningAtMs ?? Infinity),
-      );
+      const wasLostInCreate =
+        vm.machineType !== PILOT &&
+        recordsLostAtMs.some((atMs) => atMs >= sinceMs && atMs <= (story?.runningAtMs ?? Infinity));
       if (!wasLostInCreate && other.labels[LABELS.generation])
         this.fail("P3", `${vm.name} has live VMs in ${other.zone} and ${vm.zone}`);
     }
-    this.#checkPurchase(vm);
+    if (vm.machineType !== PILOT) this.#checkPurchase(vm);
   }
 
   #checkPurchase(vm: Vm): void {
@@ -147,7 +152,7 @@ export class Invariants {
   #checkChange(name: string, change: StateChange): void {
     const node = this.#cluster.slurm.node(name);
     if (!node) return;
-    if (!findNode(this.#cluster.controller.applied.config, name))
+    if (!findNode(withPilots(this.#cluster.controller.applied.config), name))
       return this.fail("P5", `${name} is not configured, and was changed`);
     const mark = this.#witness.marks.get(name);
     if (!mark) return;

@@ -42,5 +42,12 @@ export const RULES: Record<string, (line: LogLine) => boolean> = {
   "create: wait for quota": ({ message }) => message.startsWith("Waiting for quota"),
   "create: every option is spent": withCode("create", "no-capacity"),
   "create: refuse at the spending cap": withCode("create", "cost-cap"),
+  "pilots: fail a node whose pilot was held": withCode("agent", "pilot-held"),
+  "pilots: fail a node whose pilot was evicted": withCode("agent", "pilot-evicted"),
+  "pilots: fail a node whose pilot ended": withCode("agent", "pilot-ended"),
+  "pilots: give up a schedd that takes no submit": withCode("agent", "no-capacity"),
+  "pilots: look for a submit of unknown outcome": ({ source, message }) =>
+    source === "agent" && message.startsWith("A create call has no known outcome"),
+  "pilots: remove after two passes": ({ source, fields }) => source === "agent" && fields.alert === "orphans",
   "breaker opens": alert("breaker-open"),
 };

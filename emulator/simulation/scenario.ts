@@ -8,6 +8,7 @@ import { CLOUD_FAULTS, CONTROLLER_FAULTS, MESSAGE_FAULTS, PROCESS_FAULTS } from 
 import { Invariants, type Violation } from "./invariants.ts";
 import { wireMaintenance } from "./maintenance.ts";
 import { addBystanders, OTHER_NODES, PEOPLE_FAULTS } from "./people.ts";
+import { wirePilots } from "./pilots.ts";
 import { PLACEMENT_FAULTS, watchPlacement } from "./placement.ts";
 import { SITES, type Site, TIMERS, ZONES } from "./sites.ts";
 import type { Fault, Odds, Stage } from "./stage.ts";
@@ -63,6 +64,7 @@ export async function simulate(seed: number): Promise<Outcome> {
     addBystanders(stage);
     watchPlacement(cluster, invariants);
     wireTpus(stage, invariants, FAULTY_MS);
+    wirePilots(stage, FAULTY_MS, faults);
     scheduleJobs(stage);
     scheduleFaults(stage, faults);
     await timeline.runFor(FAULTY_MS);
@@ -187,5 +189,5 @@ function releaseBreakers(cluster: VirtualCluster): void {
   )
     return;
   const count = (cluster.controls.releases.cpu ?? 0) + 1;
-  cluster.setControls({ releases: { cpu: count, "cpu-b": count, pod: count, kept: count } });
+  cluster.setControls({ releases: { cpu: count, "cpu-b": count, pod: count, kept: count, pool: count, ce: count } });
 }

@@ -7,6 +7,7 @@ export const NEVER_NODES = ["sim-cpu-77", "sim-retired-0"];
 export const MACHINE_TYPES = ["n2-standard-2", "n2d-standard-2"] as const;
 
 export const RESERVATION = "held";
+export const CE = "ce.example.org";
 
 /** Short, so that one run holds several lives of a node. */
 export const TIMERS: Partial<SlurmTimers> = {
@@ -21,7 +22,7 @@ export const TIMERS: Partial<SlurmTimers> = {
 /** The configurations that one cluster moves between. The first has the most nodes. */
 export type Site = readonly [LoadedConfig, ...LoadedConfig[]];
 
-function site(top: object, cpu: object, partition: object = {}): Site {
+function site(top: object, cpu: object, partition: object = {}): [LoadedConfig, LoadedConfig, LoadedConfig] {
   const load = (count: number, hasSecond: boolean): LoadedConfig => {
     const base = { machine_type: MACHINE_TYPES[0], hourly_cost: 1, zone_policy_allow: ZONES };
     const nodeset = {
@@ -71,6 +72,20 @@ function tpuSite(pod: object): Site {
   return [load(4), load(2), load(0)];
 }
 
+/** `batch` has pilots and VMs, and `grid` only pilots. Its later configurations have fewer pilots, and none. */
+function pilotSite(ce: object): Site {
+  const load = (count: number): LoadedConfig => {
+    const base = { node_count_dynamic_max: count, max_wait_seconds: 60 };
+    const partition_conf = { ResumeTimeout: (TIMERS.resumeTimeoutMs ?? 0) / 1000 };
+    const partitions = {
+      batch: { partition_nodeset_condor: ["pool"], partition_nodeset: ["cpu"], partition_conf },
+      grid: { partition_nodeset_condor: ["ce"], partition_conf },
+    };
+    return site({ nodeset_condor: { pool: base, ce: { ...base, ce: CE, ...ce } }, partitions }, {})[2];
+  };
+  return [load(4), load(2), site({}, {})[2]];
+}
+
 const FALLBACKS = [
   { machine_type: MACHINE_TYPES[1] },
   { spot: false, after_seconds: 20, max_nodes: 4, hourly_cost: 3 },
@@ -101,4 +116,6 @@ export const SITES: readonly [Site, ...Site[]] = [
   site({}, { reservation_name: RESERVATION, zone_policy_allow: [ZONES[0]] }),
   site({}, { dws_flex: { use_bulk_insert: true } }),
   site({}, { dws_flex: { use_job_duration: true }, node_count_static: 1 }),
+  pilotSite({}),
+  pilotSite({ use_local_schedd: false, node_count_static: 1 }),
 ];

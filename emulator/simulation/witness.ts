@@ -42,6 +42,7 @@ export class Witness {
   /** By node: when Slurm last called the resume hook for it. */
   readonly resumedAtMs = new Map<string, number>();
   wasClockStepped = false;
+  wasSpoolLost = false;
   reportedAtMs = -Infinity;
   /** When the agent last read each node. */
   readonly #readAtMs = new Map<string, number>();
@@ -82,6 +83,7 @@ export class Witness {
   }
 
   noteSpoolLost(): void {
+    this.wasSpoolLost = true;
     this.#counter = 0;
     for (const mark of this.marks.values()) mark.isReported = false;
   }

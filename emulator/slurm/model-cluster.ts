@@ -12,7 +12,7 @@ import {
 
 /** The configuration and the nodes, which every part of the model works on. */
 export class ModelCluster {
-  readonly version: string;
+  readonly version: keyof typeof RELEASES;
   readonly release: Release;
   readonly timers: SlurmTimers;
   readonly hooks: SlurmHooks;
@@ -24,19 +24,20 @@ export class ModelCluster {
   spec: ClusterSpec;
 
   constructor(options: SlurmModelOptions, nowMs: () => number) {
-    const { version = "24.11.5", timers, hooks = {}, nodes, partitions } = options;
+    const { version = "24.11.5", timers, hooks = {}, nodes, partitions, hasCloudRegAddrs } = options;
     this.version = version;
-    this.release = RELEASES[version];
+    this.release = { ...RELEASES[version] };
     this.timers = { ...DEFAULT_TIMERS, ...timers };
     this.hooks = hooks;
     this.nowMs = nowMs;
-    this.spec = { nodes, partitions };
+    this.spec = { nodes, partitions, hasCloudRegAddrs };
     this.configure(this.spec);
   }
 
   configure(spec: ClusterSpec): void {
     const known = this.nodes;
     this.spec = spec;
+    this.release.learnsAddresses = RELEASES[this.version].learnsAddresses || spec.hasCloudRegAddrs === true;
     this.nodes = new Map(
       spec.nodes.map((nodeSpec) => {
         const node = known.get(nodeSpec.name) ?? new ModelNode(nodeSpec, this.release);

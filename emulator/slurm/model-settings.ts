@@ -7,6 +7,8 @@ export interface NodeSpec {
 }
 
 export interface ClusterSpec {
+  /** `SlurmctldParameters=cloud_reg_addrs`, with which every release learns addresses. */
+  hasCloudRegAddrs?: boolean;
   nodes: NodeSpec[];
   /** Node names by partition. The first is the default; without any, one partition holds every node. */
   partitions?: Record<string, string[]>;

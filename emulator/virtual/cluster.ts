@@ -1,5 +1,6 @@
 import { topicPath } from "../../shared/adapters/pubsub/paths.ts";
 import type { LoadedConfig } from "../../shared/core/config/parse.ts";
+import { hasPilots, withPilots } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { CONTROLS, type Controls, NO_CONTROLS } from "../../shared/core/controls.ts";
 import { LABELS, OBJECTS, SYNC_PERIOD_SECONDS } from "../../shared/core/deployment.ts";
@@ -7,6 +8,7 @@ import { nodeNames } from "../../shared/core/names.ts";
 import { runSync } from "../../shared/workflows/sync.ts";
 import { ComputeModel, type ComputeOptions } from "../compute/model.ts";
 import type { Vm, VmChange } from "../compute/vm.ts";
+import { CondorModel } from "../condor/model.ts";
 import { FirestoreModel } from "../firestore/model.ts";
 import type { Iam } from "../iam/model.ts";
 import { PubSubModel } from "../pubsub/model.ts";
@@ -31,6 +33,8 @@ export interface VirtualOptions extends Pick<SlurmModelOptions, "version" | "tim
   otherNodes?: string[];
   /** From a VM's RUNNING to its slurmd. */
   bootMs?: number;
+  /** A later configuration has pilots, though the first has none. Without either, the agent does not poll for them. */
+  gainsPilots?: boolean;
 }
 
 const BUCKET = "virtual";
@@ -48,6 +52,7 @@ export class VirtualCluster {
   readonly around: Surroundings;
   readonly compute: ComputeModel;
   readonly tpu: TpuModel;
+  readonly condor: CondorModel;
   readonly firestore: FirestoreModel;
   readonly storage: StorageModel;
   readonly pubsub: PubSubModel;
@@ -72,7 +77,8 @@ export class VirtualCluster {
   readonly #otherNodes: string[];
   readonly #booted = new Set<Vm>();
 
-  constructor({ loaded, seed, compute, tpuTimings, otherNodes = [], bootMs = 15_000, ...slurm }: VirtualOptions) {
+  constructor(options: VirtualOptions) {
+    const { loaded, seed, compute, tpuTimings, otherNodes = [], bootMs = 15_000, gainsPilots, ...slurm } = options;
     const timeline = new VirtualTimeline(seed);
     this.timeline = timeline;
     this.loaded = loaded;
@@ -82,11 +88,12 @@ export class VirtualCluster {
     this.around = { timeline, logs: this.logs, mishapFor: () => "none", observers: [], skewMs: () => 0 };
     this.compute = new ComputeModel(timeline, { project: this.project, regions: { "us-central1": "abc" }, ...compute });
     this.tpu = new TpuModel(timeline, { project: this.project, timings: tpuTimings });
+    this.condor = new CondorModel(timeline);
     this.firestore = new FirestoreModel(timeline);
     this.storage = new StorageModel(timeline, { buckets: [BUCKET] });
     this.pubsub = new PubSubModel(timeline);
     this.iam = enforceGrants(this);
-    this.controller = new VirtualController(this);
+    this.controller = new VirtualController(this, gainsPilots ?? hasPilots(loaded.config));
     const suspend = (call: { nodes: string[] }): void => {
       for (const listener of this.endListeners) listener(call.nodes);
       this.controller.callHook("suspend", { nodes: call.nodes, jobs: [] });
@@ -140,17 +147,18 @@ export class VirtualCluster {
   }
 
   onVmChange(listener: (change: VmChange) => void): void {
-    for (const model of [this.compute, this.tpu]) model.onVmChange(listener);
+    for (const model of [this.compute, this.tpu, this.condor]) model.onVmChange(listener);
   }
 
-  /** This cluster's VMs and TPU workers, whatever their status. */
+  /** This cluster's VMs, TPU workers and pilots, whatever their status. */
   vms(name?: string): Vm[] {
-    return [...this.compute.vms(name), ...this.tpu.workers(name)].filter(
+    return [...this.compute.vms(name), ...this.tpu.workers(name), ...this.condor.vms(name)].filter(
       ({ labels }) => labels[LABELS.cluster] === this.name && labels[LABELS.role] === "compute",
     );
   }
 
-  #specOf(config: Config): ClusterSpec {
+  #specOf(whole: Config): ClusterSpec {
+    const config = withPilots(whole);
     const nodesets = Object.values(config.nodeset);
     const nodes = nodesets.flatMap((nodeset) =>
       nodeNames(config, nodeset).map((name, at) => ({
@@ -169,6 +177,7 @@ export class VirtualCluster {
     return {
       nodes: [...nodes, ...this.#otherNodes.map((name) => ({ name }))],
       partitions: Object.fromEntries(partitions),
+      hasCloudRegAddrs: hasPilots(whole),
     };
   }
 

@@ -59,6 +59,7 @@ export class VirtualProcess {
     this.beganAtMs = timeline.nowMs();
     this.clock = {
       nowMs: () => timeline.nowMs() + around.skewMs(kind),
+      steadyMs: () => timeline.nowMs(),
       random: () => timeline.random(),
       sleep: (durationMs) => new Promise((resolve) => timeline.after(durationMs, () => this.#isAlive && resolve())),
     };

@@ -58,4 +58,10 @@ export const MUTATIONS: Record<string, Edit[]> = {
   "one zone for a job": [
     { file: `${FLEET}/choose.ts`, from: "anchor ? allowed.filter(", to: "anchor && false ? allowed.filter(" },
   ],
+  "looking before a submit": [
+    { file: "shared/adapters/condor/capacity-launch.ts", from: "await schedd.queue({ cluster });", to: "[];" },
+  ],
+  "doubting a silent schedd": [
+    { file: "shared/adapters/condor/capacity-sight.ts", from: "[], failure: failureOf(error) }", to: "[] }" },
+  ],
 };

@@ -1,10 +1,15 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
+import { mkdtempSync, rmSync, statSync, truncateSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { directStateStore } from "../../emulator/firestore/direct.ts";
 import { FirestoreModel } from "../../emulator/firestore/model.ts";
 import { serveFirestore } from "../../emulator/firestore/server.ts";
 import { startGoogleFirestore } from "../../emulator/google-emulators.ts";
 import { realTimeline } from "../../emulator/timeline.ts";
+import { recordsIn } from "../../scripts/agent/pilot-ports.ts";
+import { documentFile } from "../../shared/adapters/document-file.ts";
 import { connectStateStore } from "../../shared/adapters/firestore/state-store.ts";
 import { connectionTo, describeOnGoogle, GOOGLE_START_MS } from "../support/loopback-services.ts";
 
@@ -40,10 +45,6 @@ function reading() {
     await store.commit([...inner, ...others].map((path) => ({ path, body: path })));
     assert.deepEqual(await store.list(`${a}/pages`), await store.read(inner));
     assert.deepEqual(await store.list(`${collection}/none/pages`), []);
-  });
-
-  it("throws when asked to list a document", async () => {
-    await assert.rejects(store.list(a));
   });
 
   it("keeps any text as it is", async () => {
@@ -122,6 +123,12 @@ function commits() {
     assert.deepEqual(await bodiesOf(...paths), paths);
     assert.equal((await store.list(collection)).length, 600);
   });
+}
+
+function firestoreLimits() {
+  it("throws when asked to list a document", async () => {
+    await assert.rejects(store.list(a));
+  });
 
   it("throws for a document that packs to over 1 MiB, and writes nothing", async () => {
     const huge = { path: b, body: randomBytes(1_200_000).toString("base64"), ifVersion: null };
@@ -188,16 +195,59 @@ describe("state store", () => {
 
   describe("in memory", () => {
     before(() => (store = directStateStore((model = new FirestoreModel(realTimeline)))));
-    contract(faults);
+    contract(firestoreLimits, faults);
   });
 
   describe("through the client, on the local cloud", () => {
     overWire(() => serveFirestore((model = new FirestoreModel(realTimeline))));
-    contract(faults);
+    contract(firestoreLimits, faults);
+  });
+
+  describe("in a file", () => {
+    let dir;
+    let warnings;
+    const open = (file = recordsIn(dir)) => (store = documentFile(file, { warn: (text) => warnings.push(text) }));
+    beforeEach(() => {
+      dir = mkdtempSync(join(tmpdir(), "slurmburst-records-"));
+      warnings = [];
+      open();
+    });
+    afterEach(() => rmSync(dir, { recursive: true }));
+    contract();
+
+    it("gives the next process its documents, but not those that expire, and no version twice", async () => {
+      await store.commit([
+        { path: a, body: "1" },
+        { path: b, body: "1", expiresAtMs: Date.now() },
+      ]);
+      const first = await versionOf(a);
+      open();
+      assert.deepEqual(
+        [await bodiesOf(a, b), await put(a, "2", first), await put(a, "3", first)],
+        [["1", undefined], true, false],
+      );
+      assert.equal(statSync(join(dir, "pilots.json")).mode & 0o077, 0);
+    });
+
+    it("begins anew, with one warning, from a file that is cut short", async () => {
+      await put(a, "1");
+      truncateSync(join(dir, "pilots.json"), 30);
+      open();
+      assert.deepEqual([await bodiesOf(a), await put(a, "2", null)], [[undefined], true]);
+      open();
+      assert.deepEqual([await bodiesOf(a), warnings.length], [["2"], 1]);
+    });
+
+    it("throws for a save that fails, and then goes by the file", async () => {
+      const file = recordsIn(dir);
+      open({ ...file, save: (text) => file.save(text).then(() => Promise.reject(new Error("no room"))) });
+      await assert.rejects(put(a, "1", null), /no room/);
+      assert.deepEqual(await bodiesOf(a), ["1"]);
+    });
   });
 
   describeOnGoogle("through the client, on Google's emulator", () => {
     overWire(startGoogleFirestore);
-    contract();
+    contract(firestoreLimits);
   });
 });
