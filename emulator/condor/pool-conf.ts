@@ -13,6 +13,8 @@ const SHORT_INTERVALS: PoolSettings = {
   NEGOTIATOR_MIN_INTERVAL: "1",
   SCHEDD_INTERVAL: "1",
   SCHEDD_MIN_INTERVAL: "0",
+  // A schedd that calls the negotiator while that calls it makes both wait for 20 s.
+  SCHEDD_SEND_RESCHEDULE: "false",
   UPDATE_INTERVAL: "1",
   PERIODIC_EXPR_INTERVAL: "1",
   CONDOR_JOB_POLL_INTERVAL: "1",

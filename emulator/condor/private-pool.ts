@@ -23,16 +23,26 @@ export interface PoolOptions {
   ce?: boolean;
   /** More HTCondor settings, which win over the pool's own. */
   settings?: PoolSettings;
+  /** Told of each daemon as it is started. */
+  onStart?: (pid: number) => void;
+}
+
+/** What a tool needs in its environment to use the pool in `dir`. */
+export function poolEnvironment(dir: string): { CONDOR_CONFIG: string; PATH: string } {
+  return {
+    CONDOR_CONFIG: join(dir, "condor_config"),
+    PATH: `${join(dir, "bin")}:${process.env.PATH ?? "/usr/bin:/bin"}`,
+  };
 }
 
 /** Returns once the pool takes jobs and offers a slot. */
-export async function startPool({ dir, ce = false, settings = {} }: PoolOptions): Promise<PrivatePool> {
+export async function startPool({ dir, ce = false, settings = {}, onStart }: PoolOptions): Promise<PrivatePool> {
   const releaseDir = findCondor();
   for (const folder of POOL_FOLDERS) mkdirSync(join(dir, folder), { recursive: true, mode: 0o700 });
   const home = realpathSync(dir);
   const own = { ...writeLaunchers(releaseDir, join(home, "bin")), ...(ce ? { SCHEDD_NAME: POOL_HOST } : {}) };
   const ports = new PortClaims(POOL_ADDRESS);
-  const pool = new PrivatePool(home, await ports.take(), ports);
+  const pool = new PrivatePool(home, await ports.take(), ports, onStart);
   try {
     writeFileSync(pool.env.CONDOR_CONFIG, renderPoolConf(releaseDir, home, pool.port, { ...own, ...settings }));
     await pool.start();
@@ -51,20 +61,18 @@ export class PrivatePool {
   readonly port: number;
   /** Root must use the tools in this folder, and not the plain ones. */
   readonly binDir: string;
-  /** What a tool needs in its environment. */
   readonly env: { CONDOR_CONFIG: string; PATH: string };
   readonly #ports: PortClaims;
+  readonly #onStart: PoolOptions["onStart"];
   readonly #daemons = new Map<DaemonName, Daemon>();
 
-  constructor(dir: string, port: number, ports: PortClaims) {
+  constructor(dir: string, port: number, ports: PortClaims, onStart: PoolOptions["onStart"]) {
+    this.#onStart = onStart;
     this.dir = dir;
     this.port = port;
     this.#ports = ports;
     this.binDir = join(dir, "bin");
-    this.env = {
-      CONDOR_CONFIG: join(dir, "condor_config"),
-      PATH: `${this.binDir}:${process.env.PATH ?? "/usr/bin:/bin"}`,
-    };
+    this.env = poolEnvironment(dir);
     process.on("exit", this.#killEverything);
   }
 
@@ -119,7 +127,7 @@ export class PrivatePool {
   }
 
   readonly #killEverything = (): ProcessEntry[] => {
-    const family = familyOf(this.pids(), listProcesses());
+    const family = familyOf(this.pids(), listProcesses(), (path) => path.startsWith(join(this.dir, "execute/")));
     killAtOnce(family);
     return family;
   };
@@ -141,6 +149,7 @@ export class PrivatePool {
     const args = name === "collector" ? ["-f", "-p", String(this.port)] : ["-f"];
     const daemon = new Daemon(join(this.binDir, `condor_${name}`), args, env, join(this.dir, "log", `${name}.out`));
     this.#daemons.set(name, daemon);
+    for (const pid of daemon.pids) this.#onStart?.(pid);
     return daemon;
   }
 }

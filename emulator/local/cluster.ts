@@ -19,6 +19,7 @@ import { localIam } from "./iam.ts";
 import { layoutOf } from "./layout.ts";
 import { BUCKET, followedConfig, localConfigOf } from "./local-config.ts";
 import { Parts } from "./parts.ts";
+import { LocalPool } from "./pilots.ts";
 import type { Plan } from "./plan.ts";
 import { routesOf } from "./routes.ts";
 import { startGoogleServices, startOwnServices } from "./services.ts";
@@ -48,6 +49,8 @@ export async function startCluster(plan: Plan): Promise<void> {
   compute.enforce(iam);
   for (const model of [tpu, storage, services.models?.pubsub, services.models?.firestore]) if (model) model.iam = iam;
   const controller = await Controller.create(layout, config, plan.programs);
+  const pool = new LocalPool(layout, controller.slurm, parts);
+  await pool.provideFor(config);
   const variables: Variables = {
     SLURM_CONF: controller.slurm.confPath,
     SLURMBURST_CONFIG: `${local.bucketPath}/${OBJECTS.config}`,
@@ -80,17 +83,17 @@ export async function startCluster(plan: Plan): Promise<void> {
   await services.subscribe(urls);
   const publish = (body: string): Promise<void> => services.publish("interrupt", body);
   startSink(compute, { ownToken: tokenOf("delete", variables), publish, log });
-  const agent = await controller.startAgent(parts, variables);
+  const agent = await controller.startAgent(parts, { ...variables, ...pool.env });
   await awaitReport(agent, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.report}`) !== undefined);
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));
 
   const current = followedConfig(config, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.config}`));
   const routes = routesOf({ compute, tpu, iam, parts, models: services.models, unbootable, guests, config: current });
   writeFileSync(layout.controlUrlFile, (await serveControl(routes)).url);
-  void watchConfig(plan, config.slurm_cluster_name, storage, compute);
+  void watchConfig(plan, config.slurm_cluster_name, storage, compute, pool);
   writeShellEnv(
     layout,
-    { ...variables, SLURMBURST_API: `http://${controller.apiAddress}` },
+    { ...variables, CONDOR_CONFIG: pool.env.CONDOR_CONFIG, SLURMBURST_API: `http://${controller.apiAddress}` },
     hooks,
     plan.programs.binDir,
   );

@@ -8,6 +8,7 @@ import { addNamedResources } from "./compute.ts";
 import { eventLog } from "./event-log.ts";
 import { layoutOf } from "./layout.ts";
 import { BUCKET, localConfigOf } from "./local-config.ts";
+import type { LocalPool } from "./pilots.ts";
 import type { Plan } from "./plan.ts";
 
 /** Polled, because editors replace a file and so escape a watch. An edit is uploaded once two looks agree. */
@@ -19,6 +20,7 @@ export async function watchConfig(
   cluster: string,
   storage: StorageModel,
   compute: ComputeModel,
+  pool?: LocalPool,
 ): Promise<void> {
   if (plan.configPath === undefined) return;
   const log = eventLog(layoutOf(plan.dir), "config");
@@ -34,7 +36,7 @@ export async function watchConfig(
     if (seen !== before || seen === uploaded) continue;
     uploaded = seen;
     try {
-      const copies = copiesOf({ ...plan, files }, compute);
+      const copies = await copiesOf({ ...plan, files }, compute, pool);
       for (const name of objects) storage.remove(BUCKET, `${cluster}/${name}`);
       for (const { name, text } of copies) storage.put(BUCKET, `${cluster}/${name}`, text);
       objects = copies.map(({ name }) => name);
@@ -46,7 +48,7 @@ export async function watchConfig(
 }
 
 /** A wrong configuration goes up as it is, so that the product is what refuses it. */
-function copiesOf(plan: Plan, compute: ComputeModel): ConfigFile[] {
+async function copiesOf(plan: Plan, compute: ComputeModel, pool?: LocalPool): Promise<ConfigFile[]> {
   let local: ReturnType<typeof localConfigOf>;
   try {
     local = localConfigOf(plan, layoutOf(plan.dir));
@@ -54,5 +56,6 @@ function copiesOf(plan: Plan, compute: ComputeModel): ConfigFile[] {
     return plan.files.map(({ name, text }, index) => ({ name: index === 0 ? MAIN_FILE : name, text }));
   }
   addNamedResources(compute, local.config);
+  await pool?.provideFor(local.config);
   return [{ name: MAIN_FILE, text: local.text }];
 }

@@ -21,8 +21,9 @@ async function end(find: () => ProcessRecord[]): Promise<void> {
 /** Job steps leave their slurmd, so the ledger does not lead to them. */
 function stepsOf(layout: Layout): ProcessEntry[] {
   if (!existsSync(layout.slurm)) return [];
-  const logPrefix = join(realpathSync(layout.slurm), "log/slurmd-");
-  return familyOf([], listProcesses(), (path) => path.startsWith(logPrefix));
+  const real = layoutOf(realpathSync(layout.dir));
+  const logPrefixes = [join(real.slurm, "log/slurmd-"), join(real.condor, "execute/")];
+  return familyOf([], listProcesses(), (path) => logPrefixes.some((prefix) => path.startsWith(prefix)));
 }
 
 /** Slurm's sockets need a short path, and so lie outside the cluster's folder. */

@@ -11,6 +11,8 @@ export interface Layout {
   run: string;
   /** slurm.conf with the generated files and the hooks beside it, Slurm's state, the spool and Slurm's own logs. */
   slurm: string;
+  /** The private HTCondor pool, if there are pilots. */
+  condor: string;
   pidsFile: string;
   controlUrlFile: string;
   /** Says that the folder is a local cluster's, so that `up` may empty the folders above. */
@@ -26,6 +28,7 @@ export function layoutOf(path: string): Layout {
     log: join(dir, "log"),
     run: join(dir, "run"),
     slurm: join(dir, "slurm"),
+    condor: join(dir, "slurm/condor"),
     pidsFile: join(dir, "pids"),
     controlUrlFile: join(dir, "run/control-url"),
     markerFile: join(dir, ".slurmburst-local"),

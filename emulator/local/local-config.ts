@@ -6,6 +6,7 @@ import type { Config } from "../../shared/core/config/types.ts";
 import { InputError } from "../../shared/core/failure.ts";
 import { mungeSecretName } from "../../shared/core/identities.ts";
 import type { Layout } from "./layout.ts";
+import { withLocalPilots } from "./pilots.ts";
 import type { Plan } from "./plan.ts";
 
 export const BUCKET = "slurmburst-local";
@@ -66,7 +67,8 @@ export function localConfigOf({ files, programs }: Plan, layout: Layout): LocalC
   const findings = new Findings(MAIN_FILE);
   const tree = files[0] && joinDocuments(files[0], files, findings);
   if (tree === undefined) throw findings.toError();
-  const text = JSON.stringify(localMain(tree, overrides));
+  const pilots = withLocalPilots(tree.nodeset_condor, layout, programs);
+  const text = JSON.stringify(localMain(tree, { ...overrides, nodeset_condor: pilots }));
   return { text, config: parseConfig([{ name: MAIN_FILE, text }]).config, project, bucketPath };
 }
 

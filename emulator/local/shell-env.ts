@@ -40,7 +40,7 @@ export function writeShellEnv(
   writeLauncher(layout, "slurmburst-suspend", [hooks.suspendProgram]);
   const exported = actingAs("operator", { ...variables, SLURMBURST_LOCAL_DIR: layout.dir });
   const lines = Object.entries(exported).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
-  lines.push(`export PATH=${shellQuote(`${layout.bin}:${slurmBinDir}`)}":$PATH"\n`);
+  lines.push(`export PATH=${shellQuote(`${layout.bin}:${slurmBinDir}:${join(layout.condor, "bin")}`)}":$PATH"\n`);
   writeFileSync(`${layout.envFile}.new`, lines.join(""));
   renameSync(`${layout.envFile}.new`, layout.envFile);
 }

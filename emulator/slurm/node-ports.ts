@@ -11,7 +11,7 @@ export interface NodePorts {
   address: string;
 }
 
-/** Gives each node of the `NodeName=` lines a port and an address. Other lines stay as they are. */
+/** Gives each node of the `NodeName=` lines an address, and a port in place of its own. Other lines stay as they are. */
 export async function addNodePorts(conf: string, ports: NodePorts): Promise<string> {
   const lines: string[] = [];
   for (const line of conf.split("\n")) {
@@ -20,6 +20,7 @@ export async function addNodePorts(conf: string, ports: NodePorts): Promise<stri
       lines.push(line);
       continue;
     }
+    const rest = settings.replace(/\sPort=\S+/i, "").trimEnd();
     const names = expandHostlist(hostlist);
     const linePorts: number[] = [];
     for (const [index, name] of names.entries()) {
@@ -29,7 +30,7 @@ export async function addNodePorts(conf: string, ports: NodePorts): Promise<stri
     }
     for (let start = 0; start < names.length; start += MAX_PORTS_PER_LINE) {
       const end = start + MAX_PORTS_PER_LINE;
-      lines.push(nodeLine(names.slice(start, end), linePorts.slice(start, end), ports.address) + settings.trimEnd());
+      lines.push(nodeLine(names.slice(start, end), linePorts.slice(start, end), ports.address) + rest);
     }
   }
   return lines.join("\n");

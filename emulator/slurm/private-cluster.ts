@@ -39,6 +39,7 @@ export interface PrivateClusterOptions {
 export class PrivateCluster {
   readonly dir: string;
   readonly confPath: string;
+  readonly mungeKeyPath: string;
   readonly programs: SlurmPrograms;
   /** Where the daemons listen, and so the address of every node. Slurm binds the host name's address or all of them. */
   readonly address: string;
@@ -79,6 +80,7 @@ export class PrivateCluster {
     this.programs = layout.programs;
     this.address = layout.address;
     this.confPath = join(layout.dir, "slurm.conf");
+    this.mungeKeyPath = join(layout.runDir, "munge.key");
     this.env = { SLURM_CONF: this.confPath, PATH: `${layout.programs.binDir}:${process.env.PATH ?? "/usr/bin:/bin"}` };
     process.on("exit", this.#killEverything);
   }
@@ -176,7 +178,7 @@ export class PrivateCluster {
     // munged wants a socket that everyone can reach, under folders that nobody else can write to.
     chmodSync(this.#layout.runDir, 0o755);
     writeFileSync(inRunDir("await-nodes"), awaitNodesScript(this.#layout), { mode: 0o755 });
-    writeFileSync(inRunDir("munge.key"), randomBytes(128), { mode: 0o600 });
+    writeFileSync(this.mungeKeyPath, randomBytes(128), { mode: 0o600 });
     if (Number.parseInt(this.programs.version) > 22)
       writeFileSync(join(this.dir, "cgroup.conf"), "CgroupPlugin=disabled\n");
     const files = { socket: "munge.sock", "key-file": "munge.key", "pid-file": "munge.pid", "seed-file": "munge.seed" };

@@ -4,6 +4,7 @@
 #   SLURM_CONF_SERVER     HOST:PORT of the controller, which serves the configuration
 #   SLURM_CONF            a slurm.conf to use instead: on this host, or sent with the pilot
 #   SLURMBURST_MUNGE_KEY  the name of a key that was sent with the pilot, for a munged of its own
+# shellcheck disable=SC2317 # The clean-up is reached through a trap.
 set -u
 shopt -s nullglob
 export PATH=${PATH:+$PATH:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -132,9 +133,10 @@ start_munged() {
 # The last value of a key, in the text of a slurm.conf or of `scontrol show config`.
 setting() { sed -nE "s/^[[:space:]]*$1[[:space:]]*=[[:space:]]*\"?([^\"#[:space:]]*).*/\1/Ip" <<<"$2" | tail -n 1; }
 
+# Where the text names no user, slurmd is left to judge.
 check_user() {
   local wanted=${1%%(*}
-  [[ $(id -u -- "${wanted:=root}" 2>/dev/null) == "$EUID" ]] ||
+  [[ ! $wanted || $(id -u -- "$wanted" 2>/dev/null) == "$EUID" ]] ||
     fail "the pool runs this pilot as $(id -un 2>/dev/null), but SlurmdUser is $wanted. Slurm needs them to be the same."
 }
 
@@ -144,8 +146,7 @@ use_file() {
   [[ -f $conf && -r $conf ]] || fail "cannot read $conf on $HOSTNAME. Check SLURM_CONF in pilot_environment."
   [[ $conf == /* ]] || conf=$sandbox/$conf
   text=$(<"$conf")
-  # An included file may set it.
-  if [[ $(setting SlurmdUser "$text") ]]; then check_user "$(setting SlurmdUser "$text")"; fi
+  check_user "$(setting SlurmdUser "$text")"
   if [[ $munge_socket || $(setting SlurmdSpoolDir "$text") != *%n* || $(setting SlurmdPidFile "$text") != *%n* ]]; then
     make_run_folder
     mkdir "$run/etc" "$run/spool"

@@ -5,7 +5,7 @@ import { numberIn } from "./numbers.ts";
 
 /** More than any region's quota. */
 const MAX_QUOTA_CPUS = 100_000_000;
-const OUTAGE_PARTS = ["pubsub", "firestore", "compute", "agent", "slurmctld"];
+const OUTAGE_PARTS = ["pubsub", "firestore", "compute", "agent", "slurmctld", "condor"];
 
 const NODE_FAULTS = {
   preempt: "reclaim the node's VM",
