@@ -19,6 +19,16 @@ describe("the deployment's resources", function () {
     ({ of } = await deploy(site, { warmInstances: { create: 1 } }));
   });
 
+  it("makes nothing for pilots, beside VMs or alone", async () => {
+    const namesOf = async (settings) =>
+      (await deploy(reconfigured(site, settings))).resources.map(({ kind, name }) => `${kind} ${name}`).sort();
+    const nodeset_condor = { pool: { node_count_dynamic_max: 5, ce: "ce.example.org" } };
+    for (const cloud of [{}, { nodeset: {}, partitions: {} }]) {
+      const settings = { controller: { zone: "us-central1-a" }, ...cloud };
+      assert.deepEqual(await namesOf({ ...settings, nodeset_condor }), await namesOf(settings));
+    }
+  });
+
   it("has the topics and subscriptions of a local cluster, and none expires", () => {
     const deployed = of("pubsub.Subscription").map(({ name, topic, retryPolicy, deadLetterPolicy, ...rest }) => ({
       path: `projects/demo/subscriptions/${name}`,

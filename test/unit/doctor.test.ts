@@ -43,6 +43,13 @@ function described(name, machineType, settings = {}, spot = false): [never, neve
 describe("doctor's judgements", () => {
   const slurm = (settings) => judgeSlurm(new Map(Object.entries(settings)));
 
+  it("ask for cloud_reg_addrs where there are pilots", () => {
+    const judged = (SlurmctldParameters) =>
+      judgeSlurm(new Map(Object.entries({ SLURM_VERSION: "24.11.5", SlurmctldParameters })), true);
+    assert.match(said(judged("enable_configless")), /^fail: .*Add cloud_reg_addrs/);
+    assert.equal(statuses(judged("enable_configless,cloud_reg_addrs")), "ok");
+  });
+
   it("ask of each Slurm release only what it needs", () => {
     assert.equal(statuses(slurm({ SLURM_VERSION: "24.11.5", PrivateData: "none" })), "ok");
     const suited = { PrivateData: "cloud,jobs", CommunicationParameters: "NoAddrCache" };

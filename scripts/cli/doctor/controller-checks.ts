@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { statSync } from "node:fs";
 import type { Environment } from "../../../shared/adapters/connection.ts";
 import { slurmRunner } from "../../../shared/adapters/slurm/run.ts";
+import { hasPilots } from "../../../shared/core/config/sides.ts";
 import type { Config } from "../../../shared/core/config/types.ts";
 import {
   HOOK_NAMES,
@@ -30,7 +31,7 @@ export async function checkController(run: RunCheck, config: Config | undefined,
   const mode = config?.mode ?? "active";
   const reading = readRunningSettings(config?.slurm_bin_dir, { ...env, SLURM_CONF: slurmConfPathOf(env) });
   const checks = await Promise.all([
-    run("slurm", SLURM_CURE, async () => judgeSlurm(await reading)),
+    run("slurm", SLURM_CURE, async () => judgeSlurm(await reading, config && hasPilots(config))),
     run("hooks", SLURM_CURE, async () => {
       const settings = await reading;
       const runnable = Object.keys(HOOK_NAMES)

@@ -13,7 +13,7 @@ export const HOOK_NAMES = {
 
 const RELOAD = "then run `scontrol reconfigure`.";
 
-export function judgeSlurm(settings: SlurmSettings): Finding[] {
+export function judgeSlurm(settings: SlurmSettings, hasPilots = false): Finding[] {
   const version = settings.get("SLURM_VERSION") ?? "";
   const lists = (key: string, word: string): boolean =>
     (settings.get(key) ?? "")
@@ -31,6 +31,12 @@ export function judgeSlurm(settings: SlurmSettings): Finding[] {
       warn(
         `Slurm ${version} may keep the address of a node's earlier VM.`,
         `Add NoAddrCache to CommunicationParameters, ${RELOAD}`,
+      ),
+    hasPilots &&
+      !lists("SlurmctldParameters", "cloud_reg_addrs") &&
+      fail(
+        "Slurm cannot learn where a pilot runs.",
+        "Add cloud_reg_addrs to SlurmctldParameters, then restart slurmctld.",
       ),
     lists("SlurmctldParameters", "idle_on_node_suspend") &&
       warn(

@@ -10,6 +10,7 @@ import { hasTpus, JOB_SUBMIT_FILE, jobSubmitScript } from "./job-submit.ts";
 import { assignments, lineOf, overridden, type Settings } from "./lines.ts";
 import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
 import { physicalSwitches, type Switch } from "./physical-switches.ts";
+import { preferences, separateLines } from "./pilots-first.ts";
 import { isAtLeast } from "./release.ts";
 import { sliceSwitches, tpuPartitionSettings } from "./slices.ts";
 import { flexPartitionSettings } from "../config/flex.ts";
@@ -48,12 +49,15 @@ export function generateSlurmFiles(given: SlurmFileInputs): SlurmFiles {
       if (shape === undefined) throw new Error(`The hardware of nodeset ${nodeset.nodeset_name} is unknown.`);
       return defineNodes(config, nodeset, shape);
     });
+  const preferred = new Set(preferences(config, nodes, inputs.slurmVersion).map(({ pilots }) => pilots));
   return {
     "cloud.conf": fileOf(
       assignments(clusterSettings(inputs, nodes)),
-      ...nodes.map(({ nodeset, hostlist, settings }) => [
-        lineOf({ NodeName: hostlist, ...settings }),
-        lineOf({ NodeSet: nodeset, Nodes: hostlist }),
+      ...nodes.map((node) => [
+        ...(preferred.has(node)
+          ? separateLines(config, node)
+          : [lineOf({ NodeName: node.hostlist, ...node.settings })]),
+        lineOf({ NodeSet: node.nodeset, Nodes: node.hostlist }),
       ]),
       Object.values(config.nodeset_dyn).map((set) =>
         lineOf({ NodeSet: set.nodeset_name, Feature: set.nodeset_feature }),
@@ -153,14 +157,17 @@ function gresLines({ hostlist, gpus }: NodeDefinition): string[] {
   });
 }
 
-function topologyLines({ config, topology = NO_TOPOLOGY }: SlurmFileInputs, nodes: NodeDefinition[]): string[] {
+function topologyLines(inputs: SlurmFileInputs, nodes: NodeDefinition[]): string[] {
+  const { config, slurmVersion, topology = NO_TOPOLOGY } = inputs;
   if (nodes.length === 0) return [];
   const slices: Switch[] = [];
+  const pairs = preferences(config, nodes, slurmVersion);
   const branches = nodes.map(({ nodeset, hostlist }): Switch => {
+    const rivals = pairs.filter(({ vms }) => vms.nodeset === nodeset).map(({ pilots }) => pilots.hostlist);
+    const Nodes = [hostlist, ...rivals].join(",");
     const own = sliceSwitches(config, nodeset);
     slices.push(...own);
-    const below =
-      own.length > 0 ? { Switches: compressHostlist(own.map((slice) => slice.SwitchName)) } : { Nodes: hostlist };
+    const below = own.length > 0 ? { Switches: compressHostlist(own.map((slice) => slice.SwitchName)) } : { Nodes };
     return { SwitchName: `ns_${nodeset}`, ...below };
   });
   const { top, below } = physicalSwitches(branches, positionsIn(topology, config));
