@@ -22,7 +22,7 @@ export function stepEnvironment(env: Environment, isMpi: boolean): Environment {
   return isMpi ? { SRUN_CPUS_PER_TASK: env.SLURM_CPUS_PER_TASK, ...kept } : kept;
 }
 
-export function srunArguments(command: Argv, stepName: string, env: Environment): string[] {
+export function srunArguments(command: Argv, env: Environment): string[] {
   // Without a count, a step takes its whole node and other steps wait. srun refuses one beside a count for each GPU.
   const cpus = env.SLURM_CPUS_PER_TASK || (env.SLURM_CPUS_PER_GPU ? undefined : "1");
   return [
@@ -32,7 +32,6 @@ export function srunArguments(command: Argv, stepName: string, env: Environment)
     ...(cpus === undefined ? [] : [`--cpus-per-task=${cpus}`]),
     // srun would inherit the job's --export, and withhold what the workflow has set since.
     "--export=ALL",
-    `--job-name=${stepName}`,
     "--",
     ...withoutLoneColon(command),
   ];

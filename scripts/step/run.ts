@@ -1,6 +1,5 @@
-import { randomBytes } from "node:crypto";
 import { accessSync, constants, statSync } from "node:fs";
-import { basename, delimiter, join } from "node:path";
+import { delimiter, join } from "node:path";
 import type { Environment } from "../../shared/adapters/connection.ts";
 import { InputError } from "../../shared/core/failure.ts";
 import { type Argv, jobIdOf, srunArguments, stepEnvironment } from "./invocation.ts";
@@ -20,13 +19,11 @@ export async function runStep(command: Argv, isMpi: boolean, given: Environment)
     const child = new ShieldedChild(command, env);
     return child.status;
   }
-  for (const tool of ["srun", "squeue", "scancel"]) requireProgram(tool, env, "Put Slurm's commands on PATH.");
-  const label = basename(command[0]).replaceAll(/[^\w.-]/g, "_");
-  const name = `${label.slice(0, 32)}-${randomBytes(6).toString("hex")}`;
-  const argv: Argv = ["srun", ...srunArguments(command, name, env)];
+  for (const tool of ["srun", "scontrol", "scancel"]) requireProgram(tool, env, "Put Slurm's commands on PATH.");
+  const argv: Argv = ["srun", ...srunArguments(command, env)];
   listen((signal) => signals.pass(signal));
   const srun = new ShieldedChild(argv, env);
-  const signals = new StepSignals(srun, { jobId, name }, env);
+  const signals = new StepSignals(srun, jobId, env);
   const status = await srun.status;
   // A step that is over is not listed either. If it succeeded, the signal came too late to matter.
   return signals.withdrawnBy && status !== 0 ? statusOfSignal(signals.withdrawnBy) : status;

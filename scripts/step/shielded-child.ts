@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { constants } from "node:os";
 import type { Environment } from "../../shared/adapters/connection.ts";
 import type { Argv } from "./invocation.ts";
@@ -45,6 +46,18 @@ export class ShieldedChild {
   /** Aborted once the child has ended. */
   get ended(): AbortSignal {
     return this.#ending.signal;
+  }
+
+  /** Whether this is the child, or a process of its group, as under a site's wrapper script. */
+  includes(pid: number): boolean {
+    if (pid === this.#pid) return true;
+    try {
+      const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+      const [_state, _parent, group] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+      return Number(group) === this.#pid;
+    } catch {
+      return false;
+    }
   }
 
   signalGroup(signal: NodeJS.Signals): void {
