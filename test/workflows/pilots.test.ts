@@ -3,6 +3,7 @@ import { directBlobs } from "../../emulator/storage/direct.ts";
 import { WAITED_TOO_LONG } from "../../emulator/condor/model.ts";
 import { pilotPorts } from "../../emulator/virtual/pilots.ts";
 import { VirtualProcess } from "../../emulator/virtual/process.ts";
+import { metricsOf } from "../../scripts/agent/http/metrics.ts";
 import { EVICTED_HOLD_REASON } from "../../shared/adapters/condor/api.ts";
 import { parseConfig } from "../../shared/core/config/parse.ts";
 import { pilotsOnly } from "../../shared/core/config/sides.ts";
@@ -454,6 +455,36 @@ describe("what is shown of pilots", () => {
     );
     assert.equal(pilots.isSeen, true);
     assert.ok(fleet.vms.some(({ nodes }) => nodes === "lab-cpu-0"));
+  });
+
+  it("the metrics count them and their failures once, and say when a schedd is silent", async () => {
+    await start();
+    const scrape = metricsOf({
+      cluster: "lab",
+      appliedVersion: () => cluster.loaded.version,
+      nodesetOf: (node) => node.split("-")[1],
+      slurm: () => Promise.reject(new Error("Slurm is not asked here")),
+      fleet: () => readFleetStatus(blobs()),
+      spoolDepth: async () => 0,
+      nowMs: () => cluster.timeline.nowMs(),
+    });
+    const after = async (durationMs) => {
+      await cluster.run(durationMs);
+      await publish();
+      return (await scrape()).body;
+    };
+    await after(0);
+    await cluster.runJob(5, { canRequeue: false });
+    assert.match(
+      await after(MINUTE),
+      /^slurmburst_pilots\{ce="local",state="running".*\} 4\n.*^slurmburst_schedds_up\S* 1$/ms,
+    );
+    cluster.condor.evict(pilot());
+    await after(MINUTE);
+    cluster.condor.outages.set("local", "down");
+    const body = await after(MINUTE);
+    assert.match(body, /^slurmburst_schedds_up\S* 0$/m);
+    assert.match(body, /^slurmburst_\S*"pilot-evicted"\S* 1$/m);
   });
 
   it("why tells of the wait for a slot, then of the hold, and of the job's move to a VM", async () => {
