@@ -17,8 +17,9 @@ export const withPilots = remembered((config) =>
 );
 
 /** The configuration in which the pilots' nodesets are the only ones. Pilots are not paid for, so it has no cap. */
-export const pilotsOnly = remembered(({ max_hourly_cost: _, ...config }) => ({
+export const pilotsOnly = remembered((config) => ({
   ...withNodesets(config, config.nodeset_condor ?? {}, (partition) => partition.partition_nodeset_condor ?? []),
+  max_hourly_cost: undefined,
   nodeset_cloud: config.nodeset,
 }));
 

@@ -30,6 +30,11 @@ describe("the configuration's commands", () => {
     assert.match(stdout, /cluster hpc, 2 nodesets, 20 nodes[^]*not used:\n {2}cloudsql_secret/);
   });
 
+  it("check counts the pilots' nodes", () => {
+    const { stdout } = slurmburst(["config", "check", "--config", join(CHECKOUT, "examples/htcondor.yaml")]);
+    assert.match(stdout, /3 nodesets, 350 nodes, 2 partitions/);
+  });
+
   it("check exits with 2 and prints all errors, without a stack trace", () => {
     writeFileSync(join(dir, "bad.yaml"), "mode: loud");
     const { status, stdout, stderr } = slurmburst(["config", "check", "--config", join(dir, "bad.yaml")]);

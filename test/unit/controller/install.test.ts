@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { readFile, rename, stat, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { callOf } from "../../../scripts/hooks/call.ts";
 import { logFileWriter } from "../../../scripts/controller/log-file.ts";
 import { controllerDir, readSettings } from "../../../scripts/controller/settings.ts";
 import { InputError } from "../../../shared/core/failure.ts";
+import { testConfig } from "../../support/config.ts";
 import { makeController } from "../../support/controller.ts";
 
 describe("the controller's files", () => {
@@ -19,6 +21,13 @@ describe("the controller's files", () => {
   it("keep the token from other users", async () => {
     assert.equal(readSettings(controller.dir).connection.accessToken, "test-token");
     assert.equal((await stat(path)).mode & 0o777, 0o640);
+  });
+
+  it("let a hook know the pilots' nodes", async () => {
+    await controller.install({ config: testConfig({ nodeset_condor: { pool: { node_count_dynamic_max: 1 } } }) });
+    const invocation = { kind: "resume", hostlist: "lab-cpu-0,lab-pool-[0-1]" } as const;
+    const { call, foreign } = callOf(invocation, readSettings(controller.dir).names, console);
+    assert.deepEqual([call.nodes, foreign], [["lab-cpu-0", "lab-pool-0"], "lab-pool-1"]);
   });
 
   it("are replaced only when they change", async () => {
