@@ -15,6 +15,8 @@ export const ATTRIBUTE = {
 } as const;
 
 export const JOB_STATUS = { idle: 1, running: 2, removed: 3, completed: 4, held: 5 } as const;
+/** A grid job that ran between two polls has this GridJobStatus, and stays idle here until its output is back. */
+export const FINISHED_AT_CE = "COMPLETED";
 const HELD_FOR_SPOOLING = 16;
 const GRID_UNIVERSE = 9;
 
@@ -28,6 +30,7 @@ const adSchema = z.object({
   JobStatus: z.int(),
   QDate: z.number(),
   LastJobStatus: someNumber,
+  GridJobStatus: someText,
   NumJobStarts: someNumber,
   ExitCode: someNumber,
   HoldReason: someText,
@@ -101,10 +104,10 @@ function pilotOf(ad: Ad): Pilot {
   };
 }
 
-function statusOf({ JobStatus, LastJobStatus, HoldReasonCode }: Ad): PilotStatus {
+function statusOf({ JobStatus, LastJobStatus, GridJobStatus, HoldReasonCode }: Ad): PilotStatus {
   switch (JobStatus) {
     case JOB_STATUS.idle:
-      return "waiting";
+      return GridJobStatus === FINISHED_AT_CE ? "running" : "waiting";
     case JOB_STATUS.held:
       return HoldReasonCode === HELD_FOR_SPOOLING ? "waiting" : "held";
     case JOB_STATUS.completed:

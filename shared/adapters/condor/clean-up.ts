@@ -50,7 +50,8 @@ async function removeFinished(link: Link, tags: Set<string>): Promise<number> {
     `JobStatus == ${JOB_STATUS.completed} && time() - EnteredCurrentStatus >= ${keepSeconds}`,
   );
   const own = due.filter(({ tag }) => tags.has(tag));
-  await saveFiles(link, own);
+  // The retention holds even for a pilot whose files cannot be had.
+  await saveFiles(link, own).catch(() => undefined);
   await removePilots(link, own);
   return own.length;
 }

@@ -2,6 +2,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { constants, type Dirent } from "node:fs";
 import {
+  access,
   chmod,
   copyFile,
   lstat,
@@ -77,7 +78,7 @@ export async function prepareFolder(
     throw invalid("NO_EXECUTABLE", `The executable ${shown(executable)} is not a file. Give its path.`);
   }
   for (const path of inputFiles) {
-    await stat(path).catch((error: unknown) => {
+    await access(path, constants.R_OK).catch((error: unknown) => {
       throw invalid("NO_INPUT_FILE", `An input file cannot be read: ${messageOf(error)}`);
     });
   }

@@ -24,7 +24,7 @@ export async function gatherFiles(link: Link, reference: string): Promise<PilotF
   const { id, tag } = parseReference(reference);
   const folder = tagFolder(link.root, tag);
   const [queued] = link.route.kind === "remote" ? await findPilots(link, "condor_q", { references: [reference] }) : [];
-  if (queued && (await canFetch(link, queued))) await fetchFiles(link, [queued]);
+  if (queued && queued.status !== "aborted" && (await hasFolder(link, queued))) await fetchFiles(link, [queued]);
   const own = await ownFiles(folder);
   const [stdout, stderr, log] = ["out", "err", "log"].map((ending) =>
     own.find((path) => path === join(folder, `${id}.${ending}`)),
@@ -34,17 +34,17 @@ export async function gatherFiles(link: Link, reference: string): Promise<PilotF
   throw new ProviderError({ kind: "gone", code: "NO_PILOT_FILES", message });
 }
 
-/** A removal empties the remote spool. It must not wait on a transfer that fails, and one bad pilot fails a batch. */
+/** A removal empties the remote spool, so what finished pilots have left there is fetched first. */
 export async function saveFiles(link: Link, pilots: Pilot[]): Promise<void> {
   if (link.route.kind !== "remote") return;
-  const fetchable: Pilot[] = [];
-  for (const pilot of pilots) if (await canFetch(link, pilot)) fetchable.push(pilot);
-  await fetchFiles(link, fetchable).catch(() => undefined);
+  const finished: Pilot[] = [];
+  for (const pilot of pilots) if (pilot.status === "done" && (await hasFolder(link, pilot))) finished.push(pilot);
+  await fetchFiles(link, finished);
 }
 
-/** The transfer fails for a pilot that has not started, and writes to the folder that it came from. */
-async function canFetch({ root }: Link, { starts, status, tag }: Pilot): Promise<boolean> {
-  return starts > 0 && status !== "aborted" && (await ownFiles(tagFolder(root, tag))).length > 0;
+/** A transfer writes to the folder that the pilot came from. */
+async function hasFolder({ root }: Link, { tag }: Pilot): Promise<boolean> {
+  return (await ownFiles(tagFolder(root, tag))).length > 0;
 }
 
 export async function readTail(path: string | undefined): Promise<string> {

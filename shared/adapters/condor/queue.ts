@@ -48,7 +48,7 @@ export async function removePilots(link: Link, pilots: Pilot[]): Promise<void> {
   }
 }
 
-/** Brings output and event logs from a remote schedd into the folders that the pilots were submitted from. */
+/** From a remote schedd into the folders that the pilots came from. An unfinished pilot's output is not there yet. */
 export async function fetchFiles(link: Link, pilots: Pilot[]): Promise<void> {
   for (const batch of batchesOf(
     link,
@@ -56,7 +56,8 @@ export async function fetchFiles(link: Link, pilots: Pilot[]): Promise<void> {
   )) {
     const constraint = await ours(link, isOneOf(batch));
     const reply = await link.run("condor_transfer_data", [...scheddArguments(link.route), "-constraint", constraint]);
-    if (!reply.ok) throw failed(reply, link.route);
+    const isEarly = reply.stderr.includes("receiveJobSandbox:7003") && pilots.every(({ status }) => status !== "done");
+    if (!reply.ok && !isEarly) throw failed(reply, link.route);
   }
 }
 

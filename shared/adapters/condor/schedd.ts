@@ -45,7 +45,8 @@ export function connectSchedd(site: CondorSite, env: Environment, options: Sched
     remove: (references) =>
       call(["condor_rm", "condor_q"], async (link) => {
         const queued = await findPilots(link, "condor_q", { references });
-        await saveFiles(link, queued);
+        // Output is not worth a pilot that cannot be removed.
+        await saveFiles(link, queued).catch(() => undefined);
         await removePilots(link, queued);
         const found = new Set(queued.map(({ reference }) => reference));
         return references.map((reference) => (found.has(reference) ? "removed" : "absent"));

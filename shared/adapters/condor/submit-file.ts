@@ -1,18 +1,19 @@
 import { resolve } from "node:path";
-import { ATTRIBUTE, JOB_STATUS } from "./ads.ts";
-import type { Submission } from "./api.ts";
+import { ATTRIBUTE, FINISHED_AT_CE, JOB_STATUS } from "./ads.ts";
+import { EVICTED_HOLD_REASON, type Submission } from "./api.ts";
 import type { Credentials } from "./credentials.ts";
 import { invalid } from "./errors.ts";
 import { type ExtraSubmit, readExtraSubmit } from "./extra-submit.ts";
 import { DAY_SECONDS, executableCopy } from "./files.ts";
 import { plainName, quotePath, quoteVariable, quoteWord } from "./quoting.ts";
+import { shown } from "./reference.ts";
 import type { Route } from "./route.ts";
 
 /** HTCondor's own time for a finished spooled job. It stands behind the clean-up, in case that never runs. */
 const MIN_DAYS_IN_REMOTE_QUEUE = 10;
 const JOB_ID = "$(Cluster).$(Process)";
 const NODE = "slurmburst_node";
-const IS_IDLE = `JobStatus == ${JOB_STATUS.idle}`;
+const IS_IDLE = `JobStatus == ${JOB_STATUS.idle} && GridJobStatus =!= "${FINISHED_AT_CE}"`;
 const NEVER_STARTED = "(MY.NumJobStarts =?= undefined || MY.NumJobStarts == 0)";
 
 export interface Destination {
@@ -28,7 +29,7 @@ export function submitFile(submission: Submission, destination: Destination): st
   const lines = [
     ...defaults(submission, destination),
     ...extra.lines,
-    ...command(submission, extra),
+    ...command(submission, extra, route),
     ...policy(submission, extra, route),
     `My.${ATTRIBUTE.ce} = "${route.ce}"`,
     `My.${ATTRIBUTE.route} = "${route.kind}"`,
@@ -57,10 +58,9 @@ function defaults(
   ];
   if (route.kind === "grid") {
     lines.push("universe = grid", `grid_resource = condor ${route.ce} ${route.ce}:${route.port}`);
-  } else {
-    // A removed job returns no output, except what it has streamed.
-    lines.push("universe = vanilla", "stream_output = true", "stream_error = true");
-  }
+  } else lines.push("universe = vanilla");
+  // A removed job returns no output but what it has streamed. From a spool, though, streamed files are never sent.
+  if (route.kind === "local") lines.push("stream_output = true", "stream_error = true");
   if (route.kind === "remote") {
     const seconds = Math.ceil(Math.max(daysToKeepRemoteLogs, MIN_DAYS_IN_REMOTE_QUEUE) * DAY_SECONDS);
     lines.push(`leave_in_queue = JobStatus == ${JOB_STATUS.completed} && time() - EnteredCurrentStatus < ${seconds}`);
@@ -72,11 +72,17 @@ function defaults(
   return lines;
 }
 
-function command(submission: Submission, { joined }: ExtraSubmit): string[] {
+function command(submission: Submission, { joined }: ExtraSubmit, route: Route): string[] {
   const words = submission.arguments.map((word, at) => quoteWord(word, `Argument ${at + 1}`));
   if (typeof submission.pilots !== "number") words.push(`$(${NODE})`);
   const variables = Object.entries(submission.environment).map(([name, value]) => quoteVariable(name, value));
   const inputs = submission.inputFiles.map((path) => quotePath(resolve(path), "The input file"));
+  const split = route.kind === "local" ? undefined : inputs.find((path) => /\s/.test(path));
+  if (split)
+    throw invalid(
+      "NOT_TEXT",
+      `The input file ${shown(split)} has a space, at which spooling would split it. Rename it.`,
+    );
   if (joined.transferinputfiles) inputs.push(joined.transferinputfiles);
   return [
     `executable = ${executableCopy(submission.executable)}`,
@@ -100,7 +106,7 @@ function policy({ pilots, maxWaitSeconds }: Submission, { joined }: ExtraSubmit,
   if (typeof pilots !== "number") {
     // The hold is looked at only now and then, so the requirement bars a match in between.
     requirements.push(NEVER_STARTED);
-    holds.push({ when: `${IS_IDLE} && !${NEVER_STARTED}`, reason: '"The pilot was evicted, and may not start again"' });
+    holds.push({ when: `${IS_IDLE} && !${NEVER_STARTED}`, reason: `"${EVICTED_HOLD_REASON}"` });
   }
   const conditions = [...holds.map(({ when }) => when), ...(joined.periodichold ? [joined.periodichold] : [])];
   const lines: string[] = [];
