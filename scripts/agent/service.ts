@@ -29,6 +29,7 @@ import type { Address } from "./http/address.ts";
 import { agentSources } from "./http/agent-sources.ts";
 import { keepServing, statusServer } from "./http/server.ts";
 import { openGoodConfig } from "./kept-config.ts";
+import { connectPilots, recordsIn } from "./pilot-ports.ts";
 import { parseRestartCommand, runRestartCommand } from "./restart-command.ts";
 import { changeSlurmFiles, type SlurmSite } from "./slurm-change.ts";
 import { changeTopology, keptTopology } from "./topology-change.ts";
@@ -105,6 +106,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
       },
     }),
     clock: systemClock,
+    pilots: connectPilots(recordsIn(spoolDir), () => follower.applied.config, env, log),
     log,
   };
   await work(ports, follower, followingRoutine(follower, ports, site), options, signal).finally(() =>

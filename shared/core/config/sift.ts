@@ -6,6 +6,10 @@ import { z } from "zod";
 import { isMapping, type Mapping } from "./documents.ts";
 import { type Findings, type KeyPath, quote } from "./findings.ts";
 import { judgeOtherKey } from "./other-keys.ts";
+import { isOff } from "./refusals.ts";
+
+/** Any way to write "off" leaves these unset, whatever their type. Stored configurations rely on it. */
+const FEATURE_KEYS = new Set(["nodeset_condor", "partition_nodeset_condor", "fast_start"]);
 
 type Schema = z.core.$ZodType;
 
@@ -36,6 +40,7 @@ export function siftFields(
   for (const [key, value] of Object.entries(mapping)) {
     const field = shape.get(key);
     if (field === undefined) judgeOtherKey(schema, path, key, value, findings);
+    if (field && FEATURE_KEYS.has(key) && isOff(value)) continue;
     const kept = field && sift(field, value, [...path, key], findings);
     if (kept !== undefined) fields[key] = kept;
   }
