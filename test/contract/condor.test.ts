@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { EVICTED_HOLD_REASON } from "../../shared/adapters/condor/api.ts";
 import { routeFolder, tagFolder } from "../../shared/adapters/condor/files.ts";
 import { formatReference, parseReference } from "../../shared/adapters/condor/reference.ts";
 import { routeTo } from "../../shared/adapters/condor/route.ts";
@@ -140,7 +141,7 @@ describe("a schedd, through real HTCondor", function () {
         await reaches(schedd, reference, "running");
         const pool = route === "local" ? lab.local : lab.ce;
         await pool.run("condor_vacate_job", ["-constraint", `SlurmburstTag == "${submission.tag}"`]);
-        assert.match((await reaches(schedd, reference, "held")).holdReason, /evicted/, route);
+        assert.equal((await reaches(schedd, reference, "held")).holdReason, EVICTED_HOLD_REASON, route);
         assert.equal(readFileSync(starts, "utf8"), "start\n");
         await schedd.remove([reference]);
       }),

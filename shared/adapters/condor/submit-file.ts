@@ -15,6 +15,8 @@ const JOB_ID = "$(Cluster).$(Process)";
 const NODE = "slurmburst_node";
 const IS_IDLE = `JobStatus == ${JOB_STATUS.idle} && GridJobStatus =!= "${FINISHED_AT_CE}"`;
 const NEVER_STARTED = "(MY.NumJobStarts =?= undefined || MY.NumJobStarts == 0)";
+/** `condor HOST HOST:PORT 18.0`, once the CE has the job. */
+const NOT_AT_CE = '(GridJobId =?= undefined || size(split(GridJobId, " ")) < 4)';
 
 export interface Destination {
   route: Route;
@@ -120,10 +122,13 @@ function policy({ pilots, maxWaitSeconds }: Submission, { joined }: ExtraSubmit,
       (rest, { when, reason }) => `ifThenElse(${when}, ${reason}, ${rest})`,
       joined.periodicholdreason ?? "undefined",
     );
-    lines.push(
-      `periodic_hold = ${conditions.map((each) => `(${each})`).join(" || ")}`,
-      `periodic_hold_reason = ${reason}`,
-    );
+    const any = conditions.map((each) => `(${each})`).join(" || ");
+    lines.push(`periodic_hold_reason = ${reason}`);
+    // The local schedd learns of a start minutes late, and its hold would end a running pilot. So the CE's decides.
+    if (route.kind === "grid") {
+      lines.push(`periodic_hold = ${NOT_AT_CE} && (${any})`);
+      lines.push(`My.remote_PeriodicHold = ${any}`, `My.remote_PeriodicHoldReason = ${reason}`);
+    } else lines.push(`periodic_hold = ${any}`);
   }
   return lines;
 }

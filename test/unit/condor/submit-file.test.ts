@@ -116,6 +116,12 @@ describe("a submit file", () => {
     assert.deepEqual([settingOf(lines, "transfer_input_files"), settingOf(lines, "request_cpus")], ["/key,/x", "4"]);
   });
 
+  it("leaves the wait of a grid pilot to its CE, once that has it", () => {
+    const lines = linesOf({ maxWaitSeconds: 60 }, "grid");
+    assert.match(settingOf(lines, "periodic_hold"), /^\(GridJobId =\?= undefined .*\) && \(.*QDate >= 60\)\)$/);
+    assert.match(settingOf(lines, "My.remote_PeriodicHold"), /^\(JobStatus == 1 .*QDate >= 60\)$/);
+  });
+
   it("names a credential only if there is one", () => {
     assert.doesNotMatch(linesOf({}, "grid").join("\n"), /x509|scitoken/);
     const lines = linesOf({}, "grid", { proxy: "/p", sciToken: "/t" });
