@@ -15,6 +15,8 @@ BOOT_SECONDS=1.1
 GRACE_TENTHS=50
 # munged takes some milliseconds on an idle host.
 MUNGED_TENTHS=300
+# scontrol gives up on a silent controller after 10 s, but can wait for ever if it finds no plugins.
+FETCH_SECONDS=30
 
 node=${1:-} key=${SLURMBURST_MUNGE_KEY:-} conf=${SLURM_CONF:-}
 sandbox=$(pwd -P)
@@ -170,8 +172,10 @@ use_controller() {
   unset SLURM_CONF
   options+=(--conf-server "$server")
   has scontrol || return 0
-  text=$(scontrol show config 2>&1) ||
-    fail "got no configuration from $server. $HOSTNAME must reach it, and run a munged with the cluster's key. Slurm said: $text"
+  text=$(timeout --signal=KILL "$FETCH_SECONDS" scontrol show config 2>&1)
+  # Its exit status would not do: that also covers a ping, which can fail where SlurmUser is not root.
+  [[ $(setting SlurmdUser "$text") ]] ||
+    fail "got no configuration from $server. $HOSTNAME must reach it, and run a munged with the cluster's key. Slurm said: ${text:-nothing}"
   check_user "$(setting SlurmdUser "$text")"
   # A slurmd that starts ends the one that its pid file names.
   pid_file=$(setting SlurmdPidFile "$text")
