@@ -23,6 +23,7 @@ nodeset_condor:
     slurmd_port: 18000
     pilot_environment:
       PATH: /cvmfs/lab.example.org/slurm/sbin:/usr/sbin:/usr/bin:/bin
+      SLURM_CONF: /cvmfs/lab.example.org/slurm/etc/slurm.conf # a private munged cannot fetch it
 
 nodeset:
   cpu:

@@ -15,6 +15,8 @@ const SHORT_INTERVALS: PoolSettings = {
   SCHEDD_MIN_INTERVAL: "0",
   // A schedd that calls the negotiator while that calls it makes both wait for 20 s.
   SCHEDD_SEND_RESCHEDULE: "false",
+  // On SIGTERM a startd would wait for starters, and they for a schedd that has gone.
+  "STARTD.SHUTDOWN_GRACEFUL_TIMEOUT": "3",
   UPDATE_INTERVAL: "1",
   PERIODIC_EXPR_INTERVAL: "1",
   CONDOR_JOB_POLL_INTERVAL: "1",

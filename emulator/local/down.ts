@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, globSync, readFileSync, readlinkSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { familyOf, killAtOnce, listProcesses, type ProcessEntry } from "../slurm/processes.ts";
 import { type Layout, layoutOf } from "./layout.ts";
@@ -34,6 +34,14 @@ function removeSockets(layout: Layout): void {
   if (folder !== undefined) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
 }
 
+/** So do those of a pilot, which is killed before it can remove them. */
+function removePilotSockets(layout: Layout): void {
+  for (const link of globSync("execute/*/run-folder", { cwd: layout.condor })) {
+    const folder = readlinkSync(join(layout.condor, link));
+    if (/^\/tmp\/pilot-\w{6}$/.test(folder)) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
 /** Stops all that `up` started, and says whether anything ran. */
 export async function down(dir: string): Promise<boolean> {
   const layout = layoutOf(dir);
@@ -42,6 +50,7 @@ export async function down(dir: string): Promise<boolean> {
   const daemons = (): ProcessRecord[] => liveProcesses(layout.pidsFile).filter(({ name }) => name !== "up");
   const wasRunning = daemons().length > 0;
   await end(() => daemons().filter(({ name }) => name === "supervisor"));
+  if (existsSync(layout.run)) removePilotSockets(layout);
 
   // From here on there is work only if the supervisor was killed. Steps go first, or a slurmd would wait for them.
   const endSteps = (): boolean => {

@@ -28,10 +28,10 @@ fail() { say "$*"; exit 1; }
 has() { command -v "$1" >/dev/null; }
 need() { has "$1" || fail "$1 is not installed on $HOSTNAME. Install it there, or set PATH in pilot_environment."; }
 
-# Sets state, parent and session.
+# Sets state, parent and session. In a trap, a bare `return` would give the status from before the trap.
 read_process() {
   local stat
-  { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return
+  { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -r state parent _ session _ <<<"${stat##*) }"
   [[ $state != Z ]]
 }
@@ -102,13 +102,16 @@ clean_up() {
     if [[ $munged_pid ]]; then kill -KILL "$munged_pid" && wait "$munged_pid"; fi
   } 2>/dev/null
   if [[ $key && $key != */* ]]; then rm -f -- "$sandbox/$key"; fi
-  if [[ $run ]]; then rm -rf -- "$run"; fi
+  if [[ $run ]]; then rm -rf -- "$run" "$sandbox/run-folder"; fi
   rm -f -- "$log"
 }
 
 # Not in the sandbox: a socket's path holds at most 107 bytes, and the jobs' users must reach it.
 make_run_folder() {
-  [[ $run ]] || { run=$(mktemp -d /tmp/pilot-XXXXXX) && chmod 755 "$run"; } || fail "cannot make a folder in /tmp."
+  [[ $run ]] && return
+  { run=$(mktemp -d /tmp/pilot-XXXXXX) && chmod 755 "$run"; } || fail "cannot make a folder in /tmp."
+  # For whoever clears up after a pilot that was killed.
+  ln -sfn "$run" "$sandbox/run-folder"
 }
 
 start_munged() {

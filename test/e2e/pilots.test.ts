@@ -101,7 +101,7 @@ partitions:
   });
 
   it("keeps a job on its pilot while the schedd is away, and stops the pool with the cluster", async () => {
-    const id = await cluster().submit("touch last; sleep 603", "-p", "keyed");
+    const id = await cluster().submit("echo $SLURM_CONF >conf; mv conf last; sleep 603", "-p", "keyed");
     await untilFile("last");
     await cluster().fault("outage", "condor");
     assert.notEqual((await cluster().tryRun("condor_q")).code, 0);
@@ -117,5 +117,6 @@ partitions:
 
     await cluster().down();
     assert.deepEqual(cluster().processes(), []);
+    assert.equal(existsSync(dirname(readFileSync(join(cluster().dir, "last"), "utf8"))), false);
   });
 });
