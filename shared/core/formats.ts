@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { messageOf } from "./failure.ts";
-import { expandHostlist } from "./hostlist.ts";
+import { countHostlist } from "./hostlist.ts";
 
 /** Text that is not in a format this release reads. Sending it again cannot help. */
 export class FormatError extends Error {}
@@ -9,7 +9,7 @@ export const stampSchema = z.int().nonnegative();
 
 export const hostlistSchema = z.string().superRefine((text, context) => {
   try {
-    expandHostlist(text);
+    countHostlist(text);
   } catch (error) {
     context.addIssue({ code: "custom", message: messageOf(error) });
   }

@@ -6,6 +6,9 @@ const MAX_NAMES = 1_000_000;
 const MAX_NAMES_PER_RANGE = 65_536;
 /** Slurm holds an index in 64 bits, and misreads the largest value and all above it. */
 const MAX_INDEX = 2n ** 64n - 2n;
+/** An index of this many digits fits a plain number, which is several times as quick as a `bigint`. */
+const PLAIN_DIGITS = 15;
+const MAX_PLAIN_INDEX = 10n ** BigInt(PLAIN_DIGITS);
 /** Enough of an expression to recognise it in a message. */
 const QUOTED_CHARS = 80;
 
@@ -24,10 +27,20 @@ interface Pattern {
 
 /** The names of a hostlist in Slurm's order, duplicates included. */
 export function expandHostlist(expression: string): string[] {
+  const lists = parseHostlist(expression).patterns.map(expandPattern);
+  return lists.length === 1 && lists[0] ? lists[0] : lists.flat();
+}
+
+/** How many names `expandHostlist` would give, without making them. It refuses what that refuses. */
+export function countHostlist(expression: string): number {
+  return parseHostlist(expression).total;
+}
+
+function parseHostlist(expression: string): { patterns: Pattern[]; total: number } {
   const patterns = (expression.match(/(?:\[[^[\]]*\]|[^\s,])+/g) ?? []).map(parsePattern);
   const total = patterns.reduce((sum, pattern) => sum + countNames(pattern), 0);
   if (total > MAX_NAMES) throw invalid(expression, "it holds more than 1,000,000 names. Use smaller ranges");
-  return patterns.flatMap(expandPattern);
+  return { patterns, total };
 }
 
 function parsePattern(term: string): Pattern {
@@ -58,10 +71,12 @@ function countNames({ groups }: Pattern): number {
 
 /** Slurm varies the last group fastest, and then the others from left to right. */
 function expandPattern({ texts, groups }: Pattern): string[] {
+  const [only] = groups;
+  if (only && groups.length === 1) return namesIn(only, texts[0] ?? "", texts[1] ?? "");
   let names = texts.slice(0, 1);
   for (const [index, group] of groups.entries()) {
     const stems = names;
-    const endings = group.flatMap(numbersOf).map((digits) => digits + (texts[index + 1] ?? ""));
+    const endings = namesIn(group, "", texts[index + 1] ?? "");
     names =
       index === groups.length - 1
         ? stems.flatMap((stem) => endings.map((ending) => stem + ending))
@@ -70,8 +85,16 @@ function expandPattern({ texts, groups }: Pattern): string[] {
   return names;
 }
 
-function numbersOf({ low, count, width }: Range): string[] {
-  return Array.from({ length: count }, (_, offset) => String(low + BigInt(offset)).padStart(width, "0"));
+function namesIn(ranges: Range[], prefix: string, suffix: string): string[] {
+  const names: string[] = [];
+  for (const { low, count, width } of ranges) {
+    const first = low < MAX_PLAIN_INDEX ? Number(low) : undefined;
+    for (let offset = 0; offset < count; offset++) {
+      const digits = String(first === undefined ? low + BigInt(offset) : first + offset);
+      names.push(prefix + (digits.length < width ? digits.padStart(width, "0") : digits) + suffix);
+    }
+  }
+  return names;
 }
 
 function invalid(expression: string, problem: string): InputError {
@@ -82,13 +105,17 @@ function invalid(expression: string, problem: string): InputError {
 /** One expression for these names, sorted as `scontrol show hostlistsorted` does. Duplicates are kept. */
 export function compressHostlist(names: Iterable<string>): string {
   const endingsByPrefix = new Map<string, string[]>();
+  let prefix: string | undefined;
+  let endings: string[] = [];
   for (const name of names) {
     let cut = name.length;
-    while (isDigit(name[cut - 1])) cut--;
-    const prefix = name.slice(0, cut);
-    const endings = endingsByPrefix.get(prefix) ?? [];
+    while (cut > 0 && isDigit(name[cut - 1])) cut--;
+    if (prefix?.length !== cut || !name.startsWith(prefix)) {
+      prefix = name.slice(0, cut);
+      endings = endingsByPrefix.get(prefix) ?? [];
+      endingsByPrefix.set(prefix, endings);
+    }
     endings.push(name.slice(cut));
-    endingsByPrefix.set(prefix, endings);
   }
   return [...endingsByPrefix]
     .sort(([left], [right]) => compareNaturally(left, right))
@@ -103,11 +130,15 @@ function compressPrefix(prefix: string, endings: string[]): string[] {
   const runs: { first: string; last: string }[] = [];
   for (const digits of numbers) {
     const run = runs.at(-1);
-    if (run && String(BigInt(run.last) + 1n).padStart(run.first.length, "0") === digits) run.last = digits;
+    if (run && successorOf(run.last).padStart(run.first.length, "0") === digits) run.last = digits;
     else runs.push({ first: digits, last: digits });
   }
   const ranges = runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`));
   return [...bare, `${prefix}[${ranges.join(",")}]`];
+}
+
+function successorOf(digits: string): string {
+  return String(digits.length <= PLAIN_DIGITS ? Number(digits) + 1 : BigInt(digits) + 1n);
 }
 
 /** Slurm's order of prefixes: by character, but `a2b` before `a10b`. A leading zero makes digits plain text. */

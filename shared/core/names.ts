@@ -69,9 +69,35 @@ export function nodesetNameOf(config: Cluster, name: string): string | undefined
 function splitName(config: Cluster, fullName: string): { name: string; middle: string; index: number } | undefined {
   const dot = fullName.indexOf(".");
   const name = dot === -1 ? fullName : fullName.slice(0, dot);
-  const prefix = `${config.slurm_cluster_name}-`;
-  const lastHyphen = name.lastIndexOf("-");
-  const digits = name.slice(lastHyphen + 1);
-  if (!name.startsWith(prefix) || lastHyphen <= prefix.length || !/^(?:0|[1-9]\d*)$/.test(digits)) return undefined;
-  return { name, middle: name.slice(prefix.length, lastHyphen), index: Number(digits) };
+  const { stem, index } = splitIndex(name);
+  if (index === undefined) return undefined;
+  const cluster = config.slurm_cluster_name;
+  if (lastSplit.stem !== stem || lastSplit.cluster !== cluster) {
+    const isOurs = stem.length > cluster.length + 1 && stem.startsWith(`${cluster}-`);
+    lastSplit = { stem, cluster, middle: isOurs ? stem.slice(cluster.length + 1) : undefined };
+  }
+  return lastSplit.middle === undefined ? undefined : { name, middle: lastSplit.middle, index };
+}
+
+/** A pass splits every name several times, and neighbours share all but the index. These two spare it new strings. */
+let lastSplit: { stem: string; cluster: string; middle: string | undefined } = {
+  stem: "",
+  cluster: "",
+  middle: undefined,
+};
+let lastStem = "";
+
+const ZERO = "0".charCodeAt(0);
+
+/** A name before and after its last hyphen. The index is undefined unless it is digits without padding. */
+export function splitIndex(name: string): { stem: string; index: number | undefined } {
+  const hyphen = name.lastIndexOf("-");
+  if (hyphen !== lastStem.length || !name.startsWith(lastStem)) lastStem = name.slice(0, hyphen);
+  const isPadded = name.charCodeAt(hyphen + 1) === ZERO && name.length > hyphen + 2;
+  let index = hyphen === -1 || hyphen === name.length - 1 || isPadded ? undefined : 0;
+  for (let at = hyphen + 1; index !== undefined && at < name.length; at++) {
+    const digit = name.charCodeAt(at) - ZERO;
+    index = digit >= 0 && digit <= 9 ? index * 10 + digit : undefined;
+  }
+  return { stem: lastStem, index };
 }

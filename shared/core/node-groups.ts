@@ -4,13 +4,16 @@ import { compressHostlist } from "./hostlist.ts";
 export function groupNodes<T extends object>(values: Iterable<readonly [string, T]>): (T & { nodes: string })[] {
   const groups = new Map<string, { value: T; names: string[] }>();
   // Most nodes share their value by reference, which spares serialising it for each.
-  const keys = new Map<T, string>();
+  const namesByValue = new Map<T, string[]>();
   for (const [name, value] of values) {
-    const key = keys.get(value) ?? JSON.stringify(value);
-    keys.set(value, key);
-    const group = groups.get(key);
-    if (group) group.names.push(name);
-    else groups.set(key, { value, names: [name] });
+    let names = namesByValue.get(value);
+    if (!names) {
+      const key = JSON.stringify(value);
+      names = groups.get(key)?.names ?? [];
+      if (names.length === 0) groups.set(key, { value, names });
+      namesByValue.set(value, names);
+    }
+    names.push(name);
   }
   return [...groups.values()].map(({ value, names }) => ({ ...value, nodes: compressHostlist(names) }));
 }

@@ -2,7 +2,6 @@ import { resolveDoubles } from "../core/fleet/doubles.ts";
 import { hearLackingJobs, hearMessage } from "../core/fleet/hear.ts";
 import { lookupsDue, takeLookups } from "../core/fleet/lookup.ts";
 import { plan, readyUnits } from "../core/fleet/plan.ts";
-
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { Situation } from "../core/fleet/situation.ts";
 import { CREATE, type CreateMessage } from "../core/messages.ts";
@@ -32,8 +31,9 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
     // A trial on a draft shows what must be read, so that the wish and its claim can be one commit.
     const trial = round === 0 ? await openSurveyedRecords(run) : await openRecords(run);
     hearAll(trial, run.situation);
-    const facts = await run.factsOf(readyUnits(trial, run.situation).map(({ nodeset }) => nodeset));
-    const sightings = await ask(run, trial, lookupsDue(trial, run.situation));
+    const ready = readyUnits(trial, run.situation);
+    const facts = await run.factsOf(ready.map(({ nodeset }) => nodeset));
+    const sightings = await ask(run, trial, lookupsDue(trial, run.situation, ready));
 
     const { result, needs } = await run.decide((fleet, situation) => {
       hearAll(fleet, situation);

@@ -89,7 +89,12 @@ async function watch(run: Run, untilMs: number): Promise<void> {
   for (;;) {
     const before = await openRecords(run);
     if (before.head.watchUntilMs !== untilMs) return;
-    const { awaited } = workIn(before, run.situation);
+    const { awaited, isCreateDue, isDeleteDue, dueAtMs = Infinity } = workIn(before, run.situation);
+    const isEnding = clock.nowMs() >= untilMs - ABSENCE_POLL_MS || dueAtMs > clock.nowMs() + WATCH_HORIZON_MS;
+    if (awaited.length === 0 && !isCreateDue && !isDeleteDue && !isEnding) {
+      await clock.sleep(Math.max(Math.min(dueAtMs - clock.nowMs(), ABSENCE_POLL_MS), 0));
+      continue;
+    }
     const start = Math.floor(clock.random() * Math.max(1, awaited.length - MAX_AWAITED_READS + 1));
     const chosen = awaited.slice(start, start + MAX_AWAITED_READS);
     const sightings = await ask(

@@ -69,6 +69,8 @@ describe("a sync pass", () => {
       cluster.compute.faults.stop(NODE);
       await pass();
       assert.match(node().reason, /^slurmburst:vm-stopped/);
+      // A VM that is still stopping refuses the first delete, and the second comes this much later.
+      await cluster.run(5 * SECOND);
       assert.deepEqual([cluster.requeues(id), vm.status], [1, "GONE"]);
     });
   });

@@ -1,9 +1,11 @@
 import pLimit from "p-limit";
 import type { ZodType } from "zod";
+import { chunksOf } from "../../core/chunks.ts";
 import { type Failure, messageOf, ProviderError } from "../../core/failure.ts";
 import type { Clock } from "../../ports/clock.ts";
 import type { ComputeApi, ComputeCall, ComputeReply } from "./api.ts";
 import { type Effect, replyFailure, unanswered } from "./errors.ts";
+import { regionOf } from "./scope.ts";
 
 /** Rides out a blip. A longer fault is for the caller, whose message is delivered again. */
 const READ_ATTEMPTS = 3;
@@ -43,9 +45,19 @@ export class Caller {
   /** One attempt at each call, and one outcome for each, in order. */
   async sendAll<T>(calls: ComputeCall[], schema: ZodType<T>, effect: Effect): Promise<Outcome<T>[]> {
     if (calls.length <= UNBATCHED_CALLS) return Promise.all(calls.map((call) => this.send(call, schema, effect)));
-    const batches = await pLimit(BATCHES_AT_ONCE).map(inBatches(calls), (batch) =>
-      this.#sendBatch(batch, schema, effect),
-    );
+    // A region whose rate limit is spent refuses everything until the minute is over, so the rest are not sent.
+    const spent = new Map<string, Outcome<T>>();
+    const limitOf = ({ params }: ComputeCall): string => regionOf(params.zone ?? "");
+    const batches = await pLimit(BATCHES_AT_ONCE).map(inBatches(calls), async (batch) => {
+      const known = batch.map((call) => spent.get(limitOf(call)));
+      const open = batch.filter((_, at) => !known[at]);
+      const answers = (open.length > 0 ? await this.#sendBatch(open, schema, effect) : []).values();
+      return batch.flatMap((call, at) => {
+        const outcome = known[at] ?? answers.next().value;
+        if (outcome?.failure?.kind === "throttled") spent.set(limitOf(call), outcome);
+        return outcome ?? [];
+      });
+    });
     return batches.flat();
   }
 
@@ -111,9 +123,7 @@ export function unwrap<T>(outcome: Outcome<T>): T {
 }
 
 export function inBatches<T>(items: T[]): T[][] {
-  return Array.from({ length: Math.ceil(items.length / BATCH_CALLS) }, (_, index) =>
-    items.slice(index * BATCH_CALLS, (index + 1) * BATCH_CALLS),
-  );
+  return chunksOf(items, BATCH_CALLS);
 }
 
 function outcomeOf<T>(reply: ComputeReply, schema: ZodType<T>, effect: Effect): Outcome<T> {

@@ -14,12 +14,14 @@ export function flexRecipe({ dws_flex: flex }: Nodeset): Pick<Recipe, "flex"> {
   return flex?.enabled ? { flex: { maxRunSeconds: flex.max_run_duration, isQueued: !flex.use_bulk_insert } } : {};
 }
 
-const endSchema = z.object({ scheduling: z.object({ terminationTimestamp: z.string() }) });
+/** Most VMs have no end, and a check that fails is many times as slow as one that passes. */
+const endSchema = z.object({ scheduling: z.object({ terminationTimestamp: z.string().optional() }).optional() });
 
 /** When Compute will end a VM, from its `resourceStatus`. */
 export function endIn(resourceStatus: unknown): number | undefined {
   if (resourceStatus === undefined) return undefined;
-  return Date.parse(endSchema.safeParse(resourceStatus).data?.scheduling.terminationTimestamp ?? "") || undefined;
+  const end = endSchema.safeParse(resourceStatus).data?.scheduling?.terminationTimestamp;
+  return end === undefined ? undefined : Date.parse(end) || undefined;
 }
 
 export function isQueuedLaunch(launch: Launch): boolean {

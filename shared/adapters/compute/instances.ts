@@ -57,12 +57,12 @@ export async function listEverywhere(
     returnPartialSuccess: "true",
     fields: `items/*/instances(${fields}),items/*/warning/code,unreachables,warning/code,nextPageToken`,
   };
-  const instances: Instance[] = [];
+  const machines = new Map<string, Machine>();
   const unreachable = new Set<string>();
   let isIncomplete = false;
   for await (const page of caller.pages({ method: "instances.aggregatedList", params }, aggregatedPageSchema)) {
     for (const [scope, item] of Object.entries(page.items ?? {})) {
-      instances.push(...(item.instances ?? []));
+      addOurs(machines, item.instances, cluster, launchId, withHosts);
       if (INCOMPLETE_WARNINGS.has(item.warning?.code)) unreachable.add(nameIn(scope));
     }
     for (const scope of page.unreachables ?? []) unreachable.add(nameIn(scope));
@@ -72,18 +72,18 @@ export async function listEverywhere(
     throw new ProviderError(unanswered("read", "PARTIAL_SUCCESS", "The listing lacks zones, and does not say which"));
   }
   return {
-    machines: machinesAmong(instances, cluster, launchId, withHosts),
+    machines: [...machines.values()],
     unreachableZones: [...unreachable].sort(),
   };
 }
 
 export async function listInZone({ caller, cluster }: Context, zone: string, launchId: string): Promise<Machine[]> {
   const params = { zone, filter: ownerFilter(cluster, launchId), fields: `items(${INSTANCE_FIELDS}),nextPageToken` };
-  const instances: Instance[] = [];
+  const machines = new Map<string, Machine>();
   for await (const page of caller.pages({ method: "instances.list", params }, instancePageSchema)) {
-    instances.push(...(page.items ?? []));
+    addOurs(machines, page.items, cluster, launchId);
   }
-  return machinesAmong(instances, cluster, launchId);
+  return [...machines.values()];
 }
 
 export async function readPlaces({ caller, cluster }: Context, places: Place[]): Promise<Reading[]> {
@@ -132,26 +132,42 @@ function ownerFilter(cluster: string, launchId?: string): string {
 }
 
 /** Deletes follow from a listing, so the filter is not trusted. Pages can also repeat a machine as the fleet changes. */
-function machinesAmong(instances: Instance[], cluster: string, launchId?: string, withHosts = false): Machine[] {
-  const machines = new Map<string, Machine>();
-  for (const instance of instances) {
+function addOurs(
+  machines: Map<string, Machine>,
+  instances: Instance[] | undefined,
+  cluster: string,
+  launchId?: string,
+  withHosts = false,
+): void {
+  for (const instance of instances ?? []) {
     const isWanted = launchId === undefined || instance.labels?.[LABELS.launch] === launchId;
     if (!isWanted || !isOurs(instance, cluster)) continue;
-    machines.set(instance.id, { ...machineOf(instance), ...(withHosts && { host: hostOf(instance.resourceStatus) }) });
+    const machine = machineOf(instance);
+    if (withHosts) machine.host = hostOf(instance.resourceStatus);
+    machines.set(instance.id, machine);
   }
-  return [...machines.values()];
 }
 
 function isOurs({ labels }: Instance, cluster: string): boolean {
   return labels?.[LABELS.cluster] === cluster && labels[LABELS.role] === COMPUTE_ROLE;
 }
 
+/** Neighbours in a listing mostly repeat a link. A name that was cut from each would keep each link in memory. */
+function namer(): (link: string) => string {
+  let last = { link: "", name: "" };
+  return (link) => {
+    if (link !== last.link) last = { link, name: nameIn(link) };
+    return last.name;
+  };
+}
+const [zoneIn, typeIn] = [namer(), namer()];
+
 function machineOf(instance: Instance): Machine {
   const machine: Machine = {
     id: instance.id,
     name: instance.name,
-    zone: nameIn(instance.zone),
-    machineType: nameIn(instance.machineType),
+    zone: zoneIn(instance.zone),
+    machineType: typeIn(instance.machineType),
     spot: isSpot(instance.scheduling),
     // A status that Compute adds later becomes the one state that is only waited on.
     state: STATES.get(instance.status) ?? "repairing",

@@ -1,3 +1,4 @@
+import { chunksOf } from "../chunks.ts";
 import { compressHostlist, expandHostlist } from "../hostlist.ts";
 import type { Launch, NodesetFacts } from "../machine.ts";
 import type { PlacementRef } from "../placement.ts";
@@ -52,10 +53,6 @@ function runningIn({ operations }: Head): Operation[] {
   return Object.values(operations).filter(({ isQueued, handle }) => !isQueued || handle === undefined);
 }
 
-function chunks<T>(items: T[], size: number): T[][] {
-  return Array.from({ length: items.length / size }, (_, at) => items.slice(at * size, (at + 1) * size));
-}
-
 export function isAtLimit(head: Head): boolean {
   const running = runningIn(head);
   const inCreation = running.reduce((sum, { launch }) => sum + launch.count, 0);
@@ -89,6 +86,11 @@ export class Batches {
     this.#inCreation = this.#running.reduce((sum, { launch }) => sum + launch.count, 0);
   }
 
+  /** Nothing more can be added, and the next launch waits for an operation to end. */
+  get isFull(): boolean {
+    return this.#inCreation >= MAX_NODES_IN_CREATION;
+  }
+
   holds(name: string): boolean {
     return this.#names.has(name);
   }
@@ -98,7 +100,7 @@ export class Batches {
     if (facts.placementSize !== undefined) return this.#addPlaced(unit, { ...buy, spread: "ANY_SINGLE_ZONE" }, facts);
     // The rest of a larger job follows in the same zone, like the rest of one that was left short.
     const size = unit.nodeset.group_size;
-    const calls = size === undefined ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunks(unit.toMake, size);
+    const calls = size === undefined ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunksOf(unit.toMake, size);
     return calls.reduce((sum, members) => sum + (this.#addPart(unit, members, buy, facts) ? members.length : 0), 0);
   }
 

@@ -10,8 +10,7 @@ import { workingVms } from "./vms.ts";
  */
 export function endCommands(fleet: Fleet, { report, nowMs }: Situation, only?: string[]): Reserve[] {
   const windows = new Map<string, Window>();
-  for (const name of only ?? fleet.records().map(([each]) => each)) {
-    const record = fleet.get(name);
+  for (const [name, record] of only?.map((each) => [each, fleet.get(each)] as const) ?? fleet.records()) {
     const startMs = record && workingVms(record)[0]?.endsAtMs;
     if (startMs !== undefined) windows.set(name, { startMs, endMs: startMs + DAY_MS });
   }

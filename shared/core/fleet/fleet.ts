@@ -1,4 +1,5 @@
 import { compressHostlist } from "../hostlist.ts";
+import { splitIndex } from "../names.ts";
 import type { Charge, Happening, HistoryPage } from "./history.ts";
 import { billedUntil, type Head, type NodeRecord, type Vm } from "./records.ts";
 
@@ -18,8 +19,22 @@ export interface FleetState {
 
 /** Neighbours in a nodeset share a document, as they tend to come and go together. */
 function shardOf(name: string): string {
-  const hyphen = name.lastIndexOf("-");
-  return `${name.slice(0, hyphen)}-${Math.floor(Number(name.slice(hyphen + 1)) / NODES_PER_SHARD)}`;
+  const { stem, index = Number(name.slice(name.lastIndexOf("-") + 1)) } = splitIndex(name);
+  const part = Math.floor(index / NODES_PER_SHARD);
+  if (lastShard.stem !== stem || lastShard.part !== part) lastShard = { stem, part, key: `${stem}-${part}` };
+  return lastShard.key;
+}
+
+/** Names are mostly walked in order, and a key that is used again need not be hashed again. */
+let lastShard = { stem: "", part: Number.NaN, key: "" };
+
+/** A decision walks the records many times, and most documents never change under it. */
+const entriesByShard = new WeakMap<Shard, [string, NodeRecord][]>();
+
+function entriesOf(shard: Shard): [string, NodeRecord][] {
+  const entries = entriesByShard.get(shard) ?? [...shard];
+  entriesByShard.set(shard, entries);
+  return entries;
 }
 
 /** A draft of the records. Decisions change it freely; it takes effect only if it is committed. Records are values. */
@@ -44,9 +59,7 @@ export class Fleet {
 
   /** A copy, so that records can be changed while it is walked. */
   records(): [string, NodeRecord][] {
-    const all: [string, NodeRecord][] = [];
-    for (const shard of this.#shards.values()) for (const entry of shard) all.push(entry);
-    return all;
+    return ([] as [string, NodeRecord][]).concat(...Array.from(this.#shards.values(), entriesOf));
   }
 
   set(name: string, record: NodeRecord): void {
@@ -135,9 +148,13 @@ export class Fleet {
 
   #writable(name: string): Map<string, NodeRecord> {
     const key = shardOf(name);
-    const shard = this.#changed.get(key) ?? new Map(this.#shards.get(key));
-    this.#changed.set(key, shard);
-    this.#shards.set(key, shard);
+    let shard = this.#changed.get(key);
+    if (!shard) {
+      shard = new Map(this.#shards.get(key));
+      this.#changed.set(key, shard);
+      this.#shards.set(key, shard);
+    }
+    entriesByShard.delete(shard);
     return shard;
   }
 }

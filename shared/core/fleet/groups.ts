@@ -19,7 +19,9 @@ export function withGroups(fleet: Fleet, names: string[], situation: Situation):
 }
 
 function sharers(fleet: Fleet, name: string, vm: Vm, { config }: Situation): [string, NodeRecord, Vm][] {
-  return groupOf(config, name).flatMap((other): [string, NodeRecord, Vm][] => {
+  const group = groupOf(config, name);
+  if (group.length === 1) return [];
+  return group.flatMap((other): [string, NodeRecord, Vm][] => {
     const record = other === name ? undefined : fleet.get(other);
     const same = record?.vms.find(({ id }) => id === vm.id);
     return record && same ? [[other, record, same]] : [];

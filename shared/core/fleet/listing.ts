@@ -2,7 +2,6 @@ import type { Machine } from "../machine.ts";
 import { isOurName } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
 import { basisOf, type Sighting } from "./learn.ts";
-import type { NodeRecord } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
 import { doomOf, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wantOf } from "./wish.ts";
@@ -30,14 +29,19 @@ export function compare(
   listing: { machines: Machine[]; unreachableZones: string[] },
   situation: Situation,
 ): Comparison {
-  const ours = listing.machines.filter(({ name }) => isOurName(situation.config, name));
-  const listed = Map.groupBy(ours, ({ name }) => name);
-  const names = new Set([...listed.keys(), ...fleet.records().map(([name]) => name)]);
-  for (const [name, { state }] of freshReport(situation)?.nodes ?? []) if (wantOf(state) === "up") names.add(name);
+  const listed = new Map<string, Machine[]>();
+  for (const machine of listing.machines) {
+    const { name } = machine;
+    if (isOurName(situation.config, name)) listed.set(name, listed.get(name)?.concat(machine) ?? [machine]);
+  }
+  for (const [name] of fleet.records()) if (!listed.has(name)) listed.set(name, []);
+  for (const [name, { state }] of freshReport(situation)?.nodes ?? []) {
+    if (!listed.has(name) && wantOf(state) === "up") listed.set(name, []);
+  }
 
   const comparison: Comparison = { sightings: [], questions: [] };
-  for (const name of names) {
-    const finding = compareNode(fleet, name, listed.get(name) ?? [], listing.unreachableZones, situation);
+  for (const [name, machines] of listed) {
+    const finding = compareNode(fleet, name, machines, listing.unreachableZones, situation);
     if (finding && "basis" in finding) comparison.sightings.push(finding);
     else if (finding) comparison.questions.push(finding);
   }
@@ -57,8 +61,7 @@ function compareNode(
   const reported = reportedWish(situation, name);
   const wish = stored && reported ? newerWish(stored.wish, reported) : (stored?.wish ?? reported);
   const vms = stored?.vms ?? [];
-  const record: NodeRecord | undefined = wish && { ...stored, wish, vms };
-  const isUpWithNothing = record?.wish.want === "up" && workingVms(record).length === 0 && !record.verdict;
+  const isUpWithNothing = wish?.want === "up" && workingVms({ wish, vms }).length === 0 && !stored?.verdict;
   const isAsRecorded =
     listed.length === vms.length &&
     vms.every((vm) => listed.some(({ id, state }) => id === vm.id && (state === vm.state || vm.isDeleting)));

@@ -3,19 +3,19 @@ import { learn, type Sighting } from "./learn.ts";
 import type { Question } from "./listing.ts";
 import { postponeForDoubt, readyUnits } from "./plan.ts";
 import type { Situation } from "./situation.ts";
-import { namesOf, updateAttempts } from "./units.ts";
+import { namesOf, type Unit, updateAttempts } from "./units.ts";
 import { failBoot } from "./verdicts.ts";
 
 /** Compute allows about 1,500 reads a minute. A larger burst relies on the records, which the listings keep true. */
 const MAX_ROUTINE_LOOKUPS = 50;
 
 /** Before a node's first launch its name is looked up in every zone, for a VM that the records do not hold. */
-export function lookupsDue(fleet: Fleet, situation: Situation): Question[] {
-  return splitUnchecked(fleet, situation).due.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
+export function lookupsDue(fleet: Fleet, situation: Situation, ready = readyUnits(fleet, situation)): Question[] {
+  return splitUnchecked(fleet, ready).due.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
 }
 
-function splitUnchecked(fleet: Fleet, situation: Situation): { due: string[]; waived: string[] } {
-  const lacking = readyUnits(fleet, situation).flatMap((unit) => unit.lacking);
+function splitUnchecked(fleet: Fleet, ready: Unit[]): { due: string[]; waived: string[] } {
+  const lacking = ready.filter(({ attempt }) => attempt.check !== "done").flatMap((unit) => unit.lacking);
   const withCheck = (check: string): string[] => namesOf(lacking.filter(([, { attempt }]) => attempt?.check === check));
   const [routine, forced] = [withCheck("due"), withCheck("forced")];
   const isBurst = routine.length > MAX_ROUTINE_LOOKUPS && fleet.head.isSurveyed;
@@ -23,7 +23,9 @@ function splitUnchecked(fleet: Fleet, situation: Situation): { due: string[]; wa
 }
 
 export function takeLookups(fleet: Fleet, sightings: Sighting[], situation: Situation): void {
-  updateAttempts(fleet, splitUnchecked(fleet, situation).waived, () => ({ check: "done" }));
+  const isAnyDue = fleet.records().some(([, { attempt }]) => attempt?.check === "due");
+  const { waived } = splitUnchecked(fleet, isAnyDue ? readyUnits(fleet, situation) : []);
+  updateAttempts(fleet, waived, () => ({ check: "done" }));
   for (const sighting of sightings) {
     const { name, isWhole, isForeign, isGuarded } = sighting;
     if (!learn(fleet, sighting, situation)) continue;

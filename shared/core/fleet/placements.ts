@@ -5,7 +5,7 @@ import { findNode } from "../names.ts";
 import { type PlacementKey, type PlacementRef, parsePlacementName, placementName } from "../placement.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
 import { isPermanent } from "./plan.ts";
-import type { RemovalOutcome } from "./removal.ts";
+import { FORBIDDEN_RETRY_MS, type RemovalOutcome } from "./removal.ts";
 import type { Situation } from "./situation.ts";
 import { namesOf, type Unit } from "./units.ts";
 import { isLacking } from "./vms.ts";
@@ -15,8 +15,6 @@ const REMOVAL_LEASE_MS = 75_000;
 const DOUBT_RETRY_MS = 5000;
 /** The policy has a VM that the records miss, or the rate limit is spent. A pass or a minute mends either. */
 const REFUSED_RETRY_MS = 60_000;
-/** A missing permission needs a person. */
-const FORBIDDEN_RETRY_MS = 300_000;
 /** Each removal polls an operation. Those that are left go in the next round. */
 const MAX_REMOVALS_AT_ONCE = 20;
 /** The VMs of a policy go at about the same time, so a few tell for all. A sync pass confirms the rest. */

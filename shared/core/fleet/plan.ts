@@ -46,6 +46,8 @@ export function plan(fleet: Fleet, facts: FactsByNodeset, situation: Situation, 
   const spend = new Spend(fleet, situation);
   const batches = new Batches(fleet, situation);
   for (const unit of units) {
+    // Giving each of the rest a time to wait for would rewrite all their records.
+    if (batches.isFull) break;
     // Its job may just have been failed in another nodeset.
     if (unit.lacking.some(([name]) => fleet.get(name)?.verdict)) continue;
     const nodeset = unit.nodeset.nodeset_name;

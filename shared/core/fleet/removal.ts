@@ -19,7 +19,9 @@ const REFUSED_RETRY_MS = 5000;
 const RATE_WINDOW_MS = 60_000;
 const REFILL_MARGIN_MS = 1000;
 /** Deletion protection and missing permissions need a person. */
-const FORBIDDEN_RETRY_MS = 300_000;
+export const FORBIDDEN_RETRY_MS = 300_000;
+/** Calls for this many end well within the lease. The function wakes itself for the rest. */
+export const MAX_DELETES_AT_ONCE = 10_000;
 
 export interface Doomed extends MachineRef {
   keepsConsole: boolean;
@@ -44,7 +46,10 @@ export function deleteDueMs(
 export function pickDoomed(fleet: Fleet, situation: Situation): Doomed[] {
   const dueVms = (name: string, record: NodeRecord | undefined): Vm[] =>
     record?.vms.filter((vm) => (deleteDueMs(fleet, name, record, vm, situation) ?? Infinity) <= situation.nowMs) ?? [];
-  const names = fleet.records().flatMap(([name, record]) => (dueVms(name, record).length > 0 ? name : []));
+  const names: string[] = [];
+  for (const [name, record] of fleet.records()) {
+    if (names.length < MAX_DELETES_AT_ONCE && dueVms(name, record).length > 0) names.push(name);
+  }
   hearReport(
     fleet,
     names.flatMap((name) => groupOf(situation.config, name)),

@@ -26,53 +26,82 @@ export interface Unit {
   attempt: Attempt;
 }
 
+/** Oldest first. */
 export function unitsOf(fleet: Fleet, situation: Situation): Unit[] {
   if (isAbandoned(situation)) return [];
-  const { config, nowMs } = situation;
   const records = fleet.records();
   const booting = records.filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
   if (!booting.some(([, record]) => isLacking(record))) return [];
-  const up = records.flatMap(([name, record]) =>
-    record.wish.want === "up" ? workingVms(record).map((vm): [string, Vm] => [name, vm]) : [],
-  );
-  const joined = Map.groupBy(up, ([, vm]): number | string | undefined => vm.madeFor);
+  const joined = new Map<number | undefined, [string, Vm][]>();
+  for (const [name, record] of records) {
+    for (const vm of record.wish.want === "up" ? workingVms(record) : []) append(joined, vm.madeFor, [name, vm]);
+  }
   const units: Unit[] = [];
-  for (const [key, allocated] of Map.groupBy(booting, ([name, { wish }]) => wish.jobs?.[0] ?? name)) {
+  const byJob = new Map<number, [string, NodeRecord][]>();
+  for (const entry of booting) {
+    const job = entry[1].wish.jobs?.[0];
+    if (job !== undefined) append(byJob, job, entry);
+    else if (isLacking(entry[1])) addUnits(units, { job, members: [entry], joined: undefined }, fleet, situation);
+  }
+  for (const [job, allocated] of byJob) {
+    if (!allocated.some(([, record]) => isLacking(record))) continue;
     // A node that was already booting for another job is not one of this job's new nodes.
     const members = allocated.filter(([, record]) =>
-      workingVms(record).every((vm) => !vm.isClaimed || vm.madeFor === key),
+      workingVms(record).every((vm) => !vm.isClaimed || vm.madeFor === job),
     );
-    const names = members.map(([name]) => name);
-    for (const [nodeset, own] of Map.groupBy(members, ([name]) => findNode(config, name)?.nodeset)) {
-      const lacking = own.filter(([, record]) => isLacking(record));
-      if (!nodeset || lacking.length === 0) continue;
-      units.push({
-        nodeset,
-        job: typeof key === "number" ? key : undefined,
-        lacking,
-        toMake: (nodeset.group_size ?? 1) > 1 ? withGroups(fleet, namesOf(lacking), situation) : lacking,
-        provided: own.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
-        joined: joined.get(key)?.filter(([name]) => findNode(config, name)?.nodeset === nodeset) ?? [],
-        booting: names,
-        hasOtherVms: names.length > lacking.length || joined.has(key),
-        attempt: jointAttempt(lacking, nowMs),
-      });
-    }
+    addUnits(units, { job, members, joined: joined.get(job) }, fleet, situation);
   }
   return units.sort((a, b) => a.attempt.sinceMs - b.attempt.sinceMs || (a.job ?? 0) - (b.job ?? 0));
+}
+
+function append<Key, Value>(groups: Map<Key, Value[]>, key: Key, value: Value): void {
+  const group = groups.get(key);
+  if (group) group.push(value);
+  else groups.set(key, [value]);
+}
+
+/** The new nodes of one job, or a node that no job has. */
+interface Allocation {
+  job: number | undefined;
+  members: [string, NodeRecord][];
+  joined: [string, Vm][] | undefined;
+}
+
+function addUnits(units: Unit[], { job, members, joined }: Allocation, fleet: Fleet, situation: Situation): void {
+  const nodesetOf = ([name]: [string, unknown]): Nodeset | undefined => findNode(situation.config, name)?.nodeset;
+  const names = namesOf(members);
+  const [only, second] = members;
+  // A burst can be 50,000 allocations of one node, and a map for each costs more than all the rest.
+  const parts = only && !second ? [[nodesetOf(only), members] as const] : Map.groupBy(members, nodesetOf);
+  for (const [nodeset, own] of parts) {
+    const lacking = own.filter(([, record]) => isLacking(record));
+    if (!nodeset || lacking.length === 0) continue;
+    const provided: [string, Vm][] = [];
+    for (const [name, record] of own) for (const vm of workingVms(record)) provided.push([name, vm]);
+    units.push({
+      nodeset,
+      job,
+      lacking,
+      toMake: (nodeset.group_size ?? 1) > 1 ? withGroups(fleet, namesOf(lacking), situation) : lacking,
+      provided,
+      joined: joined?.filter((each) => nodesetOf(each) === nodeset) ?? [],
+      booting: names,
+      hasOtherVms: names.length > lacking.length || joined !== undefined,
+      attempt: jointAttempt(lacking, situation.nowMs),
+    });
+  }
 }
 
 /** The nodes of a unit can differ in what they went through, as when part of the job was rolled back. */
 function jointAttempt(lacking: [string, NodeRecord][], nowMs: number): Attempt {
   const joint: Attempt = { sinceMs: nowMs, check: "done", refusals: [], faults: 0 };
-  for (const attempt of new Set(lacking.map(([, record]) => record.attempt))) {
+  for (const [, { attempt }] of lacking) {
     if (!attempt) continue;
     joint.sinceMs = Math.min(joint.sinceMs, attempt.sinceMs);
     if (attempt.check !== "done" && joint.check !== "forced") joint.check = attempt.check;
     if (attempt.refusals.length > joint.refusals.length) joint.refusals = attempt.refusals;
     joint.faults = Math.max(joint.faults, attempt.faults);
     if ((attempt.notBeforeMs ?? 0) > (joint.notBeforeMs ?? 0)) joint.notBeforeMs = attempt.notBeforeMs;
-
     joint.hasWaited ??= attempt.hasWaited;
     joint.isExplained ??= attempt.isExplained;
   }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Config } from "../config/types.ts";
 import { rateOf } from "../cost/rate.ts";
 import { openBreaker } from "../fleet/breaker.ts";
 import { entryOf, type Fleet } from "../fleet/fleet.ts";
@@ -13,7 +14,7 @@ import type { MachineShape } from "../machine.ts";
 import { knownShape } from "../machine-types.ts";
 import { nodesetNameOf } from "../names.ts";
 import { groupNodes } from "../node-groups.ts";
-import type { FleetStatus } from "./types.ts";
+import type { FleetStatus, VmGroup } from "./types.ts";
 
 /** Enough for the bursts that people still ask about. The size bounds what scattered hostlists and long errors add, since the agent reads it often. */
 export const KEPT_EVENTS = { count: 1000, characters: 500_000 } as const;
@@ -84,22 +85,16 @@ export function describeFleet(
   shapes: Record<string, MachineShape>,
 ): Omit<FleetStatus, "events"> {
   const { config, nowMs } = situation;
-  const records = fleet.records().sort(([a], [b]) => (a < b ? -1 : 1));
+  const records = fleet.records();
   const nodesThat = (fits: (record: NodeRecord) => boolean): string =>
-    compressHostlist(records.flatMap(([name, record]) => (fits(record) ? [name] : [])));
-  const vms = records.flatMap(([name, record]) =>
-    record.vms.map(({ zone, machineType, spot, state, isDeleting }) => {
-      const gpus = gpusOf(machineType, entryOf(shapes, nodesetNameOf(config, name) ?? ""));
-      return [name, { zone, machineType, spot, state: isDeleting ? "deleting" : state, gpus }] as const;
-    }),
-  );
+    compressHostlist(records.filter(([, record]) => fits(record)).map(([name]) => name));
   const isPriced = Object.values(config.nodeset).some((nodeset) =>
     [nodeset, ...nodeset.fallbacks].some(({ hourly_cost }) => hourly_cost !== undefined),
   );
   return {
     configVersion: situation.configVersion,
     idleBecause: whyIdle(situation),
-    vms: groupNodes(vms),
+    vms: groupVms(records, config, shapes),
     running: nodesThat((record) => record.wish.want === "up" && !record.verdict && workingVms(record).length > 0),
     booting: nodesThat(({ wish, verdict }) => wish.want === "boot" && !verdict),
     failing: nodesThat(({ verdict, restUntilMs = 0 }) => verdict !== undefined || restUntilMs > nowMs),
@@ -115,6 +110,29 @@ export function describeFleet(
     hourlyCost: isPriced ? Number(rateOf(fleet, situation).knownHourlyCost.toFixed(6)) : undefined,
     maxHourlyCost: config.max_hourly_cost,
   };
+}
+
+/** In an order that does not depend on that of the records. */
+function groupVms(records: [string, NodeRecord][], config: Config, shapes: Record<string, MachineShape>): VmGroup[] {
+  const vms: [string, Omit<VmGroup, "nodes">][] = [];
+  let last: { nodeset: string; look: Omit<VmGroup, "nodes"> } | undefined;
+  for (const [name, record] of records) {
+    const nodeset = nodesetNameOf(config, name) ?? "";
+    for (const { zone, machineType, spot, state: own, isDeleting } of record.vms) {
+      const state = isDeleting ? "deleting" : own;
+      const look = last?.nodeset === nodeset ? last.look : undefined;
+      const isAlike =
+        look?.zone === zone && look.machineType === machineType && look.spot === spot && look.state === state;
+      if (!last || !isAlike)
+        last = {
+          nodeset,
+          look: { zone, machineType, spot, state, gpus: gpusOf(machineType, entryOf(shapes, nodeset)) },
+        };
+      vms.push([name, last.look]);
+    }
+  }
+  const keyOf = ({ nodes, ...look }: VmGroup): string => nodes + JSON.stringify(look);
+  return groupNodes(vms).sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
 }
 
 /** GPUs that were attached to a plain type go along to a fallback; those that are part of a type do not. */

@@ -1,0 +1,68 @@
+import assert from "node:assert/strict";
+import { NO_RATE_LIMITS } from "../../emulator/compute/settings.ts";
+import { commandMessages, MAX_MESSAGE_CHARS } from "../../shared/core/controller/command-messages.ts";
+import { COMMANDS } from "../../shared/core/controller/commands.ts";
+import { MAX_DELETES_AT_ONCE } from "../../shared/core/fleet/removal.ts";
+import { MINUTE, SECOND, startCluster } from "../support/virtual-cluster.ts";
+
+/** Every node is powered up and has a VM, which starts no slurmd. */
+async function fullCluster(count, options) {
+  const timers = { scanIntervalMs: SECOND, resumeTimeoutMs: 60 * MINUTE };
+  const cluster = await startCluster({ nodeset: { cpu: { node_count_dynamic_max: count } } }, { timers, ...options });
+  cluster.scheduler.stop();
+  cluster.bootOf = () => undefined;
+  const all = (state) =>
+    cluster.slurm.administer(
+      cluster.slurm.nodes().map(({ name }) => name),
+      { state },
+    );
+  all("power_up");
+  await cluster.run(55 * SECOND);
+  assert.equal(cluster.vms().filter(({ status }) => status === "RUNNING").length, count);
+  return { cluster, all };
+}
+
+describe("work past a limit", function () {
+  this.timeout(120_000);
+
+  it("splits the addresses of 100,000 nodes with the longest names over messages, and loses none", () => {
+    const addresses = Array.from({ length: 100_000 }, (_, index) => ({
+      node: `${"n".repeat(57)}${index}`,
+      address: "fd20:1234:5678:9abc:def0:1234:5678:9abc",
+      madeAtMs: 1_800_000_000_000,
+      call: 10_000_000_001,
+    }));
+    const last = { kind: "report", nodes: "" };
+    const bodies = commandMessages([{ kind: "address", life: 1, addresses }, last]);
+    assert.ok(Math.max(...bodies.map(({ length }) => length)) <= MAX_MESSAGE_CHARS + 100);
+    const commands = bodies.flatMap((body) => COMMANDS.decode(body).commands);
+    assert.deepEqual(commands.pop(), last);
+    assert.deepEqual(
+      commands.flatMap((command) => command.addresses),
+      addresses,
+    );
+  });
+
+  it("makes and deletes more VMs than one invocation takes, each once, with no sync pass", async () => {
+    const count = MAX_DELETES_AT_ONCE + 1;
+    const { cluster, all } = await fullCluster(count, { compute: { limits: NO_RATE_LIMITS } });
+    const invocations = new Set();
+    cluster.around.observers.push(({ name, process }) => {
+      if (name.startsWith("compute.") && process.kind === "delete") invocations.add(process.beganAtMs);
+    });
+    all("power_down_force");
+    await cluster.run(40 * SECOND);
+    assert.deepEqual([cluster.vms().length, cluster.calls("instances.delete").length, invocations.size], [0, count, 2]);
+  });
+
+  it("sends no more deletes once the rate limit is spent, and goes on in the next minute", async () => {
+    const { cluster, all } = await fullCluster(7000, {});
+    await cluster.run(MINUTE - (cluster.timeline.nowMs() % MINUTE));
+    all("power_down_force");
+    await cluster.run(50 * SECOND);
+    assert.equal(cluster.vms().length, 7000 - 1500);
+    assert.ok(cluster.calls("instances.delete").length <= 4000);
+    await cluster.run(MINUTE);
+    assert.equal(cluster.vms().length, 7000 - 3000);
+  });
+});
