@@ -6,6 +6,7 @@ import type { Named } from "./naming.ts";
 import { checkNodes } from "./nodesets.ts";
 import { assignPorts } from "./pilot-ports.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
+import { readSubmitLine } from "./submit-lines.ts";
 import { partitionResumeSeconds } from "./timeouts.ts";
 import type { Config, Nodeset, Partition } from "./types.ts";
 
@@ -34,6 +35,7 @@ function resolveNodeset(name: string, written: WrittenCondorNodeset, path: KeyPa
     findings.problem([...path, "use_local_schedd"], "without a CE there is no other schedd. Set ce, or remove this.");
   }
   const site = settings.ce ?? "local";
+  const isGrid = settings.ce !== undefined && settings.use_local_schedd;
   const nodeset: Nodeset = {
     nodeset_name: name,
     node_count_static,
@@ -53,29 +55,20 @@ function resolveNodeset(name: string, written: WrittenCondorNodeset, path: KeyPa
     condor: {
       ...settings,
       memory_mb: settings.memory_mb ?? settings.processors * MB_PER_PROCESSOR,
-      extra_submit: submitLines(settings.extra_submit, [...path, "extra_submit"], findings),
+      extra_submit: submitLines(settings.extra_submit, isGrid, [...path, "extra_submit"], findings),
     },
   };
   checkNodes(nodeset, path, findings);
   return nodeset;
 }
 
-function submitLines(written: string | string[], path: KeyPath, findings: Findings): string[] {
+function submitLines(written: string | string[], isGrid: boolean, path: KeyPath, findings: Findings): string[] {
   const lines = (typeof written === "string" ? written.split(/\r?\n/) : written).map((line) => line.trim());
   return lines.filter((line, index) => {
-    if (/^(#.*)?$/.test(line)) return false;
-    const fault = faultOf(line);
-    if (fault !== undefined) findings.problem([...path, index], `${quote(line)} ${fault}`);
-    return fault === undefined;
+    const setting = readSubmitLine(line, isGrid);
+    if (setting?.fault !== undefined) findings.problem([...path, index], `${quote(line)} ${setting.fault}`);
+    return setting !== undefined && setting.fault === undefined;
   });
-}
-
-function faultOf(line: string): string | undefined {
-  if (/(?!\t)\p{Cc}/u.test(line)) return "is not one line of text. Give each command an entry of its own.";
-  if (/^queue\b/i.test(line)) return "would queue more jobs. Remove it: slurmburst writes the queue statement.";
-  if (line.includes("$$(")) return "holds $$(, which can crash a schedd. Write the value itself.";
-  if (line.endsWith("\\")) return "would run on into the next line. Write the command on one line.";
-  return /^\+?[A-Za-z_][\w.]*\s*=/.test(line) ? undefined : "is not a submit command. Write name = value.";
 }
 
 /**

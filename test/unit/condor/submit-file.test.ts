@@ -95,6 +95,9 @@ describe("a submit file", () => {
       "initial_dir = /tmp",
       "output = /tmp/x",
       "environment = A=1",
+      "a = $$(X)",
+      "a = 1\tb\u001b",
+      '+RoutedFromJobId = "1.0"',
     ];
     for (const line of lines)
       assert.throws(() => linesOf({ extraSubmit: [line] }), failsWith("invalid", /extra submit/));
