@@ -1,6 +1,6 @@
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter } from "node:path";
 import type { Environment } from "../../shared/adapters/connection.ts";
+import { findProgram, isProgram } from "../../shared/adapters/programs.ts";
 import { InputError } from "../../shared/core/failure.ts";
 import { type Argv, jobIdOf, srunArguments, stepEnvironment } from "./invocation.ts";
 import { ShieldedChild, statusOfSignal } from "./shielded-child.ts";
@@ -36,15 +36,6 @@ function listen(pass: (signal: NodeJS.Signals) => void): void {
 
 function requireProgram(name: string, env: Environment, cure: string): void {
   const folders = (env.PATH ?? "/usr/bin:/bin").split(delimiter);
-  if ((name.includes("/") ? [name] : folders.map((folder) => join(folder, name))).some(isProgram)) return;
+  if (name.includes("/") ? isProgram(name) : findProgram(name, folders)) return;
   throw new InputError(`The command ${JSON.stringify(name)} was not found, or is not executable. ${cure}`);
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

@@ -44,6 +44,12 @@ export class ProviderError extends Error {
   }
 }
 
+/** The failure that a provider's error carries. Any other error is a defect, and goes on. */
+export function failureIn(error: unknown): Failure {
+  if (error instanceof ProviderError) return error.failure;
+  throw error;
+}
+
 export function describeFailure(failure: Failure): string {
   return `${failure.code}: ${failure.message}`;
 }

@@ -1,13 +1,12 @@
 import { z } from "zod";
 import type { Config, Nodeset } from "../../core/config/types.ts";
-import { ProviderError } from "../../core/failure.ts";
+import { failureIn, ProviderError } from "../../core/failure.ts";
 import { defineFormat } from "../../core/formats.ts";
 import { compressHostlist } from "../../core/hostlist.ts";
 import { type Launch, type NodesetFacts, PILOT } from "../../core/machine.ts";
 import type { Progress } from "../../ports/capacity.ts";
 import type { Pilot } from "./api.ts";
 import type { PilotContext } from "./capacity.ts";
-import { failureOf } from "./capacity-sight.ts";
 import { machineOf } from "./machines.ts";
 import { siteSchema, zoneOf } from "./sites.ts";
 
@@ -62,7 +61,7 @@ export class Launcher {
     const ended = attempt.catch((error: unknown) => error);
     this.#unsettled.set(launch.id, ended);
     const error = await ended;
-    const isInDoubt = error !== undefined && (earlier !== undefined || failureOf(error).kind === "unknown");
+    const isInDoubt = error !== undefined && (earlier !== undefined || failureIn(error).kind === "unknown");
     if (!isInDoubt && this.#unsettled.get(launch.id) === ended) this.#unsettled.delete(launch.id);
     await attempt;
     return launch.id;
@@ -94,7 +93,8 @@ export class Launcher {
     }
     await sites.occupy(site);
     const pilots = { cluster, generation: launch.generation, nodes: launch.names };
-    await schedd.submit({ ...job, tag: launch.id, pilots });
+    // A listing during the submit finds the site empty, and forgets it.
+    await schedd.submit({ ...job, tag: launch.id, pilots }).finally(() => sites.occupy(site));
   }
 
   /** The queue first: a pilot only ever moves from there to the history. */

@@ -1,5 +1,5 @@
 import type { CondorSite } from "../../core/config/types.ts";
-import { describeFailure, type Failure, ProviderError } from "../../core/failure.ts";
+import { describeFailure, type Failure, failureIn, ProviderError } from "../../core/failure.ts";
 import type { Machine, MachineRef, Place } from "../../core/machine.ts";
 import type { Listing, Reading } from "../../ports/capacity.ts";
 import type { PilotContext } from "./capacity.ts";
@@ -12,17 +12,12 @@ interface Answer {
   failure?: Failure;
 }
 
-export function failureOf(error: unknown): Failure {
-  if (error instanceof ProviderError) return error.failure;
-  throw error;
-}
-
 async function askQueue({ connect, cluster }: PilotContext, site: CondorSite): Promise<Answer> {
   try {
     const pilots = await connect(site).queue({ cluster });
     return { site, machines: pilots.flatMap((pilot) => machineOf(pilot, cluster) ?? []) };
   } catch (error) {
-    return { site, machines: [], failure: failureOf(error) };
+    return { site, machines: [], failure: failureIn(error) };
   }
 }
 

@@ -1,24 +1,22 @@
 import type { CondorSettings, CondorSite, Config } from "../../core/config/types.ts";
-import { messageOf, ProviderError } from "../../core/failure.ts";
+import { failureIn, messageOf, ProviderError } from "../../core/failure.ts";
 import type { MachineRef } from "../../core/machine.ts";
 import type { Capacity, Removal } from "../../ports/capacity.ts";
 import type { Log } from "../../ports/log.ts";
 import type { StateStore } from "../../ports/state-store.ts";
 import { WITHOUT_EXTRAS } from "../without-extras.ts";
-import type { Schedd, Submission } from "./api.ts";
+import type { Schedd } from "./api.ts";
 import { describePilots, Launcher } from "./capacity-launch.ts";
-import { failureOf, listPilots, readPilots } from "./capacity-sight.ts";
+import { listPilots, readPilots } from "./capacity-sight.ts";
 import { referenceOf } from "./machines.ts";
+import type { PilotJob } from "./pilot-job.ts";
 import { Sites, zoneOf } from "./sites.ts";
 
 export interface PilotContext {
   cluster: string;
   connect: (site: CondorSite) => Schedd;
   /** What a nodeset's pilots run. */
-  program: (
-    config: Config,
-    settings: CondorSettings,
-  ) => Pick<Submission, "executable" | "inputFiles" | "arguments" | "environment">;
+  program: (config: Config, settings: CondorSettings) => PilotJob;
   sites: Sites;
   log: Log;
 }
@@ -65,7 +63,7 @@ async function removePilots({ connect, sites }: PilotContext, machines: MachineR
       for (const [at, machine] of own.entries())
         if (answers[at] === "removed") outcomes.set(machine, { kind: "accepted" });
     } catch (error) {
-      for (const machine of own) outcomes.set(machine, { kind: "refused", failure: failureOf(error) });
+      for (const machine of own) outcomes.set(machine, { kind: "refused", failure: failureIn(error) });
     }
   }
   return machines.map((machine) => outcomes.get(machine) ?? { kind: "absent" });

@@ -47,7 +47,7 @@ function endingOf({ reference, status, starts, holdReason, exitCode }: Pilot): E
   const isStartingAgain = (status === "waiting" && starts > 0) || (status === "running" && starts > 1);
   if (isStartingAgain || holdReason === EVICTED_HOLD_REASON)
     return { kind: "reclaimed", code: "pilot-evicted", text: `${pilot} was evicted from its slot` };
-  // `pilot status` removes a held pilot too, and may come to it first.
+  // Someone may have removed a held pilot before this look.
   if (status === "held" || (status === "aborted" && holdReason !== undefined)) {
     const reason = holdReason?.replaceAll(/\s+/g, " ").slice(0, MAX_HOLD_REASON_LENGTH) ?? "no reason is given";
     return { kind: "refused", code: "pilot-held", text: `${pilot} was held: ${reason}` };

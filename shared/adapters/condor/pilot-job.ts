@@ -3,14 +3,10 @@ import { basename } from "node:path";
 import type { CondorSettings, Config } from "../../core/config/types.ts";
 import { confServerOf } from "../../core/node-settings.ts";
 import { ownFile } from "../own-files.ts";
+import type { Submission } from "./api.ts";
 
-export interface PilotJob {
-  executable: string;
-  inputFiles: string[];
-  /** The submit adds the node's name. */
-  arguments: string[];
-  environment: Record<string, string>;
-}
+/** The submit adds the node's name to the arguments. */
+export type PilotJob = Pick<Submission, "executable" | "inputFiles" | "arguments" | "environment">;
 
 export function pilotJob(config: Config, settings: CondorSettings): PilotJob {
   const { munge_key_file: key } = settings;

@@ -34,11 +34,7 @@ export async function queuedForAnyCe(link: Link): Promise<Pilot[]> {
 
 /** Removes those that were just seen in the queue. */
 export async function removePilots(link: Link, pilots: Pilot[]): Promise<void> {
-  for (const batch of batchesOf(
-    link,
-    pilots.map(({ reference }) => reference),
-  )) {
-    const constraint = await ours(link, isOneOf(batch));
+  for (const constraint of await constraintsFor(link, pilots)) {
     const reply = await link.run("condor_rm", [...scheddArguments(link.route), "-constraint", constraint]);
     if (reply.ok) continue;
     // These words stand for "gone by now" as well as for "not allowed", so the queue decides.
@@ -50,11 +46,7 @@ export async function removePilots(link: Link, pilots: Pilot[]): Promise<void> {
 
 /** From a remote schedd into the folders that the pilots came from. An unfinished pilot's output is not there yet. */
 export async function fetchFiles(link: Link, pilots: Pilot[]): Promise<void> {
-  for (const batch of batchesOf(
-    link,
-    pilots.map(({ reference }) => reference),
-  )) {
-    const constraint = await ours(link, isOneOf(batch));
+  for (const constraint of await constraintsFor(link, pilots)) {
     const reply = await link.run("condor_transfer_data", [...scheddArguments(link.route), "-constraint", constraint]);
     const isEarly = reply.stderr.includes("receiveJobSandbox:7003") && pilots.every(({ status }) => status !== "done");
     if (!reply.ok && !isEarly) throw failed(reply, link.route);
@@ -63,6 +55,11 @@ export async function fetchFiles(link: Link, pilots: Pilot[]): Promise<void> {
 
 async function ours({ route, owner }: Link, condition: string): Promise<string> {
   return `${condition} && ${hasName("ce", route.ce)} && ${sentBy(route.kind)} && ${ownedBy(await owner())}`;
+}
+
+function constraintsFor(link: Link, pilots: Pilot[]): Promise<string[]> {
+  const references = pilots.map(({ reference }) => reference);
+  return Promise.all(batchesOf(link, references).map((batch) => ours(link, isOneOf(batch))));
 }
 
 function batchesOf({ route }: Link, references: string[]): PilotAddress[][] {

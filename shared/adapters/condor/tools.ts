@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { delimiter, isAbsolute } from "node:path";
 import type { Environment } from "../connection.ts";
+import { findProgram } from "../programs.ts";
 import { invalid } from "./errors.ts";
 
 export interface Deadlines {
@@ -56,19 +56,10 @@ export function toolRunner(env: Environment, deadlines: Deadlines): RunTool {
 
 export function locateTool(tool: Tool, env: Environment): string {
   const folders = (env.PATH ?? "").split(delimiter).filter((folder) => isAbsolute(folder));
-  const path = folders.map((folder) => join(folder, tool)).find(isProgram);
+  const path = findProgram(tool, folders);
   if (path) return path;
   throw invalid(
     "TOOL_MISSING",
     `HTCondor's ${tool} is not on PATH. Install HTCondor's tools, or set PATH in a grid_env file.`,
   );
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

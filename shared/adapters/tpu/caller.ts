@@ -5,6 +5,8 @@ import type { TpuApi, TpuCall, TpuMethod } from "./api.ts";
 import { failureOf } from "./errors.ts";
 import { operationSchema, pageSchema, type QueuedResource, type TpuNode } from "./replies.ts";
 
+export { failureIn } from "../../core/failure.ts";
+
 /** Rides out a blip. A longer fault is for the caller, whose message is delivered again. */
 const READ_ATTEMPTS = 3;
 const READ_BACKOFF_MS = 200;
@@ -84,10 +86,4 @@ export class TpuCaller {
       return { failure: { kind: unanswered, code: "NO_REPLY", message: messageOf(error) } };
     }
   }
-}
-
-/** The failure in an error of the caller's. Any other error is a defect, and goes on. */
-export function failureIn(error: unknown): Failure {
-  if (error instanceof ProviderError) return error.failure;
-  throw error;
 }

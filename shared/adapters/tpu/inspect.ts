@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
+import { failureIn } from "../../core/failure.ts";
 import type { Place } from "../../core/machine.ts";
 import { groupOf } from "../../core/names.ts";
 import type { Listing, Reading } from "../../ports/capacity.ts";
-import { failureIn } from "./caller.ts";
 import type { TpuContext } from "./context.ts";
 import { isDormant, listSlices, machinesOf, readSlice, type Slice } from "./slice.ts";
 

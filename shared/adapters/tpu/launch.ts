@@ -1,7 +1,6 @@
-import { ProviderError } from "../../core/failure.ts";
+import { failureIn, ProviderError } from "../../core/failure.ts";
 import type { Launch } from "../../core/machine.ts";
 import type { OperationHandle, Progress, RunningLaunch } from "../../ports/capacity.ts";
-import { failureIn } from "./caller.ts";
 import type { TpuContext } from "./context.ts";
 import { createFailure, endedFailure } from "./errors.ts";
 import { operationSchema } from "./replies.ts";

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
+import { failureIn } from "../../core/failure.ts";
 import type { MachineRef } from "../../core/machine.ts";
 import type { Removal } from "../../ports/capacity.ts";
-import { failureIn } from "./caller.ts";
 import type { TpuContext } from "./context.ts";
 import { CALLS_AT_ONCE, remembered } from "./inspect.ts";
 import { isPreserved, readSlice, sliceNameIn } from "./slice.ts";
