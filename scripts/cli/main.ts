@@ -18,6 +18,7 @@ import { register as step } from "./commands/step.ts";
 import { register as sync } from "./commands/sync.ts";
 import { register as vmcount } from "./commands/vmcount.ts";
 import { register as why } from "./commands/why.ts";
+import { printableLines } from "./printable.ts";
 
 const EXIT_FAILURE = 1;
 const EXIT_BAD_INPUT = 2;
@@ -58,7 +59,7 @@ function buildProgram(): Command {
 function reportFailure(error: unknown): number {
   // Commander has printed its own message or help by now.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_BAD_INPUT;
-  process.stderr.write(`slurmburst: ${messageOf(error)}\n`);
+  process.stderr.write(`slurmburst: ${printableLines(messageOf(error))}\n`);
   return error instanceof InputError ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 

@@ -10,10 +10,8 @@ export function hasFindings({ differences, stale }: Audit): boolean {
 function tableOf(differences: Audit["differences"]): string {
   const rows = new Map<string, string[]>();
   for (const { scope, name, measure, against, api, other } of differences) {
-    // A label in Prometheus can hold anything, and a terminal obeys control characters.
-    const subject = [scope, name.replaceAll(/\p{C}/gu, "?"), measure];
     const key = `${scope} ${measure} ${name}`;
-    const row = rows.get(key) ?? [...subject, String(api ?? "missing"), "-", "-"];
+    const row = rows.get(key) ?? [scope, name, measure, String(api ?? "missing"), "-", "-"];
     rows.set(key, row.with(against === "prometheus" ? -2 : -1, String(other ?? "missing")));
   }
   return formatTable(["SCOPE", "NAME", "GPUS", "API", "PROMETHEUS", "VM"], [...rows.values()]);

@@ -1,13 +1,15 @@
 import type { Command } from "commander";
 import { withPilots } from "../../../shared/core/config/sides.ts";
+import type { Config } from "../../../shared/core/config/types.ts";
 import { compressHostlist, expandHostlist } from "../../../shared/core/hostlist.ts";
-import { findNode } from "../../../shared/core/names.ts";
+import { findNode, nounOf } from "../../../shared/core/names.ts";
 import { configLocation } from "../context.ts";
+import { anyNoun } from "../machine-nouns.ts";
 
 export function register(program: Command): void {
   program
     .command("hold")
-    .description("keep these nodes' VMs from being deleted; without nodes, list the holds")
+    .description("keep these nodes' VMs or pilots from being deleted; without nodes, list the holds")
     .argument("[nodes]", "a hostlist, such as lab-cpu-[0-3,7]")
     .option("--json", "print the held nodes as a JSON array")
     .action(hold);
@@ -18,10 +20,10 @@ export function register(program: Command): void {
     .action(release);
   program
     .command("pause")
-    .description("stop making and deleting VMs and changing Slurm; decisions are still logged")
+    .description("stop making and deleting VMs and pilots, and changing Slurm; decisions are still logged")
     .action(async (_: unknown, command: Command) => {
       const state = (await setPaused(command, true)) ? "is paused" : "was paused already";
-      console.log(`The cluster ${state}: no VM is made or deleted. To go on: slurmburst unpause`);
+      console.log(`The cluster ${state}: nothing is made or deleted. To go on: slurmburst unpause`);
     });
   program
     .command("unpause")
@@ -51,7 +53,9 @@ async function hold(nodes: string | undefined, options: { json?: boolean }, comm
     console.error(`Not in the configuration, and held all the same: ${compressHostlist(unknown)}`);
   if (nodes !== undefined && !options.json) {
     const hostlist = compressHostlist(names);
-    return console.log(`Holding ${hostlist}: no VM there is deleted until: slurmburst release '${hostlist}'`);
+    return console.log(
+      `Holding ${hostlist}: no ${backerOf(config, names)} there is deleted until: slurmburst release '${hostlist}'`,
+    );
   }
   const { held } = await controls.readControls(ports.blobs);
   console.log(options.json ? JSON.stringify(expandHostlist(held)) : held || "No node is held.");
@@ -64,7 +68,13 @@ async function release(target: string, _: unknown, command: Command): Promise<vo
     console.log(`The breaker of nodeset ${done.nodeset} is closed. Sync passes return its nodes to service.`);
     return console.log("Holds on its nodes stay: to end those, name the nodes.");
   }
-  if (done.released.length > 0)
-    console.log(`Released ${compressHostlist(done.released)}. Sync passes delete the VMs that Slurm does not want.`);
+  if (done.released.length > 0) {
+    const next = `Sync passes delete each ${backerOf(config, done.released)} that Slurm does not want.`;
+    console.log(`Released ${compressHostlist(done.released)}. ${next}`);
+  }
   if (done.notHeld.length > 0) console.log(`Not held: ${compressHostlist(done.notHeld)}`);
+}
+
+function backerOf(config: Config, nodes: string[]): string {
+  return anyNoun(nodes.map((name) => nounOf(withPilots(config), name)));
 }

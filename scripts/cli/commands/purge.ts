@@ -1,8 +1,11 @@
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
+import { nounFor } from "../../../shared/core/machine.ts";
 import type { Stock } from "../../../shared/workflows/operator/inventory.ts";
 import { configLocation } from "../context.ts";
+import { countedNouns } from "../machine-nouns.ts";
 import { formatTable } from "../plain-table.ts";
+import { printable } from "../printable.ts";
 
 const STILL_PAUSED = "The cluster stays paused. To use it again: slurmburst unpause";
 
@@ -19,36 +22,37 @@ export function register(program: Command): void {
       const say = options.json ? console.error : console.log;
       const outcome = await withCloud(location, { showsProgress: true }, async (cloud) => {
         const cluster = (await cloud.ports.loadConfig()).config.slurm_cluster_name;
+        const pilots = await pilotsOf(cloud);
+        const noun = pilots ? "VM or pilot" : "VM";
+        const question = `Pause cluster ${cluster}, and delete every ${noun} of it, also under running jobs? [yes/no] `;
         return purge(
           cloud,
           async (stock) => {
-            say(describeStock(cluster, stock));
-            return (
-              options.yes ?? ask(`Pause cluster ${cluster}, and delete all its VMs under any running jobs? [yes/no] `)
-            );
+            say(describeStock(stock, `Found no ${noun} of cluster ${cluster}.`));
+            return options.yes ?? ask(question);
           },
-          await pilotsOf(cloud),
+          pilots,
         );
       });
       if (options.json) console.log(JSON.stringify(outcome));
       if (!outcome.isConfirmed) throw new Error("Nothing was deleted. Answer yes, or pass --yes.");
-      const deleted = `Deleted ${outcome.deleted.length} ${outcome.deleted.length === 1 ? "VM" : "VMs"}`;
+      const deleted = `Deleted ${countedNouns(outcome.deleted.map(({ machineType }) => nounFor(machineType)))}`;
       if (outcome.isComplete) return say(`${deleted}, and none is left. ${STILL_PAUSED}`);
       const causes = [`${deleted}, but the purge is not complete:`, ...outcome.problems].join("\n  ");
       throw new Error(`${causes}\nMend that and run it again. ${STILL_PAUSED}`);
     });
 }
 
-function describeStock(cluster: string, { vms, creates, queues, doubts }: Stock): string {
+function describeStock({ vms, creates, queues, doubts }: Stock, ifEmpty: string): string {
   const rows = vms
     .toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))
     .map((vm) => [vm.name, vm.id, vm.zone, vm.state, vm.machineType, vm.isHeld ? "held" : ""]);
   const headings = ["NAME", "ID", "ZONE", "STATE", "MACHINE TYPE", "HOLD"];
   return [
-    rows.length > 0 ? formatTable(headings, rows) : `Found no VM of cluster ${cluster}.`,
+    rows.length > 0 ? formatTable(headings, rows) : ifEmpty,
     ...(creates.length > 0 ? [`Creates under way, whose VMs go too: ${creates.length}`] : []),
     ...(queues.length > 0 ? [`Managed groups, which go with their templates: ${queues.length}`] : []),
-    ...doubts.map((doubt) => `There may be more. ${doubt}`),
+    ...doubts.map((doubt) => `There may be more. ${printable(doubt)}`),
   ].join("\n");
 }
 

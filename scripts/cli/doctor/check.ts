@@ -1,5 +1,6 @@
 import { type Finding, fail } from "../../../shared/core/doctor/finding.ts";
 import { messageOf } from "../../../shared/core/failure.ts";
+import { within } from "../deadline.ts";
 
 export type Check = { name: string } & Finding;
 
@@ -12,14 +13,11 @@ export type RunCheck = (name: string, cure: string, look: () => Promise<Finding 
 export function checkRunner(waitMs: number): RunCheck {
   return async (name, cure, look) => {
     const limitMs = waitMs + GRACE_MS;
-    const silence = Promise.withResolvers<never>();
-    const timer = setTimeout(() => silence.reject(new Error(`No answer within ${limitMs / 1000} s.`)), limitMs);
     try {
-      return [await Promise.race([look(), silence.promise])].flat().map((finding) => ({ name, ...finding }));
+      const found = await within(limitMs, `No answer within ${limitMs / 1000} s.`, look());
+      return [found].flat().map((finding) => ({ name, ...finding }));
     } catch (error) {
       return [{ name, ...fail(messageOf(error), cure) }];
-    } finally {
-      clearTimeout(timer);
     }
   };
 }

@@ -12,6 +12,7 @@ import { condorNodesetSchema } from "../../../shared/core/config/condor-schema.t
 import type { CondorSettings, CondorSite } from "../../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../../shared/core/failure.ts";
 import { loadConfig } from "../context.ts";
+import { printableLines } from "../printable.ts";
 
 export interface SiteOptions {
   nodeset?: string;
@@ -29,7 +30,7 @@ export interface SiteOptions {
 export type Settings = CondorSite & Partial<CondorSettings>;
 
 export function connect(site: CondorSite): ToolSchedd {
-  return connectSchedd(site, process.env, { warn: (text) => console.error(text) });
+  return connectSchedd(site, process.env, { warn: (text) => console.error(printableLines(text)) });
 }
 
 export async function settingsFrom(options: SiteOptions, command: Command): Promise<Settings> {
@@ -103,7 +104,7 @@ export async function askEach<Site, Row>(
     outcome.status === "rejected" ? [outcome.reason] : [],
   );
   for (const message of new Set(others.map(messageOf)))
-    if (message !== messageOf(first)) console.error(`slurmburst: ${message}`);
+    if (message !== messageOf(first)) console.error(`slurmburst: ${printableLines(message)}`);
   if (first !== undefined) throw first;
 }
 

@@ -60,7 +60,7 @@ function detailOf({ status, node, exitCode, holdReason }: State): string {
   const details = [
     node && `node ${node}`,
     exitCode !== undefined && `exit status ${exitCode}`,
-    holdReason && `${status === "held" ? "" : "held, and removed: "}${holdReason.replaceAll(/[\s\p{Cc}]+/gu, " ")}`,
+    holdReason && `${status === "held" ? "" : "held, and removed: "}${holdReason.replaceAll(/\s+/g, " ")}`,
   ];
   return details.filter(Boolean).join("; ");
 }

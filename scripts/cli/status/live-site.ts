@@ -9,6 +9,7 @@ import { decodeOr } from "../../../shared/core/formats.ts";
 import type { Blobs } from "../../../shared/ports/blobs.ts";
 import { readFleetStatus } from "../../../shared/workflows/fleet-status.ts";
 import { configLocation, loadConfig } from "../context.ts";
+import { within } from "../deadline.ts";
 import type { FleetReading } from "./fleet-reading.ts";
 
 /** The bucket answers in well under a second. People look at the status when it does not, and want Slurm's side then. */
@@ -38,13 +39,7 @@ export function fleetReader(command: Command): () => Promise<FleetReading> {
   return () => inTime(read()).catch((error: unknown) => ({ fleet: null, absence: messageOf(error) }));
 }
 
-async function inTime<T>(work: Promise<T>): Promise<T> {
-  const { promise: late, reject } = Promise.withResolvers<never>();
+function inTime<T>(work: Promise<T>): Promise<T> {
   const message = `The bucket did not answer within ${BUCKET_DEADLINE_MS / 1000} s. Run: slurmburst doctor`;
-  const timer = setTimeout(() => reject(new Error(message)), BUCKET_DEADLINE_MS);
-  try {
-    return await Promise.race([work, late]);
-  } finally {
-    clearTimeout(timer);
-  }
+  return within(BUCKET_DEADLINE_MS, message, work);
 }

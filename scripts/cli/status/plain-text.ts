@@ -1,4 +1,7 @@
-import { formatTable } from "../plain-table.ts";
+import { alignColumns } from "../plain-table.ts";
+import { printable, printableLines } from "../printable.ts";
+
+export { formatJson, printable } from "../printable.ts";
 
 export type Cell = string | number | boolean | null | undefined;
 
@@ -11,36 +14,17 @@ export interface Column<Row> {
   isWhole?: boolean;
 }
 
-/** What moves the cursor, starts an escape sequence, or reorders the text around it. */
-const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 /** From here on a character may take two cells. Taking all for wide can only make a line shorter. */
 const FIRST_WIDE_CODE = 0x1100;
 /** A cell cut shorter than this says nothing. */
 const MIN_CELL_WIDTH = 20;
 const GAP_WIDTH = 2;
 
-function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-}
-
-/** One line that a terminal shows and does not obey. */
-export function printable(text: string): string {
-  return text.replace(
-    CONTROLS,
-    (character) => ({ "\n": "\\n", "\t": "\\t", "\r": "\\r" })[character] ?? escaped(character),
-  );
-}
-
-/** JSON.stringify leaves some controls as they are. */
-export function formatJson(value: unknown): string {
-  return JSON.stringify(value).replace(CONTROLS, escaped);
-}
-
 /** RFC 4180 quoting. An apostrophe keeps a spreadsheet from running text as a formula. */
 export function formatCsv<Row>(columns: Column<Row>[], rows: Row[]): string {
   const field = (cell: Cell): string => {
     if (typeof cell !== "string") return String(cell ?? "");
-    const text = cell.split("\n").map(printable).join("\n");
+    const text = printableLines(cell);
     const inert = /^\s*[=+\-@]/.test(text) ? `'${text}` : text;
     return /[",;\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
   };
@@ -77,10 +61,10 @@ export function fitTable<Row>(columns: Column<Row>[], rows: Row[], width: number
     if (spare() < 0) shown.splice(shown.indexOf(column), 1);
   }
   for (const column of shown) column.width = Math.min(column.full, column.width + Math.max(0, spare()));
-  const table = formatTable(
+  const table = alignColumns([
     shown.map(({ heading }) => heading),
-    rows.map((_, index) => shown.map((column) => clip(column.cells[index] ?? "", column.width))),
-  );
+    ...rows.map((_, index) => shown.map((column) => clip(column.cells[index] ?? "", column.width))),
+  ]);
   return table
     .split("\n")
     .map((line) => clip(line, width))

@@ -39,7 +39,7 @@ export function memoryText(mb: number): string {
 export function timeText(seconds: number | null | undefined): string | null {
   if (seconds === null || seconds === undefined) return null;
   const days = Math.floor(seconds / 86_400);
-  return `${days > 0 ? `${days}-` : ""}${new Date(seconds * 1000).toISOString().slice(11, 19)}`;
+  return `${days > 0 ? `${days}-` : ""}${new Date((seconds % 86_400) * 1000).toISOString().slice(11, 19)}`;
 }
 
 export function qosLimitsText({ limits }: QosRow): string {

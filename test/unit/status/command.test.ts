@@ -35,6 +35,11 @@ describe("status --from", () => {
     assert.match(stderr, /^job.txt, line 1: /);
   });
 
+  it("prints a time limit that no date can hold", () => {
+    writeFileSync(join(dir, "partition.txt"), "PartitionName=p State=UP MaxTime=999999999-01:00:00\n");
+    assert.match(run("partitions", "--from", dir).stdout, / 999999999-01:00:00/);
+  });
+
   it("refuses a folder with nothing to read", () => {
     assert.equal(run("--from", dir).status, 2);
     writeFileSync(join(dir, "node.txt"), "PARTITION AVAIL\ncpu up\n");
