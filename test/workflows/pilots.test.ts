@@ -70,14 +70,15 @@ function strikeSubmit(mishap, then = () => {}) {
   };
 }
 
-async function purgeAll() {
+async function purgeAll(change = (capacity) => capacity) {
   let outcome;
   void cluster.functions.invoke("operator", async (cloud) => {
     const { config, version } = cluster.loaded;
     const nowhere = { load: async () => undefined, save: async () => {} };
     const own = pilotPorts(new VirtualProcess("operator", cluster.around), cluster.condor, nowhere, () => config);
     const loadConfig = async () => ({ config: pilotsOnly(config), version });
-    outcome = await purge(cloud, async () => true, new Cloud({ ...cloud.ports, ...own, loadConfig }));
+    const pilots = new Cloud({ ...cloud.ports, ...own, capacity: change(own.capacity), loadConfig });
+    outcome = await purge(cloud, async () => true, pilots);
   });
   await cluster.until("the purge ends", () => outcome, 20 * MINUTE);
   return outcome;
@@ -187,6 +188,8 @@ describe("a partition with pilots and VMs", () => {
         await untilReason(/no-capacity.*(Failed to connect|did not answer)/, 4 * MINUTE);
         await cluster.untilJob(job, "RUNNING");
         assert.deepEqual([nodesOf(job), cluster.requeues(job)], ["lab-cpu-0", 1]);
+        const { cure } = await tellStory(blobs(), cluster.loaded.config, NODE);
+        assert.match(cure, /pilot status --nodeset pool/);
       });
     }
   }
@@ -365,6 +368,32 @@ describe("an operator's word on pilots", () => {
     const others = [add(1), add({ cluster: "other", generation: 1, nodes: [NODE] })];
     const { isComplete, deleted } = await purgeAll();
     assert.deepEqual([isComplete, deleted.length, cluster.vms(), cluster.condor.jobs()], [true, 5, [], others]);
+  });
+
+  it("purge is not complete for a user to whom the schedd shows none of the agent's pilots", async () => {
+    await start();
+    await cluster.runJob(2);
+    await cluster.run(MINUTE);
+    const { isComplete, problems } = await purgeAll((capacity) => ({
+      ...capacity,
+      list: async () => ({ machines: [], unreachableZones: [] }),
+      read: async (places) => places.map(() => ({ kind: "absent" })),
+    }));
+    assert.deepEqual([isComplete, cluster.condor.jobs().length], [false, 2]);
+    assert.match(problems.join(), /pilots of lab-pool-\[0-1\].*as the agent's user/);
+    assert.deepEqual([(await purgeAll()).isComplete, (await purgeAll()).isComplete], [true, true]);
+  });
+
+  it("purge does not take a node's other pilots for gone when a listing fails", async () => {
+    await start();
+    await cluster.runJob(1);
+    add({ cluster: "lab", generation: 1, nodes: [NODE, NODE] });
+    let listings = 0;
+    const { isComplete } = await purgeAll((capacity) => ({
+      ...capacity,
+      list: (sight) => (++listings === 2 ? Promise.reject(new Error("No answer")) : capacity.list(sight)),
+    }));
+    assert.deepEqual([isComplete, cluster.condor.jobs()], [true, []]);
   });
 
   it("purge is not complete while the schedd is down", async () => {

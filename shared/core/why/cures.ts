@@ -23,7 +23,9 @@ const CURES: Record<ReasonCode, (node: string, nodeset: string) => string> = {
   "pilot-ended": () => "Give the pilot's reference to `slurmburst pilot output`.",
 };
 
-export function cureFor(code: string | undefined, node: string, nodeset: string): string | undefined {
+export function cureFor(code: string | undefined, node: string, nodeset: string, noun = "VM"): string | undefined {
+  if (code === "no-capacity" && noun === "pilot")
+    return `Run \`slurmburst pilot status --nodeset ${nodeset}\` as the agent's user, to see whether the schedd answers.`;
   const known = REASON_CODES.find((each) => each === code);
   return known && CURES[known](node, nodeset);
 }

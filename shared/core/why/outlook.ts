@@ -50,7 +50,8 @@ export function outlookOf(node: NodeCase): Outlook {
   if (isDown(state) || isDrained(state)) {
     const code = isOurReason(state) ? /^slurmburst:(\S+)/.exec(state.reason ?? "")?.[1] : undefined;
     const outlook = failed(node, code, state.reason ?? "Slurm gives no reason");
-    const cure = `Look for the VM's console under consoles/${node.nodeset}/ in the bucket, or raise the resume timeout.`;
+    const traces = node.noun === "pilot" ? "pilot's output" : "VM's console";
+    const cure = `Look for the ${traces} under consoles/${node.nodeset}/ in the bucket, or raise the resume timeout.`;
     return hasTimedOut(state) ? { ...outlook, cure: outlook.cure ?? cure } : outlook;
   }
   if (phase === "up") return up(node);
@@ -61,7 +62,7 @@ export function outlookOf(node: NodeCase): Outlook {
   return {
     now: sentence(failure ? `${stands}, after a failure: ${failure.text}` : stands),
     next: "Slurm powers it up when a job needs it.",
-    cure: cureFor(failure?.code, name, node.nodeset),
+    cure: cureFor(failure?.code, name, node.nodeset, node.noun),
     ...obstacle(node),
   };
 }
@@ -90,7 +91,7 @@ function failed(node: NodeCase, code: string | undefined, text: string): Outlook
       code === "held"
         ? `It stays DOWN while its ${noun} is on hold.`
         : `It is powered down, and returns to service by itself once it has no ${noun}.`,
-    cure: cureFor(code, node.name, node.nodeset),
+    cure: cureFor(code, node.name, node.nodeset, node.noun),
     ...obstacle(node),
   };
 }
@@ -105,7 +106,7 @@ function obstacle({ name, nodeset, rest, idleBecause, noun = "VM" }: NodeCase): 
   const until = rest.untilMs === undefined ? "a person releases it" : timeText(rest.untilMs);
   return {
     next: sentence(`Nodeset ${nodeset} makes no ${noun} until ${until}: ${rest.text}`),
-    cure: cureFor(rest.code, name, nodeset),
+    cure: cureFor(rest.code, name, nodeset, noun),
   };
 }
 

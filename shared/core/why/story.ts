@@ -124,7 +124,7 @@ function slowestOf(nodes: string[], { slurm, fleet }: Evidence): string {
 function afterFailure(id: number, { nodes, code, text }: DatedEvent, { config }: Evidence): Outlook {
   const [name = ""] = expandHostlist(nodes);
   const now = sentence(`Job ${id} lost ${nodes}: ${text}`);
-  const cure = cureFor(code, name, nodesetNameOf(config, name) ?? "");
+  const cure = cureFor(code, name, nodesetNameOf(config, name) ?? "", nounOf(config, name));
   if (!text.startsWith(`Job ${id} is held`))
     return {
       now,

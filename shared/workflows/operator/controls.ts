@@ -104,7 +104,7 @@ function refuseStrangers(config: Config, names: string[], otherCure = ""): void 
   if (strangers.length === 0) return;
   const cluster = config.slurm_cluster_name;
   throw new InputError(
-    `${compressHostlist(strangers)} cannot be a node whose VM cluster ${cluster} makes. ` +
+    `${compressHostlist(strangers)} cannot be a node that cluster ${cluster} powers. ` +
       `Give names like ${cluster}-<nodeset>-<index>, outside the dynamic nodesets${otherCure}.`,
   );
 }

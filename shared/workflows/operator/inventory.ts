@@ -2,14 +2,14 @@ import { describeFailure, messageOf } from "../../core/failure.ts";
 import { launchOf } from "../../core/fleet/batches.ts";
 import type { Fleet } from "../../core/fleet/fleet.ts";
 import { isPermanent } from "../../core/fleet/plan.ts";
+import { queueRegions } from "../../core/fleet/queue-remains.ts";
 import { recordedOf } from "../../core/fleet/recorded.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import type { Launch, Machine, Place } from "../../core/machine.ts";
 import { findNode, isOurName } from "../../core/names.ts";
 import { powerPhase } from "../../core/slurm-state.ts";
-import type { Cloud } from "../cloud.ts";
-import { queueRegions } from "../../core/fleet/queue-remains.ts";
 import type { RunningLaunch } from "../../ports/capacity.ts";
+import type { Cloud } from "../cloud.ts";
 
 export interface OpenCreate {
   id: string;
@@ -27,6 +27,9 @@ export interface Stock {
   doubts: string[];
 }
 
+/** Someone else's view. Given the zones in which the inventory has found anything, it says why there may be more. */
+type Witness = (seenZones: Set<string>) => Promise<string[]>;
+
 /** Leaves room in a minute's read quota for several looks. Later looks read the rest. */
 const MAX_READS_PER_LOOK = 300;
 
@@ -37,14 +40,16 @@ export class Inventory {
   /** Ids are never reused, so a stale listing cannot bring one of these back. */
   readonly goneIds = new Set<string>();
   readonly #cloud: Cloud;
+  readonly #witness: Witness | undefined;
   readonly #endedCreates = new Set<string>();
   /** By id, the VMs that were seen or recorded. */
   readonly #known = new Map<string, Place>();
   /** Places that a direct read found empty. */
   readonly #empty = new Set<string>();
 
-  constructor(cloud: Cloud) {
+  constructor(cloud: Cloud, witness?: Witness) {
     this.#cloud = cloud;
+    this.#witness = witness;
   }
 
   async look(situation: Situation): Promise<Stock> {
@@ -72,12 +77,14 @@ export class Inventory {
     const guessed = await this.#placesOfLiveNodes(situation, named, doubts);
     const read = await this.#read([...unlisted.map(([, place]) => place), ...guessed], doubts);
     for (const [id, place] of unlisted) {
-      if (read.has(keyOf(place)) && read.get(keyOf(place))?.id !== id) this.goneIds.add(id);
+      if (read.get(keyOf(place))?.every((vm) => vm.id !== id)) this.goneIds.add(id);
     }
 
-    const found = new Map([...listed, ...read.values()].flatMap((vm) => (vm ? [[vm.id, vm] as const] : [])));
+    const found = new Map([listed, ...read.values()].flat().map((vm) => [vm.id, vm]));
     const vms = [...found.values()].filter(({ name }) => isOurName(situation.config, name));
     for (const vm of vms) this.#known.set(vm.id, vm);
+    const seenZones = new Set([...this.#known.values()].map(({ zone }) => zone));
+    doubts.push(...((await this.#witness?.(seenZones).catch(doubt("The agent's view cannot be read"))) ?? []));
     return {
       vms: vms.map((vm) => ({ ...vm, isHeld: situation.held.has(vm.name) })),
       creates: creates ?? [],
@@ -129,7 +136,7 @@ export class Inventory {
   }
 
   /** By place, what is there. A place without a certain answer is left out, and makes a doubt. */
-  async #read(wanted: Place[], doubts: string[]): Promise<Map<string, Machine | undefined>> {
+  async #read(wanted: Place[], doubts: string[]): Promise<Map<string, Machine[]>> {
     const places = [...new Map(wanted.map((place) => [keyOf(place), place]))];
     const chosen = places.slice(0, MAX_READS_PER_LOOK);
     const sight = { recorded: [...this.#known].map(([id, place]) => ({ ...place, id })), isPurge: true };
@@ -137,14 +144,14 @@ export class Inventory {
       chosen.map(([, place]) => place),
       sight,
     );
-    const answers = new Map<string, Machine | undefined>();
+    const answers = new Map<string, Machine[]>();
     let cause = "";
     for (const [at, [key]] of chosen.entries()) {
       const reading = readings[at];
       if (reading?.kind === "unreadable") cause = ` (${describeFailure(reading.failure)})`;
-      else if (reading?.kind === "present") answers.set(key, reading.machine);
+      else if (reading?.kind === "present") answers.set(key, [reading.machine, ...(reading.others ?? [])]);
       else if (reading) {
-        answers.set(key, undefined);
+        answers.set(key, []);
         this.#empty.add(key);
       }
     }

@@ -2,8 +2,9 @@ import { describeFailure, InputError, messageOf } from "../../core/failure.ts";
 import { forget } from "../../core/fleet/learn.ts";
 import { isPermanent } from "../../core/fleet/plan.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
-import { compressHostlist } from "../../core/hostlist.ts";
+import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
+import { readPilotStatus } from "../fleet-status.ts";
 import { purgePlacements } from "../placements.ts";
 import { PAUSE_NOTICE_MS } from "../run.ts";
 import { readControls, setPaused } from "./controls.ts";
@@ -46,7 +47,8 @@ export async function purge(
       "In shadow mode the VMs are another autoscaler's, and nothing is deleted. Stop that one, and set mode: active.",
     );
   }
-  const sides = (pilots ? [cloud, pilots] : [cloud]).map((side) => ({ side, inventory: new Inventory(side) }));
+  const sides = [{ side: cloud, inventory: new Inventory(cloud) }];
+  if (pilots) sides.push({ side: pilots, inventory: new Inventory(pilots, (zones) => unseenPilots(cloud, zones)) });
   const stocks = await Promise.all(
     sides.map(async ({ side, inventory }) => inventory.look(side === cloud ? situation : await side.readSituation())),
   );
@@ -69,6 +71,17 @@ export async function purge(
   };
 }
 
+/** A schedd shows each user only that user's pilots, so to anyone but the agent's user a full queue reads as empty. */
+async function unseenPilots({ ports }: Cloud, seenZones: Set<string>): Promise<string[]> {
+  const published = (await readPilotStatus(ports.blobs))?.reading.fleet.vms ?? [];
+  const unseen = published.filter(({ zone }) => !seenZones.has(zone)).flatMap(({ nodes }) => expandHostlist(nodes));
+  if (unseen.length === 0) return [];
+  return [
+    `The agent last saw pilots of ${compressHostlist(new Set(unseen))}, and this user sees none. ` +
+      "Run this as the agent's user, on the controller. If they are gone, start the agent, so that it sees that",
+  ];
+}
+
 class Sweep {
   readonly #cloud: Cloud;
   readonly #inventory: Inventory;
@@ -87,7 +100,7 @@ class Sweep {
     for (;;) {
       const situation = await this.#cloud.readSituation();
       if (!situation.controls.isPaused)
-        throw new Error("Someone ended the pause, so the purge has stopped and VMs may be left. Run it again.");
+        throw new Error("Someone ended the pause, so the purge has stopped and machines may be left. Run it again.");
       const stock = await this.#inventory.look(situation);
       await this.#delete(stock.vms);
       for (const queue of stock.queues) {
