@@ -105,7 +105,8 @@ export function madeUpCluster(size: number) {
     }),
   );
   const fleet = fleetOf(nodes, nowMs);
-  const cluster = { nowMs, syncedAtMs: nowMs - 20_000, nodes, jobs, fleet, isPublished: true, slurmError: "" };
+  const pilots = undefined as { syncedAtMs: number; isSeen: boolean } | undefined;
+  const cluster = { nowMs, syncedAtMs: nowMs - 20_000, nodes, jobs, fleet, isPublished: true, slurmError: "", pilots };
   async function story(subject: string): Promise<Story> {
     const node = nodes.find(({ name }) => name === subject);
     const job = jobs.find(({ id }) => String(id) === subject);
@@ -129,7 +130,9 @@ export function madeUpCluster(size: number) {
       return { nodes, jobs, partitions: [], qos: [], problems: [] };
     },
     fleet: async () =>
-      cluster.isPublished ? { fleet, publishedAtMs: nowMs, syncedAtMs: cluster.syncedAtMs } : undefined,
+      cluster.isPublished
+        ? { fleet, publishedAtMs: nowMs, syncedAtMs: cluster.syncedAtMs, pilots: cluster.pilots }
+        : undefined,
     story,
     spoolDepth: async () => 0,
     nowMs: () => cluster.nowMs,

@@ -152,6 +152,16 @@ describe("the status page in Chromium", function () {
     await see("#warnings", "the last sync was 20 min ago");
   });
 
+  it("warns when a schedd is silent, and when the passes over the pilots have stopped", async () => {
+    const cluster = madeUpCluster(10);
+    cluster.pilots = { syncedAtMs: cluster.nowMs, isSeen: false };
+    await open(cluster);
+    await see("#warnings", "A schedd does not answer");
+    cluster.pilots = { syncedAtMs: cluster.nowMs - 1_200_000, isSeen: true };
+    await nextRefresh(cluster);
+    await see("#warnings", "The pilots' data is 20 min old");
+  });
+
   it("shows Slurm's side alone before the first sync", async () => {
     await open(Object.assign(madeUpCluster(10), { isPublished: false }));
     await see("#warnings", "No sync pass has published");

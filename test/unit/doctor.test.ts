@@ -3,8 +3,10 @@ import { NO_CONTROLS } from "../../shared/core/controls.ts";
 import { judgeHooks, judgeSlurm, judgeTimer } from "../../shared/core/doctor/controller.ts";
 import {
   judgeAppliedVersion,
+  judgeBreakers,
   judgeControls,
   judgeLastPass,
+  judgePilotPass,
   judgeReport,
   judgeRoundTrip,
 } from "../../shared/core/doctor/health.ts";
@@ -158,6 +160,27 @@ describe("doctor's judgements", () => {
       undefined,
     ] as const;
     assert.deepEqual(passes.map(judgeLastPass).map(statuses), ["ok", "fail", "fail", "fail"]);
+  });
+
+  it("fail an open breaker of pilots, and not their rest", () => {
+    const rests = [
+      { nodeset: "pool", code: "breaker-open", text: "No pilot joins" },
+      { nodeset: "grid", code: "pilot-held", text: "No slot", untilMs: 1 },
+    ];
+    const found = judgeBreakers(undefined, { config: testConfig() } as never, rests);
+    assert.match(said(found), /^fail: Nodeset pool is stopped: No pilot joins.*release pool`.$/);
+  });
+
+  it("fail a pass over the pilots that is missing, is old, or lacks a schedd's answer", () => {
+    const passes = [
+      { ageMs: 0, isSeen: true },
+      { ageMs: 0, isSeen: false },
+      { ageMs: 181_000, isSeen: true },
+      undefined,
+    ];
+    const found = passes.map((pass) => judgePilotPass(pass, testConfig()));
+    assert.deepEqual(found.map(statuses), ["ok", "fail", "fail", "fail"]);
+    assert.match(said(found[1]), /schedd did not answer.*pilot status/);
   });
 
   it("blame the agent for a round trip only if nothing at all came back", () => {

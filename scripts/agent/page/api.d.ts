@@ -9,6 +9,7 @@ export type JobNames = Map<number, string>;
 export interface Cloud {
   fleet: Fleet | null;
   syncedAtMs: number | null;
+  pilots?: { syncedAtMs: number; isSeen: boolean };
   appliedVersion: string;
   cluster: string;
   nowMs: number;

@@ -74,13 +74,18 @@ export function showLimits({ fleet }, nowMs) {
  * Why the cloud's side should not be taken as current.
  * @type {(cloud: Cloud, nowMs: number) => string[]}
  */
-export function fleetWarnings({ fleet, syncedAtMs }, nowMs) {
+export function fleetWarnings({ fleet, syncedAtMs, pilots }, nowMs) {
   if (!fleet) return ["No sync pass has published the fleet yet, so only Slurm's side is shown."];
   const warnings = fleet.idleBecause ? [`Sync changes nothing in this mode: ${fleet.idleBecause}.`] : [];
   if (syncedAtMs && nowMs - syncedAtMs > STALE_SYNC_MS) {
     warnings.push(
       `The fleet's data is old: the last sync was ${duration(nowMs - syncedAtMs)} ago. Read slurmsync's log.`,
     );
+  }
+  if (pilots && nowMs - pilots.syncedAtMs > STALE_SYNC_MS) {
+    warnings.push(`The pilots' data is ${duration(nowMs - pilots.syncedAtMs)} old. Read agent.log.`);
+  } else if (pilots && !pilots.isSeen) {
+    warnings.push("A schedd does not answer, so its pilots are shown as they were last seen. Read agent.log.");
   }
   return warnings;
 }

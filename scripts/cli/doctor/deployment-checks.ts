@@ -3,6 +3,7 @@ import { type Connection, connectionFrom, type Environment } from "../../../shar
 import { restBus } from "../../../shared/adapters/pubsub/rest.ts";
 import { systemClock } from "../../../shared/adapters/system-clock.ts";
 import type { LoadedConfig } from "../../../shared/core/config/parse.ts";
+import { hasPilots } from "../../../shared/core/config/sides.ts";
 import { OBJECTS } from "../../../shared/core/deployment.ts";
 import { type Finding, skip } from "../../../shared/core/doctor/finding.ts";
 import {
@@ -10,12 +11,15 @@ import {
   judgeBreakers,
   judgeControls,
   judgeLastPass,
+  judgePilotPass,
   judgeReport,
   judgeRoundTrip,
   LAST_PASS,
 } from "../../../shared/core/doctor/health.ts";
+import type { Clock } from "../../../shared/ports/clock.ts";
 import type { Log } from "../../../shared/ports/log.ts";
 import { Cloud, type CloudPorts } from "../../../shared/workflows/cloud.ts";
+import { readPilotStatus } from "../../../shared/workflows/fleet-status.ts";
 import { readControls } from "../../../shared/workflows/operator/controls.ts";
 import { makeRoundTrip } from "../../../shared/workflows/operator/round-trip.ts";
 import { REPORT_POLL_MS } from "../../../shared/workflows/operator/sync-now.ts";
@@ -50,15 +54,17 @@ export async function checkDeployment(run: RunCheck, subject: Subject): Promise<
     trip.then(() =>
       check("applied-version", BUCKET_CURE, async (cloud) => judgeAppliedVersion(await cloud.readSituation())),
     ),
-    check("sync", BUCKET_CURE, ({ ports }) => awaitLastPass(ports, waitMs)),
+    check("sync", BUCKET_CURE, ({ ports }) => checkLastPass(ports, waitMs)),
     check("controls", BUCKET_CURE, async (cloud) => {
       // It names the cure for a damaged object.
       await readControls(cloud.ports.blobs);
       return judgeControls(await cloud.readSituation());
     }),
-    check("breakers", cureFor("Firestore and the bucket"), async (cloud) =>
-      judgeBreakers(await cloud.records.read(), await cloud.readSituation()),
-    ),
+    check("breakers", cureFor("Firestore and the bucket"), async (cloud) => {
+      const pilots = await readPilotStatus(cloud.ports.blobs);
+      return judgeBreakers(await cloud.records.read(), await cloud.readSituation(), pilots?.reading.fleet.rests);
+    }),
+    ...(hasPilots(loaded.config) ? [check("pilots", BUCKET_CURE, ({ ports }) => checkPilots(ports, subject))] : []),
   ]);
   return checks.flat();
 }
@@ -81,11 +87,21 @@ function hooksConnection(env: Environment): Connection | undefined {
   }
 }
 
+async function checkLastPass({ blobs, clock }: CloudPorts, waitMs: number): Promise<Finding> {
+  const blob = await awaitFirst(() => blobs.read(OBJECTS.lastPass), clock, waitMs);
+  return judgeLastPass(blob && { ...LAST_PASS.decode(blob.text), ageMs: clock.nowMs() - blob.writtenAtMs });
+}
+
+async function checkPilots({ blobs, clock }: CloudPorts, { loaded, waitMs }: Subject): Promise<Finding> {
+  const side = await awaitFirst(() => readPilotStatus(blobs), clock, waitMs);
+  return judgePilotPass(side && { isSeen: side.isSeen, ageMs: clock.nowMs() - side.reading.syncedAtMs }, loaded.config);
+}
+
 /** A new deployment's first pass may be moments away. */
-async function awaitLastPass({ blobs, clock }: CloudPorts, waitMs: number): Promise<Finding> {
+async function awaitFirst<T>(read: () => Promise<T | undefined>, clock: Clock, waitMs: number): Promise<T | undefined> {
   for (const endMs = clock.nowMs() + waitMs; clock.nowMs() < endMs; await clock.sleep(REPORT_POLL_MS)) {
-    const blob = await blobs.read(OBJECTS.lastPass);
-    if (blob) return judgeLastPass({ ...LAST_PASS.decode(blob.text), ageMs: clock.nowMs() - blob.writtenAtMs });
+    const found = await read();
+    if (found) return found;
   }
-  return judgeLastPass(undefined);
+  return undefined;
 }

@@ -1,16 +1,19 @@
 import { z } from "zod";
+import type { Config } from "../config/types.ts";
 import { SYNC_PERIOD_SECONDS } from "../deployment.ts";
 import { openBreaker } from "../fleet/breaker.ts";
 import type { Fleet } from "../fleet/fleet.ts";
 import { freshReport, reportAgeMs, type Situation } from "../fleet/situation.ts";
 import { defineFormat } from "../formats.ts";
+import type { FleetStatus } from "../status/types.ts";
 import { type Finding, fail, ok, problemsOr, skip, warn } from "./finding.ts";
 
 const passSchema = z.object({ coverage: z.enum(["whole", "partial", "none"]) });
 export const LAST_PASS = defineFormat("last pass object", 1, passSchema);
 
 /** Two passes may go missing, as two reports may. */
-const FRESH_PASS_MS = 3 * SYNC_PERIOD_SECONDS * 1000;
+const FRESH_PASSES = 3;
+const FRESH_PASS_MS = FRESH_PASSES * SYNC_PERIOD_SECONDS * 1000;
 
 export const AGENT_CURE = "Check that slurmctld and `slurmburst agent` run on the controller, and read agent.log.";
 
@@ -63,18 +66,35 @@ export function judgeControls({ config, controls }: Situation): Finding[] {
   const found = [
     controls.isPaused && fail("The cluster is paused: no VM is made or deleted.", "Run `slurmburst unpause`."),
     config.mode === "shadow" && warn("In shadow mode, nothing is acted on.", "To take over, set `mode: active`."),
-    controls.held !== "" && warn(`The VMs of ${controls.held} are held.`, "When done, run `slurmburst release NODES`."),
+    controls.held !== "" && warn(`On hold: ${controls.held}.`, "When done, run `slurmburst release NODES`."),
   ];
   return problemsOr(found, "Active, with no pause and no holds.");
 }
 
-export function judgeBreakers(fleet: Fleet | undefined, situation: Situation): Finding[] {
-  const found = Object.keys(situation.config.nodeset).map((name) => {
-    const cause = fleet && openBreaker(fleet, name, situation);
-    return (
-      cause &&
-      fail(`Nodeset ${name} is stopped: ${cause.text}`, `Mend the cause, then run \`slurmburst release ${name}\`.`)
-    );
+/** `pilotRests` are as the agent last published them, since it alone has the pilots' records. */
+export function judgeBreakers(
+  fleet: Fleet | undefined,
+  situation: Situation,
+  pilotRests: FleetStatus["rests"] = [],
+): Finding[] {
+  const ofCloud = Object.keys(situation.config.nodeset).flatMap((nodeset) => {
+    const cause = fleet && openBreaker(fleet, nodeset, situation);
+    return cause ? { nodeset, text: cause.text } : [];
   });
+  const found = [...ofCloud, ...pilotRests.filter(({ untilMs }) => untilMs === undefined)].map(({ nodeset, text }) =>
+    fail(`Nodeset ${nodeset} is stopped: ${text}`, `Mend the cause, then run \`slurmburst release ${nodeset}\`.`),
+  );
   return problemsOr(found, "No breaker is open.");
+}
+
+export function judgePilotPass(pass: { ageMs: number; isSeen: boolean } | undefined, { tuning }: Config): Finding {
+  if (!pass) return fail("The agent has made no pass over the pilots.", AGENT_CURE);
+  const ended = `The agent's last pass over the pilots ended ${seconds(pass.ageMs)} ago`;
+  if (pass.ageMs > Math.max(FRESH_PASS_MS, FRESH_PASSES * tuning.report_seconds * 1000))
+    return fail(`${ended}.`, AGENT_CURE);
+  if (pass.isSeen) return ok(`${ended}, and every schedd answered.`);
+  return fail(
+    `${ended}, and a schedd did not answer.`,
+    "agent.log has the cause. To try it, run `slurmburst pilot status --nodeset NAME` as the agent's user.",
+  );
 }
