@@ -29,10 +29,16 @@ export interface Child {
 }
 
 /** Runs one of the project's programs, recorded for `down`, with its output in DIR/log/NAME.log. */
-export function startNodeChild(layout: Layout, name: string, argv: string[], variables: Variables): Child {
+export function startNodeChild(
+  layout: Layout,
+  name: string,
+  argv: string[],
+  variables: Variables,
+  imports = LOOPBACK_ONLY,
+): Child {
   const logFile = join(layout.log, `${name}.log`);
   const log = openSync(logFile, "a");
-  const child = spawn(process.execPath, [...LOOPBACK_ONLY, ...argv], {
+  const child = spawn(process.execPath, [...imports, ...argv], {
     env: { ...baseEnvironment(), ...variables },
     stdio: ["ignore", log, log, "ipc"],
   });
@@ -45,7 +51,8 @@ export function startNodeChild(layout: Layout, name: string, argv: string[], var
       reject(new Error(`The ${name} process ended with ${signal ?? `exit code ${code}`}:\n${lastWords}`));
     });
   });
-  ended.catch(() => console.error(`The ${name} process has ended.`));
+  let isKilled = false;
+  ended.catch(() => isKilled || console.error(`The ${name} process has ended.`));
   // With its children: the agent's sinfo would otherwise go on waiting for a controller that has gone.
   const killNow = (): void => {
     const isRunning = child.exitCode === null && child.signalCode === null;
@@ -54,6 +61,7 @@ export function startNodeChild(layout: Layout, name: string, argv: string[], var
   process.once("exit", killNow);
   child.once("exit", () => process.off("exit", killNow));
   const kill = async (): Promise<void> => {
+    isKilled = true;
     killNow();
     await Promise.allSettled([ended]);
   };

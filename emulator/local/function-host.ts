@@ -1,6 +1,7 @@
 /**
  * A program: serves every function with the Functions Framework, each on a loopback port, and tells its parent which.
- * Its argument is that answer from an earlier run, to get the same ports again.
+ * Its argument is that answer from an earlier run, to get the same ports again. A second one names the only
+ * function to serve.
  */
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
@@ -21,6 +22,7 @@ async function loadAs(name: string): Promise<void> {
 // The framework's own command cannot be told to listen on loopback only; this is the server that it would start.
 const ports = JSON.parse(process.argv[2] ?? "{}") as Record<string, number>;
 for (const { name } of FUNCTIONS) {
+  if ((process.argv[3] ?? name) !== name) continue;
   await loadAs(name);
   const server = getTestServer(name).listen(ports[name] ?? 0, "127.0.0.1");
   await once(server, "listening");

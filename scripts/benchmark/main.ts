@@ -1,0 +1,74 @@
+/** The program behind ./scripts/bench. */
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { messageOf } from "../../shared/core/failure.ts";
+import { Bench, type BenchOptions, type Row } from "./bench.ts";
+import { resumeRow, suspendRow } from "./rows/bursts.ts";
+import { syncRow } from "./rows/sync.ts";
+import { USUAL_REPORT_SECONDS } from "./site.ts";
+import { asJson, asMarkdown, asText, type Results } from "./table.ts";
+
+const ROWS: Record<string, Row> = {
+  resume: resumeRow,
+  suspend: suspendRow,
+  sync: syncRow,
+};
+const USUAL_ROWS = Object.keys(ROWS).filter((name) => name !== "status");
+
+function count(text: string): number {
+  if (!/^[1-9]\d{0,5}$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1 to 999999.");
+  return Number(text);
+}
+
+function rowName(text: string): string {
+  if (!Object.hasOwn(ROWS, text)) throw new InvalidArgumentError(`The rows are ${Object.keys(ROWS).join(", ")}.`);
+  return text;
+}
+
+function listOf<Item>(parse: (text: string) => Item): (text: string, earlier?: Item[]) => Item[] {
+  return (text, earlier = []) => [...new Set([...earlier, ...text.split(",").map(parse)])];
+}
+
+function folder(path: string): string {
+  try {
+    mkdirSync(path, { recursive: true });
+  } catch (error) {
+    throw new InvalidArgumentError(`Give a folder that you can write to (${messageOf(error)}).`);
+  }
+  return resolve(path);
+}
+
+const options = new Command("./scripts/bench")
+  .description("Measures the product at scale, and checks that the work was done. See docs/performance.md.")
+  .option("--only <rows>", `some of ${Object.keys(ROWS).join(", ")}, with commas`, listOf(rowName))
+  .option("--nodes <counts>", "these sizes in place of each row's own, with commas", listOf(count))
+  .option("--runs <count>", "the runs of each measurement", count, 3)
+  .option("--report-seconds <count>", "a shorter period makes the sync row quicker", count, USUAL_REPORT_SECONDS)
+  .option("--profile <dir>", "write CPU profiles of the product's processes, which slows them", folder)
+  .addOption(new Option("--json", "print every sample as JSON").conflicts("markdown"))
+  .option("--markdown", "print the table for docs/performance.md")
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+  .parse()
+  .opts<BenchOptions & { only?: string[]; json?: boolean; markdown?: boolean }>();
+
+const bench = new Bench(options, mkdtempSync(join(tmpdir(), "slurmburst-bench-")));
+const results: Results = new Map();
+let hasFailed = false;
+// Whatever starts a process also ends it in an `exit` listener.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
+
+for (const [name, row] of Object.entries(ROWS)) {
+  if (!(options.only ?? USUAL_ROWS).includes(name)) continue;
+  bench.note(`Row ${name}`);
+  try {
+    results.set(name, await bench.once(name, () => row(bench)));
+  } catch (error) {
+    console.error(`The row ${name} failed. ${messageOf(error)}`);
+    hasFailed = true;
+  }
+}
+if (!hasFailed) rmSync(bench.dir, { recursive: true, force: true });
+const format = options.json ? asJson : options.markdown ? asMarkdown : asText;
+process.stdout.write(`${format(results)}\n`, () => process.exit(hasFailed ? 1 : 0));

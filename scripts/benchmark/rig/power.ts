@@ -1,0 +1,107 @@
+/** Takes a rig's first nodes up and down through Slurm, measures that, and checks that it happened. */
+import type { LoggedCall } from "../../../emulator/compute/model.ts";
+import { OBJECTS } from "../../../shared/core/deployment.ts";
+import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import { PUBLISHED_FLEET } from "../../../shared/core/status/fleet.ts";
+import { sum, verify } from "../figure.ts";
+import { hostlistOf } from "../site.ts";
+import type { Rig } from "./rig.ts";
+import { type Span, startSpan } from "./span.ts";
+import { hookRuns } from "./timed-hooks.ts";
+
+const FUNCTIONS = ["create", "register", "delete"] as const;
+/** Between the passes that hurry along what is not measured. */
+const HURRY_MS = 500;
+
+export interface Burst extends Span<(typeof FUNCTIONS)[number]> {
+  /** From the hook's start to the arrival of the last call that the nodes need. */
+  seconds: number;
+  hookCpuSeconds: number;
+}
+
+export async function setState(rig: Rig, hostlist: string, state: string): Promise<void> {
+  await rig.slurm.run("scontrol", ["update", `nodename=${hostlist}`, `state=${state}`]);
+}
+
+export async function countInSlurm(rig: Rig, fits: (state: string) => boolean): Promise<number> {
+  const rows = (await rig.slurm.run("sinfo", ["-ah", "-O", "Nodes:12,StateComplete:0"])).trim().split("\n");
+  return sum(rows.map((row) => (fits(row) ? Number.parseInt(row, 10) : 0)));
+}
+
+function acceptedSince(rig: Rig, atMs: number, method: RegExp): LoggedCall[] {
+  return rig.cloud.compute.calls().filter((call) => call.at >= atMs && call.status === 200 && method.test(call.method));
+}
+
+async function burst(rig: Rig, kind: "resume" | "suspend", count: number): Promise<Burst> {
+  const [state, status, method] =
+    kind === "resume" ? ["power_up", "RUNNING", /bulkInsert$/] : ["power_down", "GONE", /instances\.delete$/];
+  const changed = new Set<string>();
+  const stopListening = rig.cloud.compute.onVmChange(({ vm, to }) => to === status && changed.add(vm.name));
+  const earlier = hookRuns(rig.layout.run, kind).length;
+  const endSpan = await startSpan(rig, `${kind}-${count}`, [...FUNCTIONS]);
+  await setState(rig, hostlistOf(count), state);
+  await rig.until(`${count} VMs to be ${status}`, () => changed.size >= count);
+  await rig.until("the hook to end", () => hookRuns(rig.layout.run, kind).length > earlier);
+  await rig.untilQuiet();
+  const span = await endSpan();
+  stopListening();
+
+  const left = rig.cloud.compute.vms().length;
+  verify(left === (kind === "resume" ? count : 0), `a ${kind} of ${count} nodes left ${left} VMs`);
+  const hooks = hookRuns(rig.layout.run, kind).slice(earlier);
+  const startMs = Math.min(...hooks.map((hook) => hook.startedAtMs));
+  const calls = acceptedSince(rig, startMs, method);
+  verify(kind === "resume" || calls.length === count, `${calls.length} of ${count} deletes were accepted`);
+  const seconds = ((calls.at(-1)?.at ?? NaN) - startMs) / 1000;
+  verify(seconds > 0, `no call followed the ${kind} hook`);
+  return { ...span, seconds, hookCpuSeconds: sum(hooks.map((hook) => hook.cpuSeconds)) };
+}
+
+export async function resume(rig: Rig, count: number): Promise<Burst> {
+  const measured = await burst(rig, "resume", count);
+  const last = expandHostlist(hostlistOf(1, count - 1)).join();
+  const record = await rig.slurm.run("scontrol", ["show", "node", last]);
+  verify(record.includes(`NodeAddr=${rig.cloud.compute.vms(last)[0]?.address} `), `${last} did not get its address`);
+  return measured;
+}
+
+/** Returns when the nodes can be resumed again. */
+export async function suspend(rig: Rig, count: number): Promise<Burst> {
+  const measured = await burst(rig, "suspend", count);
+  for (let passes = 0; (await countInSlurm(rig, (state) => !state.includes("powered_down"))) > 0; passes++) {
+    verify(passes < 20, "the suspended nodes were not returned to service");
+    await rig.pass();
+    await rig.untilQuiet();
+  }
+  await restartAgent(rig);
+  await rig.pass();
+  await rig.untilQuiet();
+  return measured;
+}
+
+/** The quickest way to a report that is newer than this moment. */
+async function restartAgent(rig: Rig, meanwhile?: () => Promise<void>): Promise<void> {
+  await rig.stopAgent();
+  await meanwhile?.();
+  await rig.startAgent();
+}
+
+export function runningByRecords(rig: Rig): number {
+  const { running } = PUBLISHED_FLEET.decode(rig.readObject(OBJECTS.fleet)).fleet;
+  return running === "" ? 0 : expandHostlist(running).length;
+}
+
+/**
+ * Stands in for the slurmds' registration: a node that is set FUTURE and resumed has no power flags, which is how the
+ * product knows a node that is up. The agent is stopped meanwhile, since Slurm hides FUTURE nodes.
+ */
+export async function markUp(rig: Rig, count: number): Promise<void> {
+  await restartAgent(rig, async () => {
+    for (const state of ["future", "resume"]) await setState(rig, hostlistOf(count), state);
+  });
+  const up = await countInSlurm(rig, (state) => /idle/.test(state) && !/power/.test(state));
+  verify(up === count, `Slurm shows ${up} of ${count} nodes as up`);
+  await rig.pass();
+  await rig.until(`the records to show ${count} nodes as up`, () => runningByRecords(rig) === count, HURRY_MS);
+  await rig.untilQuiet();
+}
