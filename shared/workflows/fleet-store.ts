@@ -1,5 +1,11 @@
 import { Fleet, type FleetState, type Shard } from "../core/fleet/fleet.ts";
-import { HISTORY_KEPT_MS, HISTORY_PAGE, type HistoryPage, historyCollection, pageId } from "../core/fleet/history.ts";
+import {
+  HISTORY_KEPT_MS,
+  HISTORY_PAGE,
+  type HistoryPage,
+  historyCollection,
+  pageDocuments,
+} from "../core/fleet/history.ts";
 import { HEAD, type Head, newHead, SHARD } from "../core/fleet/records.ts";
 import { Turns } from "../core/turns.ts";
 import type { Clock } from "../ports/clock.ts";
@@ -97,9 +103,9 @@ export class FleetStore implements Records {
     }
     const head = { ...fleet.head, shards: revisions, commits: history.commit };
     writes.push({ path: HEAD_PATH, body: HEAD.encode(head), ifVersion: loaded.version });
-    if (history.events.length + history.usage.length + history.users.length > 0) {
-      const path = `${historyCollection(history.atMs)}/${pageId(history.records, history.commit)}`;
-      writes.push({ path, body: HISTORY_PAGE.encode(history), expiresAtMs: history.atMs + HISTORY_KEPT_MS });
+    for (const [id, page] of pageDocuments(history)) {
+      const path = `${historyCollection(history.atMs)}/${id}`;
+      writes.push({ path, body: HISTORY_PAGE.encode(page), expiresAtMs: history.atMs + HISTORY_KEPT_MS });
     }
     if (!(await this.#store.commit(writes))) return false;
     // The head's new version is not known, so it is read again; the shards need not be.

@@ -16,6 +16,8 @@ const CREDIT_RETRY_MS = 4000;
 const BOOT_MARGIN_MS = 60_000;
 /** The most that one create call takes. */
 export const MAX_LAUNCH_NODES = 5000;
+/** The records of so many fit one Firestore commit of 10 MiB, and a function's memory. */
+export const MAX_MACHINES = 100_000;
 
 export type Choice =
   | { kind: "buy"; option: Option; zones: string[]; spread: ZoneSpread }
@@ -83,6 +85,12 @@ function standingOf(option: Option, zones: string[], unit: Unit, { spend, situat
   if (untried.length === 0) return { kind: "limited", text: "the zone policy leaves no zone" };
   if (maxNodes !== undefined && spend.count(unit.nodeset.nodeset_name, purchase) + size > maxNodes) {
     return { kind: "limited", text: `${purchaseText(purchase)} would pass its max_nodes of ${maxNodes}` };
+  }
+  if (spend.machines + size > MAX_MACHINES) {
+    return {
+      kind: "limited",
+      text: `the cluster would have more than ${MAX_MACHINES} machines, which is slurmburst's limit`,
+    };
   }
   const cost = size * (option.hourlyCost ?? 0);
   const cap = situation.config.max_hourly_cost;

@@ -79,6 +79,21 @@ export function pageId(records: string, commit: number): string {
   return `${records}-${commit}`;
 }
 
+/** So many of each kind of row stay well within a document's 1 MiB. */
+const ROWS_PER_PAGE = 5000;
+
+/** The documents that hold a page, by their ids. The one under `pageId` has the newest events. */
+export function pageDocuments(page: HistoryPage): [string, HistoryPage][] {
+  const { events, usage, users } = page;
+  const count = Math.ceil(Math.max(events.length, usage.length, users.length) / ROWS_PER_PAGE);
+  return Array.from({ length: count }, (_, part) => {
+    const rowsOf = <Row>(rows: Row[]): Row[] =>
+      rows.slice(-(part + 1) * ROWS_PER_PAGE, -part * ROWS_PER_PAGE || undefined);
+    const id = pageId(page.records, page.commit) + (part === 0 ? "" : `-more-${part}`);
+    return [id, { ...page, events: rowsOf(events), usage: rowsOf(usage), users: rowsOf(users) }];
+  });
+}
+
 /** One collection a day, so that a question about a week reads a week. */
 export function historyCollection(atMs: number): string {
   return `history/${new Date(atMs).toISOString().slice(0, 10)}/pages`;

@@ -2,9 +2,11 @@ import type { Purchase } from "../machine.ts";
 import { nodesetNameOf } from "../names.ts";
 import { entryOf, type Fleet } from "./fleet.ts";
 import { priceOf } from "./options.ts";
-import { purchaseText } from "./shortages.ts";
+import { isSamePurchase } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
 import { doomOf } from "./vms.ts";
+
+type Lot = Purchase & { nodeset: string; count: number };
 
 /**
  * What the fleet costs and how much of each purchase it has. It is derived from claims and VMs, so a claim is its own
@@ -12,9 +14,10 @@ import { doomOf } from "./vms.ts";
  */
 export class Spend {
   hourlyCost = 0;
+  machines = 0;
   /** The part of `hourlyCost` whose VMs are on their way out. */
   leavingCost = 0;
-  readonly #counts = new Map<string, number>();
+  readonly #lots: Lot[] = [];
 
   constructor(fleet: Fleet, { config, held }: Situation) {
     // What was bought before it had a price counts at the one that it has now.
@@ -37,11 +40,18 @@ export class Spend {
 
   add(nodeset: string, purchase: Purchase, count: number, hourlyCost: number): void {
     this.hourlyCost += count * hourlyCost;
-    this.#counts.set(`${nodeset} ${purchaseText(purchase)}`, this.count(nodeset, purchase) + count);
+    this.machines += count;
+    const lot = this.#lotOf(nodeset, purchase);
+    if (lot) lot.count += count;
+    else this.#lots.push({ nodeset, machineType: purchase.machineType, spot: purchase.spot, count });
   }
 
   count(nodeset: string, purchase: Purchase): number {
-    return this.#counts.get(`${nodeset} ${purchaseText(purchase)}`) ?? 0;
+    return this.#lotOf(nodeset, purchase)?.count ?? 0;
+  }
+
+  #lotOf(nodeset: string, purchase: Purchase): Lot | undefined {
+    return this.#lots.findLast((lot) => lot.nodeset === nodeset && isSamePurchase(lot, purchase));
   }
 }
 
