@@ -2,7 +2,6 @@ import { type HttpFunction, http } from "@google-cloud/functions-framework";
 import { messageOf } from "../shared/core/failure.ts";
 import { FormatError } from "../shared/core/formats.ts";
 import { type PushedTopic, workflowFor } from "../shared/workflows/deliver.ts";
-import { runScheduledSync } from "../shared/workflows/scheduled-sync.ts";
 import { openEnvelope } from "./push.ts";
 import { Runtime } from "./runtime.ts";
 
@@ -45,7 +44,10 @@ const remove = defineSubscriber("delete");
 export { remove as delete };
 
 export const slurmsync = define("slurmsync", async (runtime) => {
-  const { cloud, config } = await runtime.connect();
+  const [{ cloud, config }, { runScheduledSync }] = await Promise.all([
+    runtime.connect(),
+    import("../shared/workflows/scheduled-sync.ts"),
+  ]);
   await runScheduledSync(cloud);
   await config.keep();
 });

@@ -32,7 +32,7 @@ export async function buildFunctionArchive(outDir: string): Promise<string> {
   return path;
 }
 
-/** Looks for quoted names, not for imports, because Compute's clients are loaded by a computed path. */
+/** Looks for quoted names, not for imports, because the TPU client is loaded by a computed path. */
 function namedIn(files: Files, dependencies: Record<string, string>): Record<string, string> {
   const code = [...files.values()].join("\n");
   const isNamed = (name: string): boolean => [`"${name}"`, `"${name}/`, `\`${name}/`].some((it) => code.includes(it));

@@ -7,7 +7,7 @@ import { connectCompute } from "./compute/google-api.ts";
 import { bucketPathOf } from "./config-source.ts";
 import { connectionFrom, type Environment } from "./connection.ts";
 import { connectStateStore } from "./firestore/state-store.ts";
-import { connectBus } from "./pubsub/client.ts";
+import { lazyBus } from "./pubsub/lazy-bus.ts";
 import { routedCapacity } from "./routed-capacity.ts";
 import { connectBlobs } from "./storage/blobs.ts";
 import { systemClock } from "./system-clock.ts";
@@ -34,7 +34,7 @@ export async function connectServices(
   const [store, blobs, bus, { api, project }] = await Promise.all([
     connectStateStore(connection, cluster),
     connectBlobs(connection, bucketPath),
-    connectBus(connection, cluster),
+    lazyBus(connection, cluster),
     connectCompute(connection),
   ]);
   const close = async (): Promise<void> => {

@@ -49,7 +49,7 @@ export interface ComputeReply {
 }
 
 /**
- * Compute's REST surface. The adapter is written against this, so that the same adapter runs over Google's client
+ * Compute's REST surface. The adapter is written against this, so that the same adapter runs over HTTP
  * and directly over the emulator's model. A call throws only when no reply came.
  */
 export interface ComputeApi {

@@ -5,12 +5,10 @@ import type { ComputeMethod } from "./api.ts";
 export interface Endpoint {
   root: URL;
   version: "v1" | "beta";
-  universeDomain: string;
-  projectId: string;
   authClient: AuthClient;
 }
 
-/** Compute answers within seconds, also to a create. The clients' own 600 s would outlast the message being handled. */
+/** Compute answers within seconds, also to a create. A call must end well before the message being handled expires. */
 const CALL_TIMEOUT_MS = 30_000;
 /** Compute holds a wait for up to two minutes. */
 const WAIT_TIMEOUT_MS = 150_000;

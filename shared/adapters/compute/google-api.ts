@@ -3,15 +3,11 @@ import type { Connection } from "../connection.ts";
 import { credentialsFor } from "../credentials.ts";
 import type { ComputeApi } from "./api.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { GoogleClients } from "./google-clients.ts";
 import { restBatch, restCall } from "./rest.ts";
 
 /**
- * Compute over Google's clients, and over REST with the same credentials where they cannot do the job.
- *
- * Creating, and describing a nodeset for it, go through the clients. Listings and reads need `fields=`, which the
- * clients drop, and deletes need batches, which they lack. The first client also takes over a second and 150 MB to
- * load, which a lone delete or a wait does not repay. So `register` and `delete` never load one.
+ * Compute over REST, with the auth library's credentials. Google's client drops `fields=` and nulls, has no batches,
+ * and takes over a second and 100 MB before its first call, which a cold `create` cannot spare.
  */
 export async function connectCompute(connection: Connection): Promise<{ api: ComputeApi; project: string }> {
   const version = connection.versions.compute ?? "v1";
@@ -21,14 +17,12 @@ export async function connectCompute(connection: Connection): Promise<{ api: Com
     );
   }
   const { projectId, authClient } = await credentialsFor(connection, "compute");
-  const { universeDomain } = connection;
-  const root = new URL(connection.endpoints.compute ?? `https://compute.${universeDomain}`);
-  const endpoint: Endpoint = { root, version, universeDomain, projectId, authClient };
-  const clients = new GoogleClients(endpoint);
+  const root = new URL(connection.endpoints.compute ?? `https://compute.${connection.universeDomain}`);
+  const endpoint: Endpoint = { root, version, authClient };
   return {
     project: projectId,
     api: {
-      call: (call) => clients.call(call) ?? restCall(endpoint, call),
+      call: (call) => restCall(endpoint, call),
       batch: (calls) => restBatch(endpoint, calls),
     },
   };

@@ -1,4 +1,4 @@
-import firestore from "@google-cloud/firestore";
+import { FirestoreClient } from "@google-cloud/firestore-api/client_v1";
 import { credentials as channelCredentials, status } from "@grpc/grpc-js";
 import { databaseName } from "../../core/deployment.ts";
 import { messageOf } from "../../core/failure.ts";
@@ -11,12 +11,11 @@ import { documentFromWire, type WireDocument, writeToWire } from "./documents.ts
 const PRECONDITION_CODES = new Set<unknown>([status.FAILED_PRECONDITION, status.ALREADY_EXISTS, status.NOT_FOUND]);
 const PASSING_CODES = new Set<unknown>([status.UNAVAILABLE, status.INTERNAL, status.RESOURCE_EXHAUSTED]);
 
-type Client = InstanceType<typeof firestore.v1.FirestoreClient>;
 /** A reply of `batchGetDocuments` or `runQuery`. */
 type Replies = AsyncIterable<{ found?: WireDocument | null; document?: WireDocument | null }>;
 
 /**
- * This uses the package's RPC client, because its document API has no deadlines and always retries a commit. A
+ * This uses Google's RPC client, because the document API has no deadlines and always retries a commit. A
  * repeat of a commit whose reply was lost fails its own precondition, and would report a write as not made.
  */
 export async function connectStateStore(
@@ -92,10 +91,10 @@ async function documentsIn(replies: Replies): Promise<WireDocument[]> {
 async function openClient(
   connection: Connection,
   { projectId, authClient }: Credentials,
-): Promise<{ client: Client; identity: Record<string, string> }> {
+): Promise<{ client: FirestoreClient; identity: Record<string, string> }> {
   const endpoint = connection.endpoints.firestore === undefined ? undefined : new URL(connection.endpoints.firestore);
   const isPlain = endpoint?.protocol === "http:";
-  const client = new firestore.v1.FirestoreClient({
+  const client = new FirestoreClient({
     projectId,
     authClient,
     universeDomain: connection.universeDomain,

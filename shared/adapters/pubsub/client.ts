@@ -1,9 +1,11 @@
-import { type protos, v1 } from "@google-cloud/pubsub";
+import type { protos } from "@google-cloud/pubsub-api";
+// The package's index also loads generated message classes, which the clients do not use.
+import * as v1 from "@google-cloud/pubsub-api/build/src/v1/index.js";
 import { type CallOptions, grpc } from "google-gax";
 import { messageOf } from "../../core/failure.ts";
 import type { Bus, Delivery, Inbox } from "../../ports/bus.ts";
 import type { Connection } from "../connection.ts";
-import { channelFor } from "./channel.ts";
+import { type Channel, channelFor } from "./channel.ts";
 import { subscriptionPath, topicPath } from "./paths.ts";
 
 /** Rides out a blip. Past it the caller's own retry (the spool, a redelivery) is the better one. */
@@ -19,13 +21,20 @@ interface Closable {
   close(): Promise<void>;
 }
 
-/** Uses the library's plain RPC client: its `Topic` class would hold each message back to batch it. */
 export async function connectBus(
   connection: Connection,
   cluster: string,
+  deadlineMs?: number,
+): Promise<Bus & Closable> {
+  return busOver(await channelFor(connection), cluster, deadlineMs);
+}
+
+/** Uses Google's plain RPC client: the `Topic` class would hold each message back to batch it. */
+export async function busOver(
+  channel: Channel,
+  cluster: string,
   deadlineMs: number = CALL_DEADLINE_MS,
 ): Promise<Bus & Closable> {
-  const channel = await channelFor(connection);
   const client = new v1.PublisherClient(channel.clientOptions);
   await client.initialize();
   return {

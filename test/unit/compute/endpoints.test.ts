@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { createRequire } from "node:module";
 import { mock } from "node:test";
 import firestore from "@google-cloud/firestore";
 import { v1 as pubsub } from "@google-cloud/pubsub";
@@ -32,15 +31,11 @@ describe("universe_domain and endpoint_versions", () => {
   beforeEach(() => stopAt(OAuth2Client.prototype, "request", (_client, { url }) => url));
   afterEach(() => mock.restoreAll());
 
-  it("reach Compute's REST calls, batches and clients", async () => {
-    const path = "@google-cloud/compute/build/src/v1beta/machine_types_client.js";
-    const { MachineTypesClient } = createRequire(import.meta.url)(path);
-    stopAt(MachineTypesClient.prototype, "initialize", (client) => client._opts.apiEndpoint);
+  it("reach Compute's calls and batches", async () => {
     const { api } = await connectCompute(connection);
     const region = { method: "regions.get", params: { project: "p", region: "r" } } as const;
     await assert.rejects(api.call(region), /before https:\/\/compute.cloud.invalid\/compute\/beta\/projects\/p/);
     await assert.rejects(api.batch([region]), /before https:\/\/compute.cloud.invalid\/batch\/compute\/beta$/);
-    await assert.rejects(api.call({ method: "machineTypes.get", params: {} }), /before compute.cloud.invalid$/);
   });
 
   it("reach Storage and Firestore", async () => {
