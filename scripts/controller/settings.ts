@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { z } from "zod";
 import type { Environment } from "../../shared/adapters/connection.ts";
 import { hasCode } from "../../shared/adapters/spool/durable-files.ts";
+import { integer, z } from "../../shared/core/controller/hook-schemas.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
 
 export const SETTINGS_NAME = "slurmburst.json";
@@ -11,7 +11,7 @@ export const SETTINGS_FORMAT = 1;
 export const USUAL_SLURM_DIR = "/etc/slurm";
 
 const text = z.string().min(1);
-const count = z.int().nonnegative();
+const count = integer.nonnegative();
 
 const settingsSchema = z.object({
   format: z.literal(SETTINGS_FORMAT),
@@ -28,7 +28,7 @@ const settingsSchema = z.object({
     project: text.optional(),
     universeDomain: text,
     versions: z.record(text, text),
-    endpoints: z.partialRecord(z.enum(["compute", "tpu", "storage", "pubsub", "firestore", "iam"]), text.optional()),
+    endpoints: z.record(z.enum(["compute", "tpu", "storage", "pubsub", "firestore", "iam"]), text.optional()),
     accessToken: text.optional(),
     credentialsPath: text.optional(),
   }),

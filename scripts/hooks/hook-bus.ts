@@ -5,7 +5,7 @@ import type { Bus } from "../../shared/ports/bus.ts";
 const PUBLISH_BY_MS = 3500;
 
 /** Loads the publisher only once the entry is spooled, and gives up on time whichever step hangs. */
-export function hookBus(connection: Connection, cluster: string): Bus {
+export function hookBus(connection: Connection, cluster: string, spoolDir?: string): Bus {
   return {
     publish: (topic, body) =>
       new Promise((resolve, reject) => {
@@ -13,7 +13,7 @@ export function hookBus(connection: Connection, cluster: string): Bus {
         if (leftMs <= 0) throw new Error("The hook has no time left to publish.");
         const timer = setTimeout(() => reject(new Error(`Pub/Sub did not answer within ${leftMs} ms.`)), leftMs);
         import("../../shared/adapters/pubsub/rest.ts")
-          .then(({ restBus }) => restBus(connection, cluster, leftMs).publish(topic, body))
+          .then(({ restBus }) => restBus(connection, cluster, leftMs, spoolDir).publish(topic, body))
           .finally(() => clearTimeout(timer))
           .then(resolve, reject);
       }),

@@ -1,8 +1,9 @@
-import { z } from "zod";
+import { integer, z } from "../../shared/core/controller/hook-schemas.ts";
 import { expandHostlist } from "../../shared/core/hostlist.ts";
+import { validate } from "../../shared/core/versioned.ts";
 import type { HookCall } from "../../shared/workflows/hook.ts";
 
-const jobId = z.int().positive();
+const jobId = integer.positive();
 
 const resumeFileSchema = z.object({
   jobs: z.array(
@@ -16,9 +17,7 @@ const resumeFileSchema = z.object({
 
 /** Which job each resumed node is for. Throws if the text is neither form of SLURM_RESUME_FILE. */
 export function parseResumeFile(text: string): HookCall["jobs"] {
-  const parsed = resumeFileSchema.safeParse(JSON.parse(text));
-  if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
-  return parsed.data.jobs.map((job) => ({
+  return validate("resume file", resumeFileSchema, JSON.parse(text)).jobs.map((job) => ({
     id: job.job_id,
     nodes: expandHostlist("nodes_resume" in job ? job.nodes_resume : job.nodes),
   }));

@@ -1,10 +1,10 @@
-import { z } from "zod";
+import { hostlistSchema, stampSchema, z } from "./controller/hook-schemas.ts";
 import { type CallEntry, jobNodesSchema } from "./controller/journal.ts";
 import { type Life, UNKNOWN_LIFE } from "./controller/ledger.ts";
-import { defineFormat, hostlistSchema, stampSchema } from "./formats.ts";
 import { compressHostlist, expandHostlist } from "./hostlist.ts";
 import { groupNodes } from "./node-groups.ts";
 import type { Stamp } from "./stamp.ts";
+import { defineFormat } from "./versioned.ts";
 
 const resumeSchema = z.object({
   kind: z.literal("resume"),
@@ -31,7 +31,7 @@ const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema, di
 const registerSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("follow"), id: z.string(), handle: z.string() }),
   /** Something in the records is waiting for a time, or for a VM to go. */
-  z.object({ kind: z.literal("watch"), untilMs: z.number() }),
+  z.object({ kind: z.literal("watch"), untilMs: z.number().finite() }),
 ]);
 
 export type HookMessage = z.infer<typeof resumeSchema> | z.infer<typeof suspendSchema>;

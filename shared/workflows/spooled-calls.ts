@@ -1,8 +1,8 @@
 import { type CallEntry, ENTRY } from "../core/controller/journal.ts";
 import { decodeLedger, type Ledger, noteCall } from "../core/controller/ledger.ts";
-import { decodeOr, FormatError } from "../core/formats.ts";
 import { CREATE, DELETE, messageFor } from "../core/messages.ts";
 import { stampOf } from "../core/stamp.ts";
+import { decodeOr, FormatError } from "../core/versioned.ts";
 import type { Bus } from "../ports/bus.ts";
 import type { Log } from "../ports/log.ts";
 import type { Spool, SpoolContents, SpoolItem } from "../ports/spool.ts";

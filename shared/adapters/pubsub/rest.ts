@@ -5,29 +5,39 @@ import { messageOf } from "../../core/failure.ts";
 import type { Bus } from "../../ports/bus.ts";
 import type { Connection } from "../connection.ts";
 import { ownFile } from "../own-files.ts";
+import { type Authorization, readKeptAuthorization } from "./kept-authorization.ts";
 import { topicPath } from "./paths.ts";
 
 /** Enough for Google's error, but not for a proxy's whole page. */
 const QUOTED_REPLY_CHARACTERS = 500;
+/** The token has expired, or is that of an identity which the controller no longer uses. */
+const STALE_TOKEN_STATUSES = [401, 403];
 
-export interface Authorization {
-  project: string;
-  headers: Record<string, string>;
+export type { Authorization };
+
+interface Reply {
+  status: number;
+  text: string;
 }
 
 /**
  * The hooks' publisher: the client library takes 0.6 s to load, and a hook makes one call. `deadlineMs` covers
- * a whole publish, credentials included. It tries once, since the agent sends whatever stays in the spool.
+ * a whole publish, credentials included. The token that the agent keeps in `spoolDir` is tried first. Nothing else is
+ * repeated, since the agent sends whatever stays in the spool.
  */
-export function restBus(connection: Connection, cluster: string, deadlineMs: number): Bus {
+export function restBus(connection: Connection, cluster: string, deadlineMs: number, spoolDir?: string): Bus {
   const root = connection.endpoints.pubsub?.replace(/\/+$/, "") ?? `https://pubsub.${connection.universeDomain}`;
   return {
     async publish(topic, body) {
       const signal = AbortSignal.timeout(deadlineMs);
+      const json = { messages: [{ data: Buffer.from(body).toString("base64") }] };
+      const send = ({ project, headers }: Authorization): Promise<Reply> =>
+        post(new URL(`${root}/v1/${topicPath(project, cluster, topic)}:publish`), headers, json, signal);
       try {
-        const { project, headers } = readyAuthorization(connection) ?? (await fetchAuthorization(connection, signal));
-        const url = new URL(`${root}/v1/${topicPath(project, cluster, topic)}:publish`);
-        await post(url, headers, { messages: [{ data: Buffer.from(body).toString("base64") }] }, signal);
+        const reply = await sendAuthorized(connection, spoolDir, send, signal);
+        if (reply.status !== 200) {
+          throw new Error(`HTTP ${reply.status}: ${reply.text.replace(/\s+/g, " ").slice(0, QUOTED_REPLY_CHARACTERS)}`);
+        }
       } catch (error) {
         const reason = signal.aborted ? `no answer within ${deadlineMs} ms` : messageOf(error);
         throw new Error(`Cannot publish to the ${topic} topic at ${root}: ${reason}`, { cause: error });
@@ -37,10 +47,23 @@ export function restBus(connection: Connection, cluster: string, deadlineMs: num
 }
 
 /** An incomplete connection takes the slow way, where `credentialsFor` says what is missing. */
-function readyAuthorization({ accessToken, project, endpoints }: Connection): Authorization | undefined {
+async function sendAuthorized(
+  connection: Connection,
+  spoolDir: string | undefined,
+  send: (authorization: Authorization) => Promise<Reply>,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const { accessToken, project, endpoints } = connection;
   const isLeftOut = endpoints.pubsub === undefined && Object.values(endpoints).some((url) => url !== undefined);
-  if (accessToken === undefined || project === undefined || isLeftOut) return undefined;
-  return { project, headers: { authorization: `Bearer ${accessToken}` } };
+  if (!isLeftOut && accessToken !== undefined && project !== undefined) {
+    return send({ project, headers: { authorization: `Bearer ${accessToken}` } });
+  }
+  if (!isLeftOut && accessToken === undefined && spoolDir !== undefined) {
+    const kept = await readKeptAuthorization(spoolDir);
+    const reply = kept && (await send({ ...kept, project: project ?? kept.project }));
+    if (reply && !STALE_TOKEN_STATUSES.includes(reply.status)) return reply;
+  }
+  return send(await fetchAuthorization(connection, signal));
 }
 
 /** The auth library's requests and retries cannot be cancelled, so it runs in a thread, which can. */
@@ -57,8 +80,10 @@ async function fetchAuthorization(connection: Connection, signal: AbortSignal): 
   }
 }
 
-async function post(url: URL, headers: Record<string, string>, json: object, signal: AbortSignal): Promise<void> {
-  const { request } = url.protocol === "http:" ? await import("node:http") : await import("node:https");
+async function post(url: URL, headers: Record<string, string>, json: object, signal: AbortSignal): Promise<Reply> {
+  // An import of node:http reads all its exports, and its WebSocket getter loads the whole of `fetch`.
+  const { request } =
+    url.protocol === "http:" ? process.getBuiltinModule("node:http") : process.getBuiltinModule("node:https");
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     // No agent, so no connection is kept for reuse.
     const options = {
@@ -69,8 +94,5 @@ async function post(url: URL, headers: Record<string, string>, json: object, sig
     };
     request(url, options, resolve).on("error", reject).end(JSON.stringify(json));
   });
-  const reply = await text(response);
-  if (response.statusCode !== 200) {
-    throw new Error(`HTTP ${response.statusCode}: ${reply.replace(/\s+/g, " ").slice(0, QUOTED_REPLY_CHARACTERS)}`);
-  }
+  return { status: response.statusCode ?? 0, text: await text(response) };
 }

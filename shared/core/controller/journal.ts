@@ -1,7 +1,7 @@
-import { z } from "zod";
-import { defineFormat, hostlistSchema } from "../formats.ts";
+import { defineFormat } from "../versioned.ts";
+import { hostlistSchema, integer, z } from "./hook-schemas.ts";
 
-export const jobNodesSchema = z.object({ id: z.int().nonnegative(), nodes: hostlistSchema });
+export const jobNodesSchema = z.object({ id: integer.nonnegative(), nodes: hostlistSchema });
 
 const entrySchema = z.discriminatedUnion("kind", [
   z.object({

@@ -1,10 +1,10 @@
-import { z } from "zod";
-import { defineFormat, hostlistSchema, stampSchema } from "../formats.ts";
 import { expandHostlist } from "../hostlist.ts";
 import { groupNodes } from "../node-groups.ts";
 import { isOurReason, isSetByPerson } from "../reasons.ts";
 import { isAllocated, isDown, isDrained, isPowerDownPending, type NodeState, powerPhase } from "../slurm-state.ts";
 import { NEVER, type Stamp } from "../stamp.ts";
+import { defineFormat } from "../versioned.ts";
+import { hostlistSchema, integer, stampSchema, z } from "./hook-schemas.ts";
 import type { CallEntry } from "./journal.ts";
 
 export const lifeSchema = z.object({
@@ -20,11 +20,11 @@ export const lifeSchema = z.object({
 export type Life = z.infer<typeof lifeSchema>;
 
 const storedSchema = z.object({
-  epoch: z.int().positive(),
+  epoch: integer.positive(),
   /** The first counter of this epoch. Earlier entries have no stamp. */
-  since: z.int(),
+  since: integer,
   /** The last counter that `lives` takes into account. */
-  through: z.int(),
+  through: integer,
   lives: z.array(lifeSchema.extend({ nodes: hostlistSchema })),
 });
 const STORED = defineFormat("ledger", 1, storedSchema);

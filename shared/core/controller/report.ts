@@ -11,13 +11,16 @@ export const nodeStateSchema = z.object({
   reason: z.string().optional(),
 });
 
+/** The ledger's schema is in zod's other API. */
+const life = z.custom<Life>((value) => lifeSchema.safeParse(value).success, "not a node's life");
+
 const reportSchema = z.object({
   /** Taken before Slurm was read. */
   stamp: stampSchema,
   /** Of the configuration that the controller has applied. */
   configVersion: z.string(),
   /** Every node that Slurm knows. */
-  groups: z.array(z.object({ nodes: hostlistSchema, state: nodeStateSchema, life: lifeSchema })),
+  groups: z.array(z.object({ nodes: hostlistSchema, state: nodeStateSchema, life })),
   /** Every job that holds nodes, and without nodes those that did of late. */
   jobs: z.array(
     z.object({
