@@ -1,15 +1,13 @@
 import pLimit from "p-limit";
 import type { ZodType } from "zod";
 import { chunksOf } from "../../core/chunks.ts";
-import { type Failure, messageOf, ProviderError } from "../../core/failure.ts";
+import { messageOf, ProviderError } from "../../core/failure.ts";
 import type { Clock } from "../../ports/clock.ts";
+import { backOff, type Outcome, READ_ATTEMPTS, readWithRetries, unwrap } from "../outcome.ts";
 import type { ComputeApi, ComputeCall, ComputeReply } from "./api.ts";
 import { type Effect, replyFailure, unanswered } from "./errors.ts";
 import { regionOf } from "./scope.ts";
 
-/** Rides out a blip. A longer fault is for the caller, whose message is delivered again. */
-const READ_ATTEMPTS = 3;
-const READ_BACKOFF_MS = 200;
 /** Compute's limit for one batch. */
 const BATCH_CALLS = 1000;
 /** Each part counts against the rate limit, so more at once would only be refused sooner. */
@@ -19,7 +17,7 @@ const UNBATCHED_CALLS = 4;
 /** Compute's largest page. */
 const PAGE_SIZE = 500;
 
-export type Outcome<T> = { value: T; failure?: undefined } | { failure: Failure };
+export { type Outcome, unwrap };
 
 /** Calls to one project's Compute API, with replies validated and errors classified. Writes are never repeated. */
 export class Caller {
@@ -61,19 +59,15 @@ export class Caller {
     return batches.flat();
   }
 
-  async read<T>(call: ComputeCall, schema: ZodType<T>): Promise<Outcome<T>> {
-    for (let attempt = 1; ; attempt++) {
-      const outcome = await this.send(call, schema, "read");
-      if (outcome.failure?.kind !== "transient" || attempt === READ_ATTEMPTS) return outcome;
-      await this.#backOff(attempt);
-    }
+  read<T>(call: ComputeCall, schema: ZodType<T>): Promise<Outcome<T>> {
+    return readWithRetries(this.#clock, () => this.send(call, schema, "read"));
   }
 
   async readAll<T>(calls: ComputeCall[], schema: ZodType<T>, attempt = 1): Promise<Outcome<T>[]> {
     const outcomes = await this.sendAll(calls, schema, "read");
     const again = calls.filter((_, index) => outcomes[index]?.failure?.kind === "transient");
     if (again.length === 0 || attempt === READ_ATTEMPTS) return outcomes;
-    await this.#backOff(attempt);
+    await backOff(this.#clock, attempt);
     const retried = (await this.readAll(again, schema, attempt + 1)).values();
     return outcomes.map((outcome) =>
       outcome.failure?.kind === "transient" ? (retried.next().value ?? outcome) : outcome,
@@ -111,15 +105,6 @@ export class Caller {
   #inProject(call: ComputeCall): ComputeCall {
     return { ...call, params: { project: this.#project, ...call.params } };
   }
-
-  #backOff(attempt: number): Promise<void> {
-    return this.#clock.sleep(Math.round(READ_BACKOFF_MS * 2 ** (attempt - 1) * (0.5 + this.#clock.random())));
-  }
-}
-
-export function unwrap<T>(outcome: Outcome<T>): T {
-  if (outcome.failure !== undefined) throw new ProviderError(outcome.failure);
-  return outcome.value;
 }
 
 export function inBatches<T>(items: T[]): T[][] {

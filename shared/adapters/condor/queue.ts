@@ -1,3 +1,4 @@
+import { chunksOf } from "../../core/chunks.ts";
 import { AD_ATTRIBUTES, hasName, isOneOf, JOB_STATUS, ownedBy, readPilots, sentBy } from "./ads.ts";
 import type { Pilot, PilotFilter } from "./api.ts";
 import { isComplete } from "./errors.ts";
@@ -64,9 +65,7 @@ function constraintsFor(link: Link, pilots: Pilot[]): Promise<string[]> {
 
 function batchesOf({ route }: Link, references: string[]): PilotAddress[][] {
   const addresses = [...new Set(references)].map(parseReference).filter(({ ce }) => ce === route.ce);
-  return Array.from({ length: Math.ceil(addresses.length / BATCH_SIZE) }, (_, at) =>
-    addresses.slice(at * BATCH_SIZE, (at + 1) * BATCH_SIZE),
-  );
+  return chunksOf(addresses, BATCH_SIZE);
 }
 
 async function ask({ run, route }: Link, source: Source, constraint: string, more: string[] = []): Promise<Pilot[]> {

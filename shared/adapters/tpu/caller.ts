@@ -1,17 +1,12 @@
 import type { ZodType } from "zod";
-import { type Failure, messageOf, ProviderError } from "../../core/failure.ts";
+import { messageOf, ProviderError } from "../../core/failure.ts";
 import type { Clock } from "../../ports/clock.ts";
+import { type Outcome, readWithRetries, unwrap } from "../outcome.ts";
 import type { TpuApi, TpuCall, TpuMethod } from "./api.ts";
 import { failureOf } from "./errors.ts";
 import { operationSchema, pageSchema, type QueuedResource, type TpuNode } from "./replies.ts";
 
 export { failureIn } from "../../core/failure.ts";
-
-/** Rides out a blip. A longer fault is for the caller, whose message is delivered again. */
-const READ_ATTEMPTS = 3;
-const READ_BACKOFF_MS = 200;
-
-type Outcome<T> = { value: T; failure?: undefined } | { failure: Failure };
 
 /** Calls to one project's TPU API, with replies validated. Each throws `ProviderError`. Writes are never repeated. */
 export class TpuCaller {
@@ -32,17 +27,14 @@ export class TpuCaller {
 
   /** Gives the id of the operation. */
   async write(method: TpuMethod, request: TpuCall["request"]): Promise<string> {
-    const outcome = await this.#send({ method, request }, operationSchema, "unknown");
-    if (outcome.failure) throw new ProviderError(outcome.failure);
-    return outcome.value.name.slice(outcome.value.name.lastIndexOf("/") + 1);
+    const { name } = unwrap(await this.#send({ method, request }, operationSchema, "unknown"));
+    return name.slice(name.lastIndexOf("/") + 1);
   }
 
   /** Undefined: there is no such resource. */
   async get<T>(method: TpuMethod, name: string, schema: ZodType<T>): Promise<T | undefined> {
     const outcome = await this.#read({ method, request: { name } }, schema);
-    if (!outcome.failure) return outcome.value;
-    if (outcome.failure.kind === "gone") return undefined;
-    throw new ProviderError(outcome.failure);
+    return outcome.failure?.kind === "gone" ? undefined : unwrap(outcome);
   }
 
   /** Every page. A page that cannot be read throws, so that a part never passes for the whole. */
@@ -55,8 +47,7 @@ export class TpuCaller {
     for (let pageToken = ""; !tokens.has(pageToken); ) {
       tokens.add(pageToken);
       const outcome = await this.#read({ method, request: { parent: this.pathOf(zone), pageToken } }, pageSchema);
-      if (outcome.failure) throw new ProviderError(outcome.failure);
-      const { nodes, queuedResources, unreachable, nextPageToken } = outcome.value;
+      const { nodes, queuedResources, unreachable, nextPageToken } = unwrap(outcome);
       if (unreachable.length > 0) break;
       all.nodes.push(...nodes);
       all.queuedResources.push(...queuedResources);
@@ -66,12 +57,8 @@ export class TpuCaller {
     throw new ProviderError({ kind: "transient", code: "UNREACHABLE", message: `${zone} cannot be listed whole` });
   }
 
-  async #read<T>(call: TpuCall, schema: ZodType<T>): Promise<Outcome<T>> {
-    for (let attempt = 1; ; attempt++) {
-      const outcome = await this.#send(call, schema, "transient");
-      if (outcome.failure?.kind !== "transient" || attempt === READ_ATTEMPTS) return outcome;
-      await this.#clock.sleep(Math.round(READ_BACKOFF_MS * 2 ** (attempt - 1) * (0.5 + this.#clock.random())));
-    }
+  #read<T>(call: TpuCall, schema: ZodType<T>): Promise<Outcome<T>> {
+    return readWithRetries(this.#clock, () => this.#send(call, schema, "transient"));
   }
 
   async #send<T>(call: TpuCall, schema: ZodType<T>, unanswered: "unknown" | "transient"): Promise<Outcome<T>> {
