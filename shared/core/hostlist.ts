@@ -36,6 +36,30 @@ export function countHostlist(expression: string): number {
   return parseHostlist(expression).total;
 }
 
+/** Those of `names` that the hostlist holds, in any order. A long range is not expanded for the sake of a few names. */
+export function namesAmong(expression: string, names: ReadonlySet<string>): string[] {
+  return parseHostlist(expression).patterns.flatMap((pattern) => {
+    const [only, other] = pattern.groups;
+    if (!only || other || names.size * only.length >= countNames(pattern))
+      return expandPattern(pattern).filter((name) => names.has(name));
+    const [prefix = "", suffix = ""] = pattern.texts;
+    return [...names].filter(
+      (name) =>
+        name.startsWith(prefix) &&
+        name.endsWith(suffix) &&
+        isInRanges(name.slice(prefix.length, name.length - suffix.length), only),
+    );
+  });
+}
+
+function isInRanges(digits: string, ranges: Range[]): boolean {
+  if (!/^\d+$/.test(digits)) return false;
+  const index = BigInt(digits);
+  return ranges.some(
+    ({ low, count, width }) => index >= low && index - low < count && String(index).padStart(width, "0") === digits,
+  );
+}
+
 function parseHostlist(expression: string): { patterns: Pattern[]; total: number } {
   const patterns = (expression.match(/(?:\[[^[\]]*\]|[^\s,])+/g) ?? []).map(parsePattern);
   const total = patterns.reduce((sum, pattern) => sum + countNames(pattern), 0);

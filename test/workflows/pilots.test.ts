@@ -483,6 +483,10 @@ describe("what is shown of pilots", () => {
       [`1 waiting ${CE}`, `3 running ${CE}`],
     );
     assert.equal(pilots.isSeen, true);
+    assert.deepEqual(
+      new Set(fleet.vms.filter(({ zone }) => zone === CE).map(({ gpus }) => gpus)),
+      new Set([undefined]),
+    );
     assert.ok(fleet.vms.some(({ nodes }) => nodes === "lab-cpu-0"));
   });
 

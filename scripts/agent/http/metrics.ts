@@ -1,5 +1,5 @@
 import { Gauge, Registry } from "prom-client";
-import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import { countHostlist } from "../../../shared/core/hostlist.ts";
 import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
 import { pilotCounts } from "../../../shared/core/status/pilots.ts";
 import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
@@ -82,10 +82,7 @@ function addFleet(add: AddGauge, { fleet, syncedAtMs, pilots }: FleetReading, so
   add(
     "slurmburst_fleet_nodes",
     "Nodes as the last sync pass saw them.",
-    (["running", "booting", "failing", "held"] as const).map((phase) => [
-      { phase },
-      expandHostlist(fleet[phase]).length,
-    ]),
+    (["running", "booting", "failing", "held"] as const).map((phase) => [{ phase }, countHostlist(fleet[phase])]),
   );
   add(
     "slurmburst_pilots",

@@ -3,8 +3,7 @@ import { extname, join } from "node:path";
 import pLimit from "p-limit";
 import { ownFile } from "../../../shared/adapters/own-files.ts";
 import { InputError } from "../../../shared/core/failure.ts";
-import { expandHostlist } from "../../../shared/core/hostlist.ts";
-import type { VmGroup } from "../../../shared/core/status/types.ts";
+import { vmsByNode } from "../../../shared/core/status/vms-by-node.ts";
 import { metricsOf } from "./metrics.ts";
 import { inTime, type Sources, sharedRead } from "./sources.ts";
 
@@ -74,10 +73,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
 async function nodesOf(sources: Sources): Promise<object[]> {
   const [{ nodes }, read] = await Promise.all([sources.slurm(), inTime(sources.fleet())]);
   const reading = read?.value;
-  const vms = new Map<string, Omit<VmGroup, "nodes">>();
-  for (const { nodes: hostlist, ...vm } of reading?.fleet.vms ?? []) {
-    for (const name of expandHostlist(hostlist)) vms.set(name, vm);
-  }
+  const vms = vmsByNode(reading?.fleet.vms ?? []);
   return nodes.map((node) => ({
     ...node,
     nodeset: sources.nodesetOf(node.name) ?? null,

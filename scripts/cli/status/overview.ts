@@ -1,4 +1,4 @@
-import { expandHostlist } from "../../../shared/core/hostlist.ts";
+import { countHostlist } from "../../../shared/core/hostlist.ts";
 import { pilotCounts } from "../../../shared/core/status/pilots.ts";
 import type { PartitionRow, QosRow, SlurmStatus } from "../../../shared/core/status/types.ts";
 import { formatTable } from "../plain-table.ts";
@@ -64,7 +64,7 @@ function fleetLines(reading: FleetReading): string[] {
   if (!reading.fleet) return [`Fleet: not shown. ${reading.absence}`];
   const { fleet, syncedAtMs, appliedVersion, pilots } = reading;
   const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
-  const nodes = (hostlist: string): string => (hostlist ? `${expandHostlist(hostlist).length} (${hostlist})` : "0");
+  const nodes = (hostlist: string): string => (hostlist ? `${countHostlist(hostlist)} (${hostlist})` : "0");
   const shortages = fleet.shortages.map(
     (each) => `${each.machineType}${each.spot ? " Spot" : ""} in ${each.zone} until ${time(each.untilMs)}`,
   );

@@ -1,5 +1,5 @@
-import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import type { SlurmStatus } from "../../../shared/core/status/types.ts";
+import { vmsByNode } from "../../../shared/core/status/vms-by-node.ts";
 import type { FleetReading } from "./fleet-reading.ts";
 import { formatOverview } from "./overview.ts";
 import { fitTable, formatCsv, formatJson } from "./plain-text.ts";
@@ -26,8 +26,6 @@ export function formatView(view: View, status: SlurmStatus, reading: FleetReadin
 }
 
 function withVms({ nodes }: SlurmStatus, { fleet }: FleetReading): NodeWithVm[] {
-  const vms = new Map(
-    fleet?.vms.flatMap(({ nodes: hostlist, ...vm }) => expandHostlist(hostlist).map((name) => [name, vm] as const)),
-  );
+  const vms = vmsByNode(fleet?.vms ?? []);
   return nodes.map((node) => ({ ...node, vm: vms.get(node.name) ?? null }));
 }

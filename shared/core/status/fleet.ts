@@ -10,7 +10,7 @@ import { restOf } from "../fleet/verdicts.ts";
 import { workingVms } from "../fleet/vms.ts";
 import { defineFormat, hostlistSchema } from "../formats.ts";
 import { compressHostlist } from "../hostlist.ts";
-import type { MachineShape } from "../machine.ts";
+import { type MachineShape, PILOT } from "../machine.ts";
 import { knownShape } from "../machine-types.ts";
 import { nodesetNameOf } from "../names.ts";
 import { groupNodes } from "../node-groups.ts";
@@ -137,6 +137,8 @@ function groupVms(records: [string, NodeRecord][], config: Config, shapes: Recor
 
 /** GPUs that were attached to a plain type go along to a fallback; those that are part of a type do not. */
 function gpusOf(machineType: string, shape: MachineShape | undefined): number | undefined {
+  // The pool decides what a slot has.
+  if (machineType === PILOT) return undefined;
   if (shape?.machineType === machineType) return shape.gpu?.count ?? 0;
   const builtIn = knownShape(machineType)?.gpu?.count;
   if (builtIn !== undefined || !shape) return builtIn;

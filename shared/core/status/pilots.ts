@@ -1,4 +1,4 @@
-import { expandHostlist } from "../hostlist.ts";
+import { countHostlist } from "../hostlist.ts";
 import { PILOT } from "../machine.ts";
 import type { FleetStatus } from "./types.ts";
 
@@ -15,7 +15,7 @@ export function pilotCounts({ vms }: Pick<FleetStatus, "vms">): PilotCount[] {
   for (const { machineType, zone: ce, nodes, state: shown } of vms) {
     if (machineType !== PILOT) continue;
     const state = STATES[shown] ?? "leaving";
-    const count = (counts.get(`${ce} ${state}`)?.count ?? 0) + expandHostlist(nodes).length;
+    const count = (counts.get(`${ce} ${state}`)?.count ?? 0) + countHostlist(nodes);
     counts.set(`${ce} ${state}`, { ce, state, count });
   }
   return [...counts.values()];

@@ -1,7 +1,7 @@
 import type { Config } from "../config/types.ts";
 import { type Report, viewOf } from "../controller/report.ts";
 import { InputError } from "../failure.ts";
-import { compressHostlist, expandHostlist } from "../hostlist.ts";
+import { compressHostlist, expandHostlist, namesAmong } from "../hostlist.ts";
 import { findNode, nodesetNameOf, nounOf } from "../names.ts";
 import type { FleetStatus, Story } from "../status/types.ts";
 import { traceOf, traceScopeOf } from "../trace.ts";
@@ -72,16 +72,18 @@ function ofNode(name: string, evidence: Evidence): Told {
 function caseOf(name: string, { config, slurm, fleet }: Evidence): NodeCase {
   const nodeset = nodesetNameOf(config, name) ?? "";
   const events = eventsOfNode(fleet?.events ?? [], name, nodeset);
+  const only = new Set([name]);
+  const isIn = (hostlist: string): boolean => namesAmong(hostlist, only).length > 0;
   return {
     name,
     nodeset,
     noun: nounOf(config, name),
-    reported: slurm?.report.groups.find(({ nodes }) => expandHostlist(nodes).includes(name)),
+    reported: slurm?.report.groups.find(({ nodes }) => isIn(nodes)),
     events,
     news: events.filter(({ atMs }) => atMs > (slurm?.atMs ?? 0)),
     rest: fleet?.rests.find((rest) => rest.nodeset === nodeset),
     idleBecause: fleet?.idleBecause,
-    isHeld: expandHostlist(fleet?.held ?? "").includes(name),
+    isHeld: isIn(fleet?.held ?? ""),
   };
 }
 

@@ -1,5 +1,5 @@
 import type { FleetEvent } from "../fleet/history.ts";
-import { compressHostlist, expandHostlist } from "../hostlist.ts";
+import { compressHostlist, expandHostlist, namesAmong } from "../hostlist.ts";
 import type { FleetStatus } from "../status/types.ts";
 
 export type DatedEvent = FleetStatus["events"][number];
@@ -25,9 +25,10 @@ export const SOURCES: Record<FleetEvent["kind"], string> = {
 };
 
 export function eventsOfNode(events: DatedEvent[], node: string, nodeset: string): DatedEvent[] {
+  const only = new Set([node]);
   return events.flatMap((event) => {
     if (isBreakerOf(event, nodeset)) return [event];
-    return expandHostlist(event.nodes).includes(node) ? [{ ...event, nodes: node }] : [];
+    return namesAmong(event.nodes, only).length > 0 ? [{ ...event, nodes: node }] : [];
   });
 }
 
@@ -36,7 +37,7 @@ export function eventsOfJob(events: DatedEvent[], job: number): DatedEvent[] {
   const owned = new Set<string>();
   return events.flatMap((event) => {
     if (event.job !== job && owned.size === 0) return [];
-    const names = expandHostlist(event.nodes);
+    const names = event.job === job ? expandHostlist(event.nodes) : namesAmong(event.nodes, owned);
     if (event.job === job) for (const name of names) owned.add(name);
     else if (event.kind === "wanted" || event.kind === "failed") for (const name of names) owned.delete(name);
     const own = names.filter((name) => owned.has(name));
@@ -48,7 +49,7 @@ export function eventsOfJob(events: DatedEvent[], job: number): DatedEvent[] {
 export function presentLives(events: DatedEvent[], nodes: string[]): DatedEvent[] {
   const open = new Set(nodes);
   const newestFirst = events.toReversed().flatMap((event) => {
-    const own = open.size === 0 ? [] : expandHostlist(event.nodes).filter((name) => open.has(name));
+    const own = open.size === 0 ? [] : namesAmong(event.nodes, open);
     if (event.kind === "wanted") for (const name of own) open.delete(name);
     return own.length > 0 ? [{ ...event, nodes: compressHostlist(own) }] : [];
   });
