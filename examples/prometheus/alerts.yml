@@ -21,6 +21,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No sync pass is finishing, so leaked VMs are not removed. Run `slurmburst doctor`."
+      - alert: SlurmburstScheddSilent
+        expr: slurmburst_schedds_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A schedd does not answer, so its pilots are neither submitted nor removed. See agent.log."
       - alert: SlurmburstSpoolStuck
         expr: slurmburst_spool_depth > 0
         for: 5m

@@ -32,7 +32,7 @@ export async function serveSample() {
   const data = {
     nowMs: 100_000,
     slurm: { nodes, jobs: [{ id: 7, name: "<b>" }], partitions: [{ name: "gpu" }], problems: [] },
-    fleet: { fleet, publishedAtMs: 60_000, syncedAtMs: 70_000 },
+    fleet: { fleet, publishedAtMs: 60_000, syncedAtMs: 70_000, pilots: { syncedAtMs: 70_000, isSeen: true } },
     story: { now: "It is up" },
     spoolDepth: 2,
   };

@@ -7,6 +7,7 @@ tests:
       - { series: 'slurmburst_source_up{source="fleet"}', values: 1x60 }
       - { series: slurmburst_sync_age_seconds, values: 30x60 }
       - { series: slurmburst_spool_depth, values: 0x60 }
+      - { series: slurmburst_schedds_up, values: 1x60 }
       - { series: 'slurmburst_node_failures_total{kind="failed"}', values: 3x60 }
       - { series: 'slurmburst_node_ready_seconds_bucket{le="300"}', values: 0+1x60 }
       - { series: 'slurmburst_node_ready_seconds_bucket{le="+Inf"}', values: 0+1x60 }
@@ -17,13 +18,14 @@ tests:
       - { series: slurmburst_partition_gpus_unschedulable, values: 1x60 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 45m, exp_samples: [] }
-  - name: each of the ten faults raises its alert, a reason's first failure too
+  - name: each of the eleven faults raises its alert, a reason's first failure too
     interval: 1m
     input_series:
       - { series: 'up{job="slurmburst"}', values: 0x60 }
       - { series: 'slurmburst_source_up{source="slurm"}', values: 0x60 }
       - { series: 'slurmburst_source_up{source="fleet"}', values: 1x60 }
       - { series: slurmburst_spool_depth, values: 2x60 }
+      - { series: slurmburst_schedds_up, values: 0x60 }
       - { series: slurmburst_breakers_open, values: 1x60 }
       - { series: 'slurmburst_node_failures_total{kind="failed"}', values: _x40 1x20 }
       - { series: 'slurmburst_node_ready_seconds_bucket{le="300"}', values: 0x60 }
@@ -37,4 +39,4 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 45m
-        exp_samples: [{ labels: "{}", value: 10 }]
+        exp_samples: [{ labels: "{}", value: 11 }]
