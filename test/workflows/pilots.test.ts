@@ -11,6 +11,7 @@ import { pilotCounts } from "../../shared/core/status/pilots.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
 import { readFleetStatus, readPilotStatus } from "../../shared/workflows/fleet-status.ts";
 import { purge } from "../../shared/workflows/operator/purge.ts";
+import { obstaclesToDestroy } from "../../shared/workflows/operator/vacancy.ts";
 import { runScheduledSync } from "../../shared/workflows/scheduled-sync.ts";
 import { tellStory } from "../../shared/workflows/why.ts";
 import { MINUTE, SECOND, TestCluster } from "../support/virtual-cluster.ts";
@@ -394,6 +395,21 @@ describe("an operator's word on pilots", () => {
       list: (sight) => (++listings === 2 ? Promise.reject(new Error("No answer")) : capacity.list(sight)),
     }));
     assert.deepEqual([isComplete, cluster.condor.jobs()], [true, []]);
+  });
+
+  it("the deployment is not destroyed while there are pilots", async () => {
+    await start();
+    await cluster.runJob(1);
+    const obstacles = async () => {
+      await cluster.run(MINUTE);
+      let found;
+      void cluster.functions.invoke("operator", async (cloud) => void (found = await obstaclesToDestroy(cloud)));
+      await cluster.until("the look ends", () => found, 5 * MINUTE);
+      return found;
+    };
+    assert.match((await obstacles()).join(), /pilots of lab-pool-0/);
+    await purgeAll();
+    assert.deepEqual(await obstacles(), []);
   });
 
   it("purge is not complete while the schedd is down", async () => {

@@ -2,11 +2,11 @@ import { describeFailure, InputError, messageOf } from "../../core/failure.ts";
 import { forget } from "../../core/fleet/learn.ts";
 import { isPermanent } from "../../core/fleet/plan.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
-import { compressHostlist, expandHostlist } from "../../core/hostlist.ts";
+import { compressHostlist } from "../../core/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
-import { readPilotStatus } from "../fleet-status.ts";
 import { purgePlacements } from "../placements.ts";
 import { PAUSE_NOTICE_MS } from "../run.ts";
+import { unseenPilots } from "./agents-pilots.ts";
 import { readControls, setPaused } from "./controls.ts";
 import { Inventory, type Stock } from "./inventory.ts";
 
@@ -48,7 +48,8 @@ export async function purge(
     );
   }
   const sides = [{ side: cloud, inventory: new Inventory(cloud) }];
-  if (pilots) sides.push({ side: pilots, inventory: new Inventory(pilots, (zones) => unseenPilots(cloud, zones)) });
+  const witness = (zones: Set<string>): Promise<string[]> => unseenPilots(cloud.ports.blobs, zones);
+  if (pilots) sides.push({ side: pilots, inventory: new Inventory(pilots, witness) });
   const stocks = await Promise.all(
     sides.map(async ({ side, inventory }) => inventory.look(side === cloud ? situation : await side.readSituation())),
   );
@@ -69,17 +70,6 @@ export async function purge(
     remaining: outcomes.flatMap(({ remaining }) => remaining),
     problems: outcomes.flatMap(({ problems }) => problems),
   };
-}
-
-/** A schedd shows each user only that user's pilots, so to anyone but the agent's user a full queue reads as empty. */
-async function unseenPilots({ ports }: Cloud, seenZones: Set<string>): Promise<string[]> {
-  const published = (await readPilotStatus(ports.blobs))?.reading.fleet.vms ?? [];
-  const unseen = published.filter(({ zone }) => !seenZones.has(zone)).flatMap(({ nodes }) => expandHostlist(nodes));
-  if (unseen.length === 0) return [];
-  return [
-    `The agent last saw pilots of ${compressHostlist(new Set(unseen))}, and this user sees none. ` +
-      "Run this as the agent's user, on the controller. If they are gone, start the agent, so that it sees that",
-  ];
 }
 
 class Sweep {

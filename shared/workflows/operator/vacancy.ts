@@ -1,5 +1,6 @@
 import { compressHostlist } from "../../core/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
+import { unseenPilots } from "./agents-pilots.ts";
 import { Inventory, type Stock } from "./inventory.ts";
 import { purge } from "./purge.ts";
 
@@ -17,7 +18,8 @@ export async function obstaclesToDestroy(cloud: Cloud): Promise<string[]> {
   }
   let obstacles: string[] = [];
   const outcome = await purge(cloud, async (stock) => {
-    obstacles = obstaclesIn(stock);
+    // Without the bucket, the agent could not remove them.
+    obstacles = [...obstaclesIn(stock), ...(await unseenPilots(cloud.ports.blobs))];
     return obstacles.length === 0;
   });
   return outcome.isConfirmed ? outcome.problems : obstacles;
