@@ -51,6 +51,8 @@ partitions:
       /Pilots.*: 2 running in local/.test(await cluster().run("slurmburst", "status")),
     );
     assert.match(await cluster().run("slurmburst", "why", "lab-pool-1"), /Made a pilot in local/);
+    const checks = JSON.parse(await cluster().run("sh", "-c", "slurmburst doctor --json || true"));
+    assert.equal(checks.find(({ name }) => name === "pilots").status, "ok");
 
     assert.equal(await cluster().finish(id), 0);
     assert.deepEqual(cluster().output(id), ["lab-pool-0", "lab-pool-1"]);
