@@ -9,7 +9,17 @@ import { LOOPBACK_ONLY, type Variables } from "./shell-env.ts";
 /** Enough for an error and the top of its stack. */
 const LAST_WORDS_LINES = 12;
 /** A shell may hold real credentials, a proxy or another cluster's settings, so only these are passed on. */
-const INHERITED = ["HOME", "USER", "LANG", "TZ", "TMPDIR", "JAVA_HOME", "CLOUDSDK_ROOT_DIR", "NODE_V8_COVERAGE"];
+const INHERITED = [
+  "HOME",
+  "USER",
+  "LANG",
+  "TZ",
+  "TMPDIR",
+  "JAVA_HOME",
+  "CLOUDSDK_ROOT_DIR",
+  "NODE_V8_COVERAGE",
+  "NODE_COMPILE_CACHE",
+];
 
 export function baseEnvironment(): Variables {
   const inherited = INHERITED.flatMap((name) => (process.env[name] ? [[name, process.env[name]] as const] : []));

@@ -9,7 +9,8 @@ import { compiledFiles } from "./compile.ts";
 /** The lockfile is for the functions' archive. */
 const SHIPPED = ["shared", "functions", "scripts", "emulator", "infra", "package-lock.json"];
 /** Tools that work only in a checkout. */
-const NOT_SHIPPED = /^scripts\/(benchmark\/|lint\/|simulation\/|(?!setup$)[^/.]+$)|^emulator\/(simulation|virtual)\//;
+const NOT_SHIPPED =
+  /^scripts\/(benchmark\/|lint\/|simulation\/|suite\/|(?!setup$)[^/.]+$)|^emulator\/(simulation|virtual)\//;
 const PULUMI_PROJECT = "infra/Pulumi.yaml";
 
 /** Replaces `outDir` with the code of the package. Node does not strip types inside node_modules. */

@@ -1,0 +1,32 @@
+import type { Task } from "./tasks.ts";
+
+export interface Room {
+  cores: number;
+  /** How many tasks may run at a time. */
+  jobs: number;
+}
+
+/** Runs the tasks in their order, each as soon as the running ones leave it room. One that fits may overtake. */
+export async function runAll(
+  tasks: Task[],
+  room: Room,
+  run: (task: Task) => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  const waiting = new Set(tasks);
+  const running = new Map<Task, Promise<unknown>>();
+  const fits = ({ cores }: Task): boolean =>
+    running.size < room.jobs && running.keys().reduce((sum, other) => sum + other.cores, cores) <= room.cores;
+  for (;;) {
+    for (const task of signal.aborted ? [] : waiting) {
+      if (running.size > 0 && !fits(task)) continue;
+      waiting.delete(task);
+      running.set(
+        task,
+        run(task).finally(() => running.delete(task)),
+      );
+    }
+    if (running.size === 0) return;
+    await Promise.race(running.values());
+  }
+}

@@ -1,0 +1,96 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setImmediate as turn } from "node:timers/promises";
+import { listProcesses } from "../../../emulator/slurm/processes.ts";
+import { LONG_FILES } from "../../../scripts/suite/costs.ts";
+import { readRequest } from "../../../scripts/suite/request.ts";
+import { runAll } from "../../../scripts/suite/schedule.ts";
+import { testTasks } from "../../../scripts/suite/tasks.ts";
+import { until } from "../../support/local-cluster.ts";
+
+const ROOT = join(import.meta.dirname, "../../..");
+
+describe("the test runner", function () {
+  this.timeout(120_000);
+  let dir;
+  beforeEach(() => {
+    dir = mkdtempSync(join(tmpdir(), "suite-"));
+    mkdirSync(join(dir, "tmp"));
+  });
+  afterEach(() => rmSync(dir, { recursive: true }));
+
+  /** Runs it on test files with these texts, each in a mocha of its own. */
+  function start(...texts) {
+    const files = texts.map((text, index) => {
+      mkdirSync(join(dir, `${index}`));
+      writeFileSync(join(dir, `${index}/a.test.cjs`), text);
+      return join(dir, `${index}/a.test.cjs`);
+    });
+    const PATH = [dirname(process.execPath), join(ROOT, "node_modules/.bin")].join(":");
+    const options = { cwd: ROOT, env: { PATH, TMPDIR: join(dir, "tmp") } };
+    const child = spawn(process.execPath, ["scripts/suite/main.ts", "--quick", ...files], options);
+    let output = "";
+    child.stdout.on("data", (chunk) => (output += chunk));
+    return { child, ended: once(child, "close").then(([code]) => ({ code, output })) };
+  }
+
+  it("gives every test file to exactly one mocha, and knows the cost only of files that exist", () => {
+    const all = readdirSync("test", { recursive: true }).map((path) => join("test", String(path)));
+    const given = testTasks(readRequest([]).files, []).flatMap(({ argv }) => argv.filter((it) => all.includes(it)));
+    assert.deepEqual(given.sort(), all.filter((path) => path.endsWith(".test.ts")).sort());
+    for (const path of Object.keys(LONG_FILES)) assert.ok(existsSync(path), path);
+  });
+
+  it("tells its own arguments and paths from mocha's options", () => {
+    const request = readRequest(["-g", "test/e2e", "./test/simulation.test.ts", "--jobs", "2", "--quick"]);
+    assert.deepEqual(
+      [request.files, request.mochaOptions, request.jobs, request.withChecks],
+      [["test/simulation.test.ts"], ["-g", "test/e2e"], 2, false],
+    );
+    assert.throws(() => readRequest(["--jobs", "0"]), /whole number from 1/);
+    assert.throws(() => readRequest(["test/none"]), /No test file is at test\/none/);
+  });
+
+  it("runs together what fits the cores, and alone what never would", async () => {
+    const tasks = Object.entries({ a: 1, huge: 5, b: 0.5, c: 1, d: 0.5 }).map(([name, cores]) => ({ name, cores }));
+    const [running, seen] = [new Set(), []];
+    const run = async ({ name }) => {
+      seen.push([...running.add(name)].join());
+      await turn();
+      running.delete(name);
+    };
+    await runAll(tasks, { cores: 2, jobs: Infinity }, run, new AbortController().signal);
+    assert.deepEqual(seen, ["a", "a,b", "a,b,d", "b,d,c", "huge"]);
+  });
+
+  it("adds up the files, prints a failure in full, and counts a mocha that broke off", async () => {
+    const { code, output } = await start(
+      'it("a", () => {}); it("b"); it("c", () => { throw new Error("the cause"); });',
+      'it("d", () => {}); it("e", () => process.exit(0));',
+      'it("f", () => {});',
+    ).ended;
+    assert.match(output, /Error: the cause\n +at /);
+    assert.match(output, /^Failed: .*1\/a.test.cjs \(mocha printed no totals\)$/m);
+    assert.match(output, /\n2 passed, 2 failed, 1 skipped\n$/);
+    assert.equal(code, 1);
+  });
+
+  it("leaves no process and no temporary file after Ctrl-C", async () => {
+    const pidFile = join(dir, "pid");
+    const { child, ended } = start(`it("waits", (done) => {
+      const script = 'trap "" TERM; /bin/mktemp; echo $$ >"$0"; exec /bin/sleep 100';
+      require("node:child_process").execFile("/bin/sh", ["-c", script, ${JSON.stringify(pidFile)}], done);
+    });`);
+    const pid = await until("its child runs", () => existsSync(pidFile) && Number(readFileSync(pidFile, "utf8")));
+    child.kill("SIGINT");
+    const { code, output } = await ended;
+    assert.match(output, /Failed: interrupted by SIGINT\n0 passed, 1 failed\n$/);
+    assert.equal(code, 130);
+    await until("the child has ended", () => listProcesses().every((entry) => entry.pid !== pid));
+    assert.deepEqual(readdirSync(join(dir, "tmp")), []);
+  });
+});
