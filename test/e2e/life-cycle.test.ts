@@ -34,6 +34,18 @@ describe("two local clusters side by side", function () {
     assert.match(stdout, /compute\.instances\.bulkInsert/);
   });
 
+  it("prints as JSON the VMs and the calls that the cluster has", async () => {
+    const listed = async (what: string) => JSON.parse(await quick().run("slurmburst", "local", what, "--json"));
+    await quick().untilNoVm();
+    const id = await quick().submitHeld("batch");
+    await quick().untilJob(id, "RUNNING");
+    const [vms, calls] = [await quick().vms(), await quick().calls()];
+    assert.ok(vms.length === 1 && calls.length > 0);
+    assert.deepEqual(await listed("vms"), vms);
+    assert.deepEqual((await listed("calls")).slice(0, calls.length), calls);
+    await quick().finish(id);
+  });
+
   it("runs a job after each part was stopped and started again", async () => {
     const parts = ["compute", "pubsub", "firestore", "storage", "functions", "scheduler", "agent", "slurmctld"];
     await quick().untilNoVm();

@@ -94,13 +94,13 @@ export class LocalCluster {
     return stdout.trim();
   }
 
+  /** Asks what `local vms` asks. Tests poll this, and starting the command each time would keep a core busy. */
   async vms(prefix = ""): Promise<Vm[]> {
-    const vms = JSON.parse(await this.run("slurmburst", "local", "vms", "--json")) as Vm[];
-    return vms.filter(({ name }) => name.startsWith(prefix));
+    return (await askCluster<Vm[]>(this.dir, "vms")).filter(({ name }) => name.startsWith(prefix));
   }
 
-  async calls(): Promise<Call[]> {
-    return JSON.parse(await this.run("slurmburst", "local", "calls", "--json")) as Call[];
+  calls(): Promise<Call[]> {
+    return askCluster<Call[]>(this.dir, "calls");
   }
 
   async createCalls(node: string): Promise<Call[]> {
