@@ -1,9 +1,30 @@
 import type { Timeline } from "../timeline.ts";
 import { ModelCluster } from "./model-cluster.ts";
+import type { ModelNode } from "./model-node.ts";
 import { scanDueMs, scanPower } from "./model-power.ts";
 import { JobQueue } from "./model-queue.ts";
 import type { SlurmModelOptions } from "./model-settings.ts";
 import { contactDueMs, makeContact } from "./model-slurmd.ts";
+
+/** The earliest of the nodes' deadlines. It is unknown once every node that had it has given it up. */
+class Earliest {
+  atMs = Infinity;
+  #holders = 0;
+
+  get isKnown(): boolean {
+    return this.#holders > 0;
+  }
+
+  add(atMs: number): void {
+    if (atMs > this.atMs) return;
+    this.#holders = atMs === this.atMs ? this.#holders + 1 : 1;
+    this.atMs = atMs;
+  }
+
+  remove(atMs: number): void {
+    if (atMs === this.atMs) this.#holders--;
+  }
+}
 
 /** Moves the model through time. Deadlines are derived from the state, so one timer serves all, and none runs idle. */
 export class ModelController {
@@ -12,6 +33,8 @@ export class ModelController {
   isRunning = true;
   readonly #timeline: Timeline;
   #scanAtMs = Infinity;
+  #contact = new Earliest();
+  #scan = new Earliest();
   #timer: { atMs: number; cancel: () => void } | undefined;
 
   constructor(timeline: Timeline, options: SlurmModelOptions) {
@@ -22,28 +45,63 @@ export class ModelController {
 
   /** Follows each change: draws its consequences, sets the timer, and calls the hooks. */
   settle(): void {
-    this.#wakeAt(this.isRunning ? this.#advance() : Infinity);
+    this.#conclude(this.isRunning ? this.#advance() : Infinity);
+  }
+
+  /** Makes a change to one node and settles, without a walk over the others unless it can concern them. */
+  changeNode(node: ModelNode, change: () => void): void {
+    const { cluster, queue } = this;
+    const nowMs = cluster.nowMs();
+    const isQuiet = this.isRunning && this.#contact.atMs > nowMs;
+    this.#contact.remove(contactDueMs(cluster, node));
+    this.#scan.remove(scanDueMs(cluster, node));
+    change();
+    if (!isQuiet) return this.settle();
+    const { nodeChanges } = queue;
+    this.#makeContacts(node, nowMs);
+    const dueMs = queue.advance();
+    this.#note(node);
+    if (queue.nodeChanges !== nodeChanges || !this.#contact.isKnown || !this.#scan.isKnown) this.#noteAll();
+    this.#conclude(this.#nextMs(dueMs, nowMs));
+  }
+
+  #conclude(nextMs: number): void {
+    this.#wakeAt(nextMs);
     const { outbox } = this.cluster;
     while (outbox.length > 0) outbox.shift()?.();
   }
 
   #advance(): number {
-    const { cluster, queue } = this;
-    const nowMs = cluster.nowMs();
-    for (const node of cluster.nodes.values()) {
-      while (contactDueMs(cluster, node) <= nowMs) makeContact(cluster, queue, node);
-    }
-    let dueMs = queue.advance();
-    let scanMs = Infinity;
-    for (const node of cluster.nodes.values()) {
-      dueMs = Math.min(dueMs, contactDueMs(cluster, node));
-      scanMs = Math.min(scanMs, scanDueMs(cluster, node));
-    }
+    const nowMs = this.cluster.nowMs();
+    for (const node of this.cluster.nodes.values()) this.#makeContacts(node, nowMs);
+    const dueMs = this.queue.advance();
+    this.#noteAll();
+    return this.#nextMs(dueMs, nowMs);
+  }
+
+  #makeContacts(node: ModelNode, nowMs: number): void {
+    while (contactDueMs(this.cluster, node) <= nowMs) makeContact(this.cluster, this.queue, node);
+  }
+
+  #noteAll(): void {
+    this.#contact = new Earliest();
+    this.#scan = new Earliest();
+    for (const node of this.cluster.nodes.values()) this.#note(node);
+  }
+
+  #note(node: ModelNode): void {
+    this.#contact.add(contactDueMs(this.cluster, node));
+    this.#scan.add(scanDueMs(this.cluster, node));
+  }
+
+  #nextMs(jobsDueMs: number, nowMs: number): number {
+    const { cluster } = this;
+    const scanMs = this.#scan.atMs;
     // Scans keep a fixed beat. One that is due this instant stays due, so that a stream of calls cannot put it off.
     const intervalMs = scanMs === 0 ? cluster.timers.minScanIntervalMs : cluster.timers.scanIntervalMs;
     const beatMs = Math.ceil(Math.max(scanMs, nowMs + 1) / intervalMs) * intervalMs;
     if (this.#scanAtMs > nowMs) this.#scanAtMs = beatMs;
-    return Math.min(dueMs, this.#scanAtMs);
+    return Math.min(jobsDueMs, this.#contact.atMs, this.#scanAtMs);
   }
 
   #wakeAt(atMs: number): void {

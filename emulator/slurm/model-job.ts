@@ -28,6 +28,7 @@ export class ModelJob {
   untilMs = 0;
   isHeld = false;
   comment: string | undefined;
+  #laggardAt = 0;
 
   constructor(id: number, spec: JobSpec) {
     this.id = id;
@@ -44,6 +45,13 @@ export class ModelJob {
 
   get isAllocated(): boolean {
     return this.state === "CONFIGURING" || this.state === "RUNNING";
+  }
+
+  /** Asked at each boot, so it looks first at a node that was not up the last time. */
+  areNodesUp(): boolean {
+    if (this.nodes[this.#laggardAt]?.isUp === false) return false;
+    this.#laggardAt = this.nodes.findLastIndex((node) => !node.isUp);
+    return this.#laggardAt === -1;
   }
 
   /** A job whose node has died neither finishes nor fails until Slurm notices. */

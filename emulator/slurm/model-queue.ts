@@ -9,6 +9,8 @@ export class JobQueue {
   readonly all: ModelJob[] = [];
   /** The jobs that have not ended, by id. */
   readonly live = new Map<number, ModelJob>();
+  /** Rises whenever a job takes nodes, stops on them or releases them. */
+  nodeChanges = 0;
   readonly #cluster: ModelCluster;
 
   constructor(cluster: ModelCluster) {
@@ -60,7 +62,7 @@ export class JobQueue {
     let dueMs = this.live.size > 0 ? this.#cluster.reservations.nextEndMs() : Infinity;
     for (const job of this.live.values()) {
       if (job.state === "PENDING" && !job.isHeld && job.untilMs <= nowMs) this.#allocate(job);
-      if (job.state === "CONFIGURING" && job.nodes.every((node) => node.isUp)) this.#start(job);
+      if (job.state === "CONFIGURING" && job.areNodesUp()) this.#start(job);
       if (job.untilMs > nowMs) dueMs = Math.min(dueMs, job.untilMs);
     }
     return dueMs;
@@ -86,6 +88,7 @@ export class JobQueue {
     const cost = (node: ModelNode): number => (node.isUp ? 0 : node.has("POWERED_DOWN") ? 2 : 1);
     job.nodes = free.sort((a, b) => cost(a) - cost(b)).slice(0, job.nodeCount);
     job.state = "CONFIGURING";
+    this.nodeChanges++;
     for (const node of job.nodes) {
       node.base = "ALLOCATED";
       node.job = job.id;
@@ -117,6 +120,7 @@ export class JobQueue {
   #release(job: ModelJob, isDone: (node: ModelNode) => boolean): void {
     const { timers, release } = this.#cluster;
     const nowMs = this.#cluster.nowMs();
+    this.nodeChanges++;
     for (const node of job.nodes.filter(isDone)) {
       node.job = undefined;
       node.clear("COMPLETING");

@@ -61,9 +61,10 @@ export class SlurmModel extends ModelPort {
     const { cluster } = this.controller;
     const node = cluster.nodes.get(name);
     if (!node || node.slurmd) return;
-    node.slurmd = { ...slurmd, bootedAtMs: slurmd.bootedAtMs ?? cluster.nowMs() };
-    node.owesRegistration = true;
-    this.controller.settle();
+    this.controller.changeNode(node, () => {
+      node.slurmd = { ...slurmd, bootedAtMs: slurmd.bootedAtMs ?? cluster.nowMs() };
+      node.owesRegistration = true;
+    });
   }
 
   /** As when a VM vanishes: the controller is not told. */
@@ -71,10 +72,11 @@ export class SlurmModel extends ModelPort {
     const { cluster } = this.controller;
     const node = cluster.nodes.get(name);
     if (!node) return;
-    if (node.answers) node.contactAtMs = cluster.nowMs();
-    node.slurmd = undefined;
-    node.owesRegistration = false;
-    this.controller.settle();
+    this.controller.changeNode(node, () => {
+      if (node.answers) node.contactAtMs = cluster.nowMs();
+      node.slurmd = undefined;
+      node.owesRegistration = false;
+    });
   }
 
   get isRunning(): boolean {
