@@ -42,7 +42,7 @@ describe("reading every node of a large cluster", function () {
   });
 
   it("sees a node that a new configuration adds outside every partition", async () => {
-    // Slurm dates its configuration in whole seconds.
+    // Slurm dates its start in whole seconds.
     await sleep(1100);
     await configure(1101);
     await cluster.restartController();
