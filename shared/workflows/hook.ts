@@ -20,7 +20,7 @@ export async function runHook(ports: SpoolPorts, call: HookCall): Promise<void> 
   log.info(`Slurm asked for a ${call.kind}`, { nodes, jobs: jobs.map(({ id }) => id), counter });
   try {
     const contents = await spool.read();
-    const ledger = currentLedger(contents, log);
+    const ledger = currentLedger(contents, log, new Set(call.nodes));
     if (!ledger)
       return log.warn("The spool has no epoch yet; the agent's first report will carry this call", { nodes });
     // If the spool was replaced since the append, this counter is another entry's.

@@ -14,10 +14,14 @@ export interface SpoolPorts {
 }
 
 /** The saved ledger, unless it is missing, damaged, or ahead of the entries, which means that the counter was lost. */
-export function savedLedger({ ledger: text, items }: SpoolContents, log: Log): Ledger | undefined {
+export function savedLedger(
+  { ledger: text, items }: SpoolContents,
+  log: Log,
+  only?: ReadonlySet<string>,
+): Ledger | undefined {
   if (text === undefined) return undefined;
   try {
-    const ledger = decodeLedger(text);
+    const ledger = decodeLedger(text, only);
     return items.some(({ counter }) => counter === ledger.through) ? ledger : undefined;
   } catch (error) {
     if (!(error instanceof FormatError)) throw error;
@@ -38,8 +42,8 @@ export function noteItems(ledger: Ledger, items: SpoolItem[], log: Log): Ledger 
 }
 
 /** The ledger with every entry noted. Undefined until the agent has given the spool an epoch. */
-export function currentLedger(contents: SpoolContents, log: Log): Ledger | undefined {
-  const ledger = savedLedger(contents, log);
+export function currentLedger(contents: SpoolContents, log: Log, only?: ReadonlySet<string>): Ledger | undefined {
+  const ledger = savedLedger(contents, log, only);
   return ledger && noteItems(ledger, contents.items, log);
 }
 

@@ -21,7 +21,7 @@ interface Reply {
 }
 
 /**
- * The hooks' publisher: the client library takes 0.6 s to load, and a hook makes one call. `deadlineMs` covers
+ * The hooks' publisher: the client library is slow to load, and a hook makes one call. `deadlineMs` covers
  * a whole publish, credentials included. The token that the agent keeps in `spoolDir` is tried first. Nothing else is
  * repeated, since the agent sends whatever stays in the spool.
  */

@@ -1,4 +1,4 @@
-import { expandHostlist } from "../hostlist.ts";
+import { expandHostlist, namesAmong } from "../hostlist.ts";
 import { groupNodes } from "../node-groups.ts";
 import { isOurReason, isSetByPerson } from "../reasons.ts";
 import { isAllocated, isDown, isDrained, isPowerDownPending, type NodeState, powerPhase } from "../slurm-state.ts";
@@ -38,10 +38,12 @@ export function encodeLedger(ledger: Ledger): string {
   return STORED.encode({ ...ledger, lives: groupNodes(ledger.lives) });
 }
 
-export function decodeLedger(text: string): Ledger {
+/** With `only`, the ledger is right for those nodes alone, and must not be saved. */
+export function decodeLedger(text: string, only?: ReadonlySet<string>): Ledger {
+  const expand = (nodes: string): string[] => (only ? namesAmong(nodes, only) : expandHostlist(nodes));
   const stored = STORED.decode(text);
   const lives = new Map<string, Life>();
-  for (const { nodes, ...life } of stored.lives) for (const name of expandHostlist(nodes)) lives.set(name, life);
+  for (const { nodes, ...life } of stored.lives) for (const name of expand(nodes)) lives.set(name, life);
   return { ...stored, lives };
 }
 
