@@ -16,6 +16,7 @@ import { InputError } from "../../shared/core/failure.ts";
 import { decodeOr, defineFormat } from "../../shared/core/formats.ts";
 import { expandHostlist } from "../../shared/core/hostlist.ts";
 import type { SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
+import { riskToJobs } from "./jobs-at-risk.ts";
 import { isIncluded } from "./slurm-conf.ts";
 
 /** It exists from before the first file is replaced until slurmctld runs them all, so a crash cannot hide a change. */
@@ -26,8 +27,6 @@ const UNDO = defineFormat(
   1,
   z.object({ files: z.array(z.object({ name: z.string(), text: z.string().optional() })) }),
 );
-/** The states of a job that would lose work with its node. */
-const WORKING_STATES = new Set(["RUNNING", "SUSPENDED", "STOPPED"]);
 
 export interface SlurmSite extends SlurmLocation {
   /** Of slurm.conf. The generated files lie beside it. */
@@ -50,11 +49,8 @@ export async function changeSlurmFiles(files: SlurmFiles, site: SlurmSite): Prom
   if (isWritten && !unfinished && (await hasNodesOf(files, site))) return { kind: "unchanged" };
 
   const previous = unfinished ?? onDisk;
-  const jobs = await jobsOnRemovedNodes(previous, files, site);
-  if (jobs.length > 0) {
-    const reason = `It removes nodes on which jobs run (${jobs.join(", ")}). Drain those nodes, or cancel the jobs.`;
-    return { kind: "waiting", reason, needsPerson: true };
-  }
+  const risk = await riskToJobs(previous["cloud.conf"] ?? "", files["cloud.conf"], site);
+  if (risk !== undefined) return { kind: "waiting", reason: risk, needsPerson: true };
   if (!unfinished) {
     const text = UNDO.encode({ files: Object.entries(previous).map(([name, text]) => ({ name, text })) });
     await replaceFile(undoPath, text, { mode: UNDO_MODE });
@@ -99,13 +95,4 @@ async function hasNodesOf(files: SlurmFiles, site: SlurmSite): Promise<boolean> 
   if (await runsFilesOnDisk(site)) return true;
   const known = new Set((await slurmCommands(site).readNodes()).flatMap(({ nodes }) => expandHostlist(nodes)));
   return nodesIn(files["cloud.conf"]).isSubsetOf(known);
-}
-
-/** Slurm ends a job when one of its nodes is taken out of slurm.conf. If Slurm cannot be asked, this throws. */
-async function jobsOnRemovedNodes(previous: Texts, files: SlurmFiles, site: SlurmSite): Promise<number[]> {
-  const removed = nodesIn(previous["cloud.conf"]).difference(nodesIn(files["cloud.conf"]));
-  if (removed.size === 0) return [];
-  return (await slurmCommands(site).readJobs())
-    .filter(({ state, nodes }) => WORKING_STATES.has(state) && expandHostlist(nodes).some((name) => removed.has(name)))
-    .map(({ id }) => id);
 }

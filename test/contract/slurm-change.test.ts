@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
 import { changeSlurmFiles } from "../../scripts/agent/slurm-change.ts";
 import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
@@ -18,8 +19,8 @@ describe("the agent's change of a real slurmctld whose slurm.conf includes the f
     restarts++;
     return cluster.restartController();
   };
-  async function filesFor(count, conf = {}) {
-    const partitions = { batch: { partition_nodeset: ["cpu"], partition_conf: conf } };
+  async function filesFor(count, conf = {}, partition = "batch") {
+    const partitions = { [partition]: { partition_nodeset: ["cpu"], partition_conf: conf } };
     const config = testConfig({ nodeset: { cpu: { node_count_dynamic_max: count } }, partitions });
     const hooks = { resumeProgram: "/bin/true", suspendProgram: "/bin/true" };
     const shapes = await resolveShapes(config);
@@ -71,6 +72,21 @@ describe("the agent's change of a real slurmctld whose slurm.conf includes the f
     await change(filesFor(3));
     await assert.rejects(change(filesFor(4, { Nodes: "no-such-node" }), restart), /old ones are back/);
     assert.deepEqual([await sinfo(), restarts], ["lab-cpu-[0-1] infinite", 2]);
+  });
+
+  it("holds back the removal of a job's node or partition, as Slurm would end the job", async () => {
+    const submit = async (...args) =>
+      (await cluster.run("sbatch", ["--parsable", "-p", "batch", "-o", "/dev/null", "--wrap", "true", ...args])).trim();
+    const states = async () => (await cluster.run("squeue", ["-h", "-S", "i", "-o", "%T"])).trim().split("\n");
+    const [booting, waiting] = [await submit("-w", "lab-cpu-1"), await submit("--hold")];
+    while ((await states())[0] === "PENDING") await sleep(100);
+    const renamed = filesFor(2, {}, "renamed");
+    assert.match((await change(filesFor(1), restart)).reason, new RegExp(`removes nodes .*\\(${booting}\\)`));
+    assert.match((await change(renamed, restart)).reason, new RegExp(`removes partitions .*${booting}, ${waiting}\\)`));
+    assert.deepEqual([await states(), restarts], [["CONFIGURING", "PENDING"], 0]);
+
+    await cluster.run("scancel", [booting, waiting]);
+    assert.equal((await change(renamed, restart)).kind, "reconfigured");
   });
 
   it("does not start a slurmctld that is down", async () => {
