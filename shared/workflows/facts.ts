@@ -69,7 +69,9 @@ export class Facts {
     const name = nodeset.nodeset_name;
     const wanted = fingerprintOf(nodeset) + fingerprint(`${config.bucket_path} ${nodeSettings(config, nodeset)}`);
     const isFresh = (each: Cached | undefined): each is Cached =>
-      each?.fingerprint === wanted && Math.abs(clock.nowMs() - each.readAtMs) < freshMs(each.facts, clock.nowMs());
+      each?.fingerprint === wanted &&
+      Math.abs(clock.nowMs() - each.readAtMs) < freshMs(each.facts, clock.nowMs()) &&
+      !hasEndedSince(each, clock.nowMs());
     let cached = this.#known.get(name);
     if (!isFresh(cached)) {
       const [document] = await store.read([`facts/${name}`]);
@@ -81,6 +83,8 @@ export class Facts {
         cached = { fingerprint: wanted, readAtMs: clock.nowMs(), facts: await capacity.describe(nodeset, config) };
       } catch (error) {
         if (!(error instanceof ProviderError)) throw error;
+        const isUnanswered = error.failure.kind === "transient" || error.failure.kind === "throttled";
+        if (isUnanswered && stale && hasEndedSince(stale, clock.nowMs())) return { failure: error.failure };
         // If the template is really gone, the create will say so.
         return factsIn(stale, wanted) ?? { failure: error.failure };
       }
@@ -93,6 +97,11 @@ export class Facts {
 
 function freshMs({ window }: NodesetFacts, nowMs: number): number {
   return window?.isPending && nowMs >= window.startMs && nowMs < window.endMs ? DUE_FRESH_MS : FACTS_FRESH_MS;
+}
+
+/** The end of a future reservation ends jobs, and it may have been put off since it was read. */
+function hasEndedSince({ facts: { window }, readAtMs }: Cached, nowMs: number): boolean {
+  return window !== undefined && readAtMs < window.endMs && nowMs >= window.endMs;
 }
 
 function factsIn(cached: Cached | undefined, wanted: string): NodesetFacts | undefined {

@@ -80,4 +80,13 @@ describe("a future reservation", () => {
     assert.deepEqual(new Set(cluster.slurm.nodes().map(({ base }) => base)), new Set(["DOWN"]));
     assert.deepEqual([cluster.slurm.job(id).state, cluster.calls("bulkInsert").length], ["PENDING", 1]);
   });
+
+  it("spares a running job when it was extended shortly before its end", async () => {
+    const cluster = await reserved({ future_reservation: "held" }, window);
+    const id = cluster.submit(2);
+    await cluster.untilJob(id, "RUNNING", 12 * MINUTE);
+    cluster.compute.reservations[0].window.endMs += 60 * MINUTE;
+    await cluster.run(15 * MINUTE);
+    assert.deepEqual([cluster.slurm.job(id).state, cluster.calls("instances.delete").length], ["RUNNING", 0]);
+  });
 });
