@@ -79,7 +79,7 @@ const SHAPES_BY_NAME = new Map(STANDARD_SHAPES.map((shape) => [shape.machineType
 export function knownShape(machineType: string): MachineShape | undefined {
   const standard = SHAPES_BY_NAME.get(machineType);
   if (standard !== undefined) return { ...standard };
-  const custom = /^(?:[a-z][a-z0-9]*-)?custom-([1-9]\d*)-([1-9]\d*)(?:-ext)?$/.exec(machineType);
+  const custom = /^(?:[a-z][a-z0-9]*-)?custom-([1-9]\d{0,5})-([1-9]\d{0,9})(?:-ext)?$/.exec(machineType);
   if (custom === null) return undefined;
   const shape = { machineType, vcpus: Number(custom[1]), memoryMb: Number(custom[2]) };
   return familyOf(machineType) === "g2" ? withG2Gpus(shape) : shape;

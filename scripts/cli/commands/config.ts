@@ -12,7 +12,7 @@ export function register(program: Command): void {
   const config = program.command("config").description("check and print the configuration");
   config
     .command("check")
-    .description("report every error, and the keys that are not used")
+    .description("report every error, doubtful settings, and the keys that are not used")
     .option("--json", "print the result as JSON")
     .action(check);
   config
@@ -43,8 +43,12 @@ async function check(options: Options, command: Command): Promise<void> {
     nodes: nodesets.reduce((sum, nodeset) => sum + nodeCount(nodeset), 0),
     partitions: Object.keys(config.partitions).length,
   };
-  if (options.json) return console.log(JSON.stringify({ location, cluster, version, ...counts, unused }, null, 2));
+  const { cautionsOf } = await import("../../../shared/core/config/cautions.ts");
+  const cautions = cautionsOf(config);
+  const result = { location, cluster, version, ...counts, unused, cautions };
+  if (options.json) return console.log(JSON.stringify(result, null, 2));
   const sizes = Object.entries(counts).map(([noun, count]) => `${count} ${count === 1 ? noun.slice(0, -1) : noun}`);
   console.log(`${location} is valid: cluster ${cluster}, ${sizes.join(", ")} (version ${version}).`);
+  if (cautions.length > 0) console.log(["Check these settings:", ...cautions].join("\n  "));
   if (unused.length > 0) console.log(["These keys are not used:", ...unused].join("\n  "));
 }

@@ -72,6 +72,11 @@ function describeSyntaxError(error: unknown): string {
   return error.mark ? `line ${error.mark.line + 1}, column ${error.mark.column + 1}: ${error.reason}` : error.reason;
 }
 
+/** Whether a tree that came another way is as small and as shallow as a file's must be. */
+export function isWithinLimits(value: unknown): boolean {
+  return fits(value, { chars: MAX_CONFIG_BYTES }, 0);
+}
+
 /** Aliases share their value until something walks it. This walk stops as soon as the budget is spent. */
 function fits(value: unknown, budget: { chars: number }, depth: number): boolean {
   budget.chars -= typeof value === "string" ? value.length + 1 : 1;

@@ -1,6 +1,6 @@
 /** `instance_properties`: fields of Compute's InstanceProperties that are laid over what slurmburst asks for. */
 import { LABELS } from "../deployment.ts";
-import { isMapping, type Mapping } from "./documents.ts";
+import { isMapping, isWithinLimits, type Mapping } from "./documents.ts";
 import type { Findings, KeyPath } from "./findings.ts";
 import type { WrittenNodeset } from "./schema.ts";
 
@@ -65,10 +65,11 @@ function rivalsIn(nodeset: WrittenNodeset): Rule[] {
   return rivals.flatMap(([isSet, rule]) => (isSet ? [rule] : []));
 }
 
-/** Text that is not JSON stays text, and is refused as no mapping. */
+/** Text that is not JSON, or is nested deeper than a file may be, stays text, and is refused as no mapping. */
 function parseJson(value: unknown): unknown {
   try {
-    return typeof value === "string" ? JSON.parse(value) : value;
+    const parsed: unknown = typeof value === "string" ? JSON.parse(value) : value;
+    return isWithinLimits(parsed) ? parsed : value;
   } catch {
     return value;
   }

@@ -55,6 +55,7 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
   checkVersions(config, findings);
   checkSilence(config, findings);
   checkController(config, findings);
+  listIdleKeys(config, findings);
   return withPilotTimeouts(config, pilots, findings);
 }
 
@@ -62,6 +63,15 @@ function withServer(mount: Mount, controller: string): Mount {
   const { server_ip: server, ...rest } = mount;
   if (server !== undefined && server !== "$controller") return mount;
   return mount.fs_type === "gcsfuse" ? rest : { server_ip: controller, ...rest };
+}
+
+/** Keys of slurm-gcp that are checked and kept, but that nothing acts on. */
+function listIdleKeys(config: Config, findings: Findings): void {
+  for (const [flag, isOn] of Object.entries(config.extra_logging_flags)) {
+    if (isOn) findings.notUsed(["extra_logging_flags", flag]);
+  }
+  if (config.login_network_storage.length > 0) findings.notUsed(["login_network_storage"]);
+  if (config.slurm_scripts_dir !== undefined) findings.notUsed(["slurm_scripts_dir"]);
 }
 
 /** The versions that there is a client for. Another would be ignored, or fail only once a function runs. */

@@ -30,6 +30,16 @@ describe("the configuration's commands", () => {
     assert.match(stdout, /cluster hpc, 2 nodesets, 20 nodes[^]*not used:\n {2}cloudsql_secret/);
   });
 
+  it("check names a doubtful setting, and still exits with 0", () => {
+    writeFileSync(join(dir, "config.yaml"), "slurm_cluster_name: lab\nnodeset_condor: {pool: {munge_key_file: /k}}");
+    const { status, stdout } = slurmburst(["config", "check", "--config", dir]);
+    assert.equal(status, 0);
+    assert.match(
+      stdout,
+      /Check these settings:\n {2}nodeset_condor.pool.munge_key_file: .*Set SLURM_CONF in pilot_env/,
+    );
+  });
+
   it("check counts the pilots' nodes", () => {
     const { stdout } = slurmburst(["config", "check", "--config", join(CHECKOUT, "examples/htcondor.yaml")]);
     assert.match(stdout, /3 nodesets, 350 nodes, 2 partitions/);

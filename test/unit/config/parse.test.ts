@@ -88,6 +88,23 @@ describe("reading a configuration", () => {
     assert.deepEqual(unused, ["enable_bigquery_load", "endpoint_versions.bq"]);
   });
 
+  it("lists slurm-gcp's keys that are kept and have no effect, where they are set", () => {
+    const { unused } = load(`${CLEAN}extra_logging_flags: {trace_api: true, subproc: false}
+login_network_storage: [{remote_mount: /a, local_mount: /a}]
+slurm_scripts_dir: /slurm/scripts`);
+    assert.deepEqual(unused, ["extra_logging_flags.trace_api", "login_network_storage", "slurm_scripts_dir"]);
+  });
+
+  it("refuses instance_properties_json that is nested without bound", () => {
+    const instance_properties_json = `{"a": ${"[".repeat(50_000)}${"]".repeat(50_000)}}`;
+    const [problem] = problemsOf(() => testConfig({ nodeset: { cpu: { instance_properties_json } } }));
+    assert.match(problem, /nodeset.cpu.instance_properties_json: this is not a mapping/);
+  });
+
+  it("takes no hardware from a custom type whose size no machine has", () => {
+    assert.equal(knownShape(`custom-${"9".repeat(400)}-1024`), undefined);
+  });
+
   it("serves a mount from the controller unless it names a server or is gcsfuse", () => {
     const mounts = [{}, { server_ip: "$controller" }, { server_ip: "10.0.0.9" }, { fs_type: "gcsfuse" }];
     const config = testConfig({

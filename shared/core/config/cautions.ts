@@ -1,0 +1,64 @@
+/** Settings that load, and most likely do not do what was meant. Something outside the file can make each of them right. */
+import { nodeCount } from "../names.ts";
+import { isMapping } from "./documents.ts";
+import { quote } from "./findings.ts";
+import type { Config, Mount, Nodeset } from "./types.ts";
+
+/** The fields of `instance_properties` that a flex-start request sets itself. */
+const SET_BY_FLEX = {
+  top: ["reservationAffinity"],
+  scheduling: ["maxRunDuration", "instanceTerminationAction", "onHostMaintenance"],
+};
+
+/** Each is a key path, a cause and a cure. */
+export function cautionsOf(config: Config): string[] {
+  const nodesets = Object.values(config.nodeset).flatMap((nodeset) =>
+    under(`${nodeset.tpu ? "nodeset_tpu" : "nodeset"}.${nodeset.nodeset_name}`, [
+      ...escapesCap(nodeset, config),
+      ...overruledByFlex(nodeset),
+      ...unmountable(nodeset.network_storage),
+    ]),
+  );
+  const pilots = Object.values(config.nodeset_condor ?? {}).flatMap((nodeset) =>
+    under(`nodeset_condor.${nodeset.nodeset_name}`, lacksSlurmConf(nodeset)),
+  );
+  return [...unmountable(config.network_storage), ...nodesets, ...pilots];
+}
+
+function under(path: string, cautions: string[]): string[] {
+  return cautions.map((caution) => `${path}.${caution}`);
+}
+
+function escapesCap(nodeset: Nodeset, { max_hourly_cost: cap }: Config): string[] {
+  if (cap === undefined || nodeset.hourly_cost !== undefined || nodeCount(nodeset) === 0) return [];
+  return ["hourly_cost: it is unset, so max_hourly_cost does not limit these nodes. Set it, to 0 if that is meant."];
+}
+
+function overruledByFlex({ dws_flex: flex, instance_properties: given = {} }: Nodeset): string[] {
+  if (!flex?.enabled) return [];
+  const scheduling = isMapping(given.scheduling) ? given.scheduling : {};
+  return [
+    ...SET_BY_FLEX.top.filter((field) => field in given),
+    ...SET_BY_FLEX.scheduling.filter((field) => field in scheduling).map((field) => `scheduling.${field}`),
+  ].map((field) => `instance_properties.${field}: dws_flex overrules this. Remove one of the two.`);
+}
+
+function unmountable(mounts: Mount[]): string[] {
+  return mounts
+    .filter(({ local_mount: path }) => !path.startsWith("/") || path.split("/").includes(".."))
+    .map(
+      ({ local_mount: path }) =>
+        `network_storage: slurmburst's boot script fails on the local_mount ${quote(path)}. Write an absolute path without two dots.`,
+    );
+}
+
+function lacksSlurmConf({ condor }: Nodeset): string[] {
+  if (condor?.munge_key_file === undefined || condor.executable !== undefined) return [];
+  const isGiven =
+    condor.pilot_environment?.SLURM_CONF !== undefined ||
+    condor.extra_submit.some((line) => /\bSLURM_CONF=/.test(line));
+  if (isGiven) return [];
+  return [
+    "munge_key_file: a pilot with its own munged cannot fetch slurm.conf, and fails unless the pool sets SLURM_CONF. Set SLURM_CONF in pilot_environment.",
+  ];
+}
