@@ -100,7 +100,8 @@ export_folders() {
 # Written once. From then on these files are the administrator's.
 write_slurm_conf() {
   local dir=${SLURM_CONF%/*}
-  grep -qsx "ClusterName=$CLUSTER" "$SLURM_CONF" && return
+  [[ -e $PREFIX/slurm-conf-done ]] && return
+  grep -qsiE "^\\s*ClusterName\\s*=\\s*\"?$CLUSTER\"?\\s*(#|\$)" "$SLURM_CONF" && return
   mkdir -p "$dir"
   echo "include cloud_gres.conf" >"$dir/gres.conf"
   echo "include cloud_topology.conf" >"$dir/topology.conf"
@@ -123,15 +124,19 @@ SelectTypeParameters=CR_Core_Memory
 CONF
 }
 
+# In shadow mode there is no cloud.conf yet. A second include would define each node twice, and stop slurmctld.
+include_cloud_conf() {
+  [[ -e ${SLURM_CONF%/*}/cloud.conf && ! -e $PREFIX/slurm-conf-done ]] || return 0
+  grep -qiE '^\s*include\s+(\S*/)?cloud\.conf' "$SLURM_CONF" || echo "include cloud.conf" >>"$SLURM_CONF"
+  touch "$PREFIX/slurm-conf-done"
+}
+
 start_slurm() {
   getent passwd slurm >/dev/null || useradd --system --user-group slurm
   install -d -o slurm -g slurm "${STATE_DIR%/*}" "$STATE_DIR" "$LOG_DIR"
   write_slurm_conf
   retry slurmburst controller install --config "$CONFIG_LOCATION"
-  # Only now does the file exist, and in shadow mode it does not.
-  if [[ -e ${SLURM_CONF%/*}/cloud.conf ]] && ! grep -q '^include cloud.conf' "$SLURM_CONF"; then
-    echo "include cloud.conf" >>"$SLURM_CONF"
-  fi
+  include_cloud_conf
   # Images and distributions differ in their units, or have none.
   cat >/etc/systemd/system/slurmctld.service <<UNIT
 [Unit]

@@ -1,0 +1,51 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+
+const SCRIPT = resolve(import.meta.dirname, "../../infra/controller-startup.sh");
+
+describe("the controller's startup script", () => {
+  let dir;
+  beforeEach(() => (dir = mkdtempSync(join(tmpdir(), "startup-"))));
+  afterEach(() => rmSync(dir, { recursive: true }));
+
+  const put = (name, text) => writeFileSync(join(dir, name), text);
+  const read = (name) => readFileSync(join(dir, name), "utf8");
+  /** The steps of a boot that touch slurm.conf. Read in, the script only defines its functions. */
+  function boot() {
+    const names = [...readFileSync(SCRIPT, "utf8").matchAll(/\$\{(\w+):\?\}/g)].map(([, name]) => [name, "x"]);
+    const env = { ...Object.fromEntries(names), PATH: process.env.PATH, CLUSTER: "lab" };
+    const steps = 'source "$1"; PREFIX=$2 SLURM_CONF=$2/slurm.conf; write_slurm_conf; include_cloud_conf';
+    execFileSync("bash", ["--norc", "-c", steps, "test", SCRIPT, dir], { env });
+  }
+
+  it("replaces the image's slurm.conf, and includes cloud.conf once that exists", () => {
+    put("slurm.conf", "ClusterName=cluster\n");
+    boot();
+    assert.match(read("slurm.conf"), /^ClusterName=lab\n[^]*CR_Core_Memory\n$/);
+    put("cloud.conf", "");
+    boot();
+    boot();
+    assert.match(read("slurm.conf"), /CR_Core_Memory\ninclude cloud.conf\n$/);
+  });
+
+  it("leaves the administrator's files alone at later boots, however they were rearranged", () => {
+    put("cloud.conf", "");
+    boot();
+    for (const text of ["include site.conf\n", `clustername=lab # ours\nInclude ${dir}/cloud.conf\n`]) {
+      for (const name of ["slurm.conf", "gres.conf"]) put(name, text);
+      boot();
+      assert.deepEqual([read("slurm.conf"), read("gres.conf")], [text, text]);
+    }
+  });
+
+  it("leaves alone the edited slurm.conf of a controller that an earlier release set up", () => {
+    const text = "clustername = lab # ours\n  Include /etc/slurm/cloud.conf\n";
+    put("cloud.conf", "");
+    put("slurm.conf", text);
+    boot();
+    assert.equal(read("slurm.conf"), text);
+  });
+});
