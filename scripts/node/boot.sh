@@ -41,7 +41,7 @@ metadata() {
   curl -qfsS -m "$REQUEST_SECONDS" "${RETRIES[@]}" --noproxy '*' -H Metadata-Flavor:Google "$METADATA/$1"
 }
 
-# The token goes through a pipe, as any user can read a command line.
+# The token goes through a pipe, since every user can read a command line.
 google() {
   printf 'header = "Authorization: Bearer %s"\n' "$token" | curl -qfsS -m "$REQUEST_SECONDS" "${RETRIES[@]}" -K - "$@"
 }
@@ -90,6 +90,8 @@ list_scripts() {
   printf -v prefix %b "${folder//%/\\x}"
   while :; do
     reply=$(google "$storage/storage/v1/b/$bucket/o?prefix=${folder}slurm-${page:+&pageToken=$page}") || return
+    # A proxy's own page would read as a bucket without scripts, and the installed ones would be removed.
+    [[ $reply == *'"storage#objects"'* ]] || fail "The reply from $storage is not a listing of objects."
     page=''
     while IFS=': ' read -r key value; do
       value=${value:1:-1}

@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { GuestSystem } from "../../../emulator/local/guest-system.ts";
@@ -262,6 +264,20 @@ describe("the boot script", function () {
     storage.deniedCallers.add("local-controller");
     assert.notEqual((await fetchScripts("--role", "login")).code, 0);
     assert.deepEqual(fetched(), ["login.d/a.sh"]);
+  });
+
+  it("keeps the installed scripts when something else answers for the bucket", async () => {
+    put("slurm-login-script-a_sh", "");
+    await fetchScripts("--role", "login");
+    const proxy = createServer((_request, response) => response.end("<html>Please log in</html>"));
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    servers.storage = {
+      close: servers.storage.close,
+      url: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`,
+    };
+    const { code, stderr } = await fetchScripts("--role", "login").finally(() => proxy.close());
+    assert.deepEqual([code, fetched()], [1, ["login.d/a.sh"]]);
+    assert.match(stderr, /is not a listing/);
   });
 
   it("exits with 2 on an unknown role", async () => {
