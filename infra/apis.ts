@@ -1,4 +1,5 @@
 import * as gcp from "@pulumi/gcp";
+import { hasTpus } from "../shared/core/slurm-conf/job-submit.ts";
 import type { Scope } from "./scope.ts";
 
 const APIS = [
@@ -20,8 +21,7 @@ const APIS = [
 ];
 
 export function enableApis(scope: Scope): void {
-  const hasTpus = Object.values(scope.site.config.nodeset).some(({ tpu }) => tpu);
-  for (const api of hasTpus ? [...APIS, "tpu"] : APIS) {
+  for (const api of hasTpus(scope.site.config) ? [...APIS, "tpu"] : APIS) {
     scope.add(gcp.projects.Service, `api-${api}`, {
       project: scope.site.project,
       service: `${api}.googleapis.com`,

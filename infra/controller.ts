@@ -6,6 +6,7 @@ import { ownFile } from "../shared/adapters/own-files.ts";
 import type { Controller } from "../shared/core/config/types.ts";
 import { LABELS, networkName } from "../shared/core/deployment.ts";
 import { accountEmail } from "../shared/core/identities.ts";
+import { shellWord } from "../shared/core/shell-word.ts";
 import { mungeSecretOf } from "./munge.ts";
 import type { Scope } from "./scope.ts";
 import type { Site } from "./site.ts";
@@ -73,7 +74,7 @@ function startupScript(site: Site, { subnets }: Controller): string {
     LOG_DIR: config.slurm_log_dir,
     NODE_RANGES: Object.values(subnets).join(" "),
   };
-  const lines = Object.entries(settings).map(([name, value]) => `${name}='${value.replaceAll("'", "'\\''")}'`);
+  const lines = Object.entries(settings).map(([name, value]) => `${name}=${shellWord(value)}`);
   const [shebang, ...body] = readFileSync(ownFile("infra/controller-startup.sh"), "utf8").split("\n");
   return [shebang, ...lines, ...body].join("\n");
 }

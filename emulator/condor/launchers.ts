@@ -2,12 +2,11 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../../shared/core/failure.ts";
+import { shellWord } from "../../shared/core/shell-word.ts";
 import type { PoolSettings } from "./pool-conf.ts";
 
 /** `nobody`, an account that every system has. */
 const ORDINARY_ID = 65_534;
-
-const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /**
  * `as-id ID PROGRAM...` runs a program in a user namespace in which the caller has that id. A process outside writes the
@@ -33,7 +32,7 @@ export function writeLaunchers(releaseDir: string, binDir: string): PoolSettings
   const isRoot = process.getuid?.() === 0;
   const asId = join(binDir, "as-id");
   const launcher = (id: number, ...program: string[]): string =>
-    `#!/bin/sh\nexec ${[asId, String(id), ...program].map(quote).join(" ")} "$@"\n`;
+    `#!/bin/sh\nexec ${[asId, String(id), ...program].map(shellWord).join(" ")} "$@"\n`;
   for (const folder of ["bin", "sbin"]) {
     for (const name of readdirSync(join(releaseDir, folder)).filter((it) => it.startsWith("condor_"))) {
       const [program, path] = [join(releaseDir, folder, name), join(binDir, name)];

@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ownFile } from "../../shared/adapters/own-files.ts";
+import { shellWord } from "../../shared/core/shell-word.ts";
 import type { Layout } from "./layout.ts";
 
 export const CLI = ownFile("scripts/cli/main.ts");
@@ -9,9 +10,7 @@ export const LOOPBACK_ONLY = ["--import", ownFile("emulator/loopback-only.ts")];
 
 export type Variables = Record<string, string>;
 
-export function shellQuote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`;
-}
+export const shellQuote = shellWord;
 
 /** The token is a dummy. Unless one is given, it names its holder, so that the emulator can tell who made a call. */
 export function tokenOf(identity: string, variables: Partial<Variables> = {}): string {

@@ -33,6 +33,10 @@ export interface Place {
   zone: string;
 }
 
+export function regionOf(zone: string): string {
+  return zone.slice(0, zone.lastIndexOf("-"));
+}
+
 /** One incarnation of a machine. Names are reused; ids are not. */
 export interface MachineRef extends Place {
   id: string;

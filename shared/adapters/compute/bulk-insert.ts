@@ -1,5 +1,6 @@
 import { LABELS } from "../../core/deployment.ts";
 import type { Launch, Purchase } from "../../core/machine.ts";
+import { familyOf } from "../../core/machine-types.ts";
 import type { ComputeCall } from "./api.ts";
 import { GPU_SERIES, isSpot, ownerLabels, schedulingFor } from "./properties.ts";
 import { parseRecipe } from "./recipe.ts";
@@ -63,7 +64,8 @@ function patchFor(template: InstanceProperties, purchase: Purchase): Record<stri
   const hasTimeLimit = scheduling.maxRunDuration !== undefined || scheduling.terminationTime !== undefined;
   const dropsAction =
     isSpot(scheduling) && !purchase.spot && !hasTimeLimit && "instanceTerminationAction" in scheduling;
-  const dropsPlatform = minCpuPlatform !== "Automatic" && seriesOf(purchase) !== seriesOf(template);
+  const dropsPlatform =
+    minCpuPlatform !== "Automatic" && familyOf(purchase.machineType) !== familyOf(template.machineType);
   return {
     machineType: purchase.machineType,
     scheduling: {
@@ -82,10 +84,6 @@ function patchFor(template: InstanceProperties, purchase: Purchase): Record<stri
 function keepsAttachedGpus(base: InstanceProperties, { machineType }: Purchase): boolean {
   if (!base.guestAccelerators?.length) return false;
   return machineType === base.machineType || !(GPU_SERIES.test(machineType) || GPU_SERIES.test(base.machineType));
-}
-
-function seriesOf({ machineType }: { machineType: string }): string {
-  return machineType.replace(/-.*/, "").replace("custom", "n1");
 }
 
 /** A local SSD takes no labels, and a disk that exists already is not ours to label. */

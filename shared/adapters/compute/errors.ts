@@ -1,4 +1,4 @@
-import type { Failure, FailureKind, QuotaBreach } from "../../core/failure.ts";
+import { type Failure, type FailureKind, ProviderError, type QuotaBreach } from "../../core/failure.ts";
 import type { ComputeReply } from "./api.ts";
 import { errorSchema, nameIn, type Operation } from "./replies.ts";
 
@@ -88,6 +88,11 @@ export function replyFailure(reply: ComputeReply, effect: Effect): Failure {
   // A bare 404 may come from a proxy, and proves nothing about the resource.
   if (failure.kind === "gone" && error === undefined) return { ...failure, kind: "transient" };
   return failure;
+}
+
+/** For a fault that the adapter finds itself, in a configuration or a record. */
+export function invalid(code: string, message: string): ProviderError {
+  return new ProviderError({ kind: "invalid", code, message });
 }
 
 /** No usable answer came. */

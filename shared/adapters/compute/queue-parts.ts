@@ -1,9 +1,9 @@
 /** The three resources of a queued launch: a regional template, a zonal managed group, and its resize request. */
 import { z } from "zod";
-import { ProviderError } from "../../core/failure.ts";
 import type { OperationHandle } from "../../ports/capacity.ts";
 import { unwrap } from "./caller.ts";
 import type { Context } from "./context.ts";
+import { invalid } from "./errors.ts";
 import { operationSchema } from "./replies.ts";
 
 export const QUEUE_PREFIX = "slurmburst-flex-";
@@ -34,7 +34,7 @@ export function queueIn(handle: OperationHandle): Queue {
   const [, zone, name] = HANDLE.exec(handle) ?? [];
   if (zone !== undefined && name !== undefined) return { zone, name };
   const message = `${JSON.stringify(handle)} does not name a managed group`;
-  throw new ProviderError({ kind: "invalid", code: "MALFORMED_HANDLE", message });
+  throw invalid("MALFORMED_HANDLE", message);
 }
 
 export function groupParams({ zone, name }: Queue): Record<string, string> {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isMapping } from "../../core/config/documents.ts";
 import { ProviderError } from "../../core/failure.ts";
 import type { Launch } from "../../core/machine.ts";
 import type { OperationHandle } from "../../ports/capacity.ts";
@@ -11,12 +12,12 @@ import { groupParams, QUEUE_PREFIX, type Queue, queueHandle, readRequest } from 
 import { launchFailure } from "./recipe.ts";
 import { type Operation, operationSchema } from "./replies.ts";
 import { regionOf, type Scope } from "./scope.ts";
+import { getTemplateCall, parseTemplateLink, templateLink } from "./templates.ts";
 
 /** The three inserts take seconds each. With one last call, they must end within a claim's margin for its call. */
 const START_LIMIT_MS = 30_000;
 const POLL_MS = 1000;
 
-const TEMPLATE_LINK = /^projects\/([^/]+)\/(?:global|regions\/([^/]+))\/instanceTemplates\/([^/]+)$/;
 const wholeTemplateSchema = z.object({ properties: z.looseObject({}) });
 
 function queueOf({ id, zones: [zone = ""] }: Launch): Queue {
@@ -35,7 +36,7 @@ export async function startQueued(context: Context, launch: Launch, bulk: Comput
     const group = {
       name,
       baseInstanceName: context.cluster,
-      instanceTemplate: `projects/${context.project}/regions/${region}/instanceTemplates/${name}`,
+      instanceTemplate: templateLink({ project: context.project, region, name }),
       targetSize: 0,
       // Otherwise the group would make anew each VM that is deleted.
       instanceLifecyclePolicy: { defaultActionOnFailure: "DO_NOTHING" },
@@ -84,25 +85,17 @@ async function insert(context: Context, call: ComputeCall, scope: Scope, untilMs
 }
 
 /** A group takes no patch, so the launch's is merged here into the template that it names. */
-async function wholeProperties({ caller }: Context, bulk: ComputeCall): Promise<unknown> {
+async function wholeProperties({ caller, project }: Context, bulk: ComputeCall): Promise<unknown> {
   const { sourceInstanceTemplate: link = "", instanceProperties } = bulkBodySchema.parse(bulk.body);
-  const [, project, region, instanceTemplate] = TEMPLATE_LINK.exec(link) ?? [];
-  if (project === undefined || instanceTemplate === undefined) return merged({}, instanceProperties);
-  const call: ComputeCall =
-    region === undefined
-      ? { method: "instanceTemplates.get", params: { project, instanceTemplate } }
-      : { method: "regionInstanceTemplates.get", params: { project, region, instanceTemplate } };
-  return merged(unwrap(await caller.read(call, wholeTemplateSchema)).properties, instanceProperties);
+  const source = parseTemplateLink(link, project);
+  const template = source && unwrap(await caller.read(getTemplateCall(source), wholeTemplateSchema));
+  return merged(template?.properties, instanceProperties);
 }
 
 /** A JSON merge patch (RFC 7396), as bulkInsert applies it. */
 function merged(base: unknown, patch: unknown): unknown {
-  if (!isObject(patch)) return patch;
-  const kept = isObject(base) ? base : {};
+  if (!isMapping(patch)) return patch;
+  const kept = isMapping(base) ? base : {};
   const changed = Object.entries(patch).map(([key, value]): [string, unknown] => [key, merged(kept[key], value)]);
   return Object.fromEntries([...new Map([...Object.entries(kept), ...changed])].filter(([, value]) => value !== null));
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

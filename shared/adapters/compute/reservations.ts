@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { splitReservationName } from "../../core/config/reservation-names.ts";
 import type { Nodeset } from "../../core/config/types.ts";
-import { ProviderError } from "../../core/failure.ts";
+import type { ProviderError } from "../../core/failure.ts";
 import type { CapacityWindow } from "../../core/machine.ts";
 import { unwrap } from "./caller.ts";
 import type { Context } from "./context.ts";
+import { invalid } from "./errors.ts";
 import { nameIn } from "./replies.ts";
 
 export interface Reservation {
@@ -85,7 +86,7 @@ function kindOf(found: z.infer<typeof kindSchema>, name: string): Pick<Reservati
   if (!found.specificReservationRequired) {
     const cause = `The reservation ${name} serves any matching VM, so VMs cannot be held to it.`;
     const message = `${cause} Remove it from the nodeset, or make one that must be named.`;
-    throw new ProviderError({ kind: "invalid", code: "RESERVATION_NOT_SPECIFIC", message });
+    throw invalid("RESERVATION_NOT_SPECIFIC", message);
   }
   const isDense = found.deploymentType === "DENSE";
   return { isDense, isBound: isDense || found.reservationMode === "CALENDAR" };
@@ -93,5 +94,5 @@ function kindOf(found: z.infer<typeof kindSchema>, name: string): Pick<Reservati
 
 function notFound(kind: string, project: string, zone: string, name: string): ProviderError {
   const message = `Project ${project} has no ${kind} ${name} in ${zone}. Check its name, and zone_policy_allow.`;
-  return new ProviderError({ kind: "invalid", code: "RESERVATION_NOT_FOUND", message });
+  return invalid("RESERVATION_NOT_FOUND", message);
 }

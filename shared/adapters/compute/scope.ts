@@ -1,6 +1,8 @@
-import { ProviderError } from "../../core/failure.ts";
-import type { Launch } from "../../core/machine.ts";
+import { type Launch, regionOf } from "../../core/machine.ts";
 import type { OperationHandle } from "../../ports/capacity.ts";
+import { invalid } from "./errors.ts";
+
+export { regionOf };
 
 /** Where a call is made, and so where its operation lives. */
 export type Scope = { zone: string } | { region: string };
@@ -8,13 +10,9 @@ export type Scope = { zone: string } | { region: string };
 export function scopeOf({ id, zones }: Launch): Scope {
   const [zone] = zones;
   if (zone === undefined) {
-    throw new ProviderError({ kind: "invalid", code: "NO_ZONE", message: `Launch ${id} names no zone` });
+    throw invalid("NO_ZONE", `Launch ${id} names no zone`);
   }
   return zones.length === 1 ? { zone } : { region: regionOf(zone) };
-}
-
-export function regionOf(zone: string): string {
-  return zone.slice(0, zone.lastIndexOf("-"));
 }
 
 export function handleOf(scope: Scope, operation: string): OperationHandle {
@@ -25,7 +23,7 @@ export function parseHandle(handle: OperationHandle): { scope: Scope; operation:
   const [, kind, place, operation] = /^(zones|regions)\/([^/]+)\/operations\/([^/]+)$/.exec(handle) ?? [];
   if (place === undefined || operation === undefined) {
     const message = `${JSON.stringify(handle)} does not name a Compute operation`;
-    throw new ProviderError({ kind: "invalid", code: "MALFORMED_HANDLE", message });
+    throw invalid("MALFORMED_HANDLE", message);
   }
   return { scope: kind === "zones" ? { zone: place } : { region: place }, operation };
 }

@@ -1,10 +1,10 @@
 /** What placement, reservations, `maintenance_interval` and `instance_properties` add to a nodeset's requests. */
 import { isMapping, type Mapping } from "../../core/config/documents.ts";
 import type { Nodeset } from "../../core/config/types.ts";
-import { ProviderError } from "../../core/failure.ts";
 import type { Launch, NodesetFacts } from "../../core/machine.ts";
 import { placementSize, topologyMisfit } from "../../core/placement.ts";
 import type { Context } from "./context.ts";
+import { invalid } from "./errors.ts";
 import { parseRecipe, type Recipe } from "./recipe.ts";
 import { propertiesSchema } from "./replies.ts";
 import { describeReservation, type Reservation } from "./reservations.ts";
@@ -69,8 +69,4 @@ function merge(base: Mapping, patch: Mapping): Mapping {
     return value === undefined ? [] : [[key, isMapping(before) && isMapping(value) ? merge(before, value) : value]];
   });
   return { ...base, ...(Object.fromEntries(entries) as Mapping) };
-}
-
-function invalid(code: string, message: string): ProviderError {
-  return new ProviderError({ kind: "invalid", code, message });
 }

@@ -1,6 +1,7 @@
 /** What follows from the `controller` block, for the deployment and the functions alike. */
 import { networkName } from "../deployment.ts";
 import { mungeSecretName } from "../identities.ts";
+import { regionOf } from "../machine.ts";
 import type { Findings } from "./findings.ts";
 import type { WrittenConfig } from "./schema.ts";
 import type { Config } from "./types.ts";
@@ -14,7 +15,7 @@ const FIRST_FREE_ADDRESS = 2;
 export function withControllerDefaults(written: WrittenConfig): WrittenConfig {
   const { controller, slurm_cluster_name: cluster } = written;
   if (controller === undefined) return written;
-  const region = controller.zone.replace(/-[^-]+$/, "");
+  const region = regionOf(controller.zone);
   const range = controller.subnets[region] ?? DEFAULT_RANGE;
   const inNetwork = <Entry>(nodesets: Record<string, Entry>): Record<string, Entry> =>
     Object.fromEntries(
@@ -45,7 +46,7 @@ export function checkController(config: Config, findings: Findings): void {
     const other = ranges.slice(0, at).find((earlier) => holds(earlier, range) || holds(range, earlier));
     if (other !== undefined) refuse(`${range} overlaps ${other}. Give each region a range of its own.`);
   }
-  const home = controller.subnets[controller.zone.replace(/-[^-]+$/, "")] ?? DEFAULT_RANGE;
+  const home = controller.subnets[regionOf(controller.zone)] ?? DEFAULT_RANGE;
   if (!holds(home, config.slurm_control_addr ?? "")) {
     findings.problem(
       ["slurm_control_addr"],

@@ -1,15 +1,16 @@
 /** The checks and defaults of a nodeset that involve more than one key. */
 import { LABELS } from "../deployment.ts";
+import { regionOf } from "../machine.ts";
 import { nodeCount } from "../names.ts";
 import { fallbackMismatch } from "./fallback-fit.ts";
 import type { Findings, KeyPath } from "./findings.ts";
+import { checkFlex } from "./flex.ts";
 import { resolveInstanceProperties } from "./instance-properties.ts";
 import { offlineShape } from "./offline-shape.ts";
 import type { WrittenNodeset } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Nodeset } from "./types.ts";
 import { MAX_NODES_PER_NODESET } from "./values.ts";
-import { checkFlex } from "./flex.ts";
 
 /** A template decides these, so beside one they would be ignored. */
 const INLINE_KEYS = [
@@ -35,7 +36,7 @@ export function resolveNodeset(
   const nodeset: Nodeset = {
     ...settings,
     ...(instance_properties && { instance_properties }),
-    region: regionOf(written, clusterRegion, path, findings),
+    region: resolveRegion(written, clusterRegion, path, findings),
     zone_policy_allow: [...new Set(written.zone_policy_allow)],
     node_conf: resolveSettings(written.node_conf, [...path, "node_conf"], findings),
   };
@@ -65,12 +66,17 @@ export function checkNodes(nodeset: Nodeset, path: KeyPath, findings: Findings):
   }
 }
 
-function regionOf(nodeset: WrittenNodeset, fallback: string | undefined, path: KeyPath, findings: Findings): string {
+function resolveRegion(
+  nodeset: WrittenNodeset,
+  fallback: string | undefined,
+  path: KeyPath,
+  findings: Findings,
+): string {
   const inLink = (link?: string): string | undefined => /(?:^|\/)regions\/([^/]+)\//.exec(link ?? "")?.[1];
   const zoneKey = path[0] === "nodeset_tpu" ? "zone" : "zone_policy_allow";
   const clues = [
     { key: "region", region: nodeset.region },
-    ...nodeset.zone_policy_allow.map((zone) => ({ key: zoneKey, region: zone.replace(/-[^-]+$/, "") })),
+    ...nodeset.zone_policy_allow.map((zone) => ({ key: zoneKey, region: regionOf(zone) })),
     { key: "subnetwork", region: inLink(nodeset.subnetwork) },
     { key: "instance_template", region: inLink(nodeset.instance_template) },
   ].filter((clue) => clue.region !== undefined);

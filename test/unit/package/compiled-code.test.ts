@@ -34,7 +34,7 @@ describe("the compiled code", () => {
     const named = matches(/ownFile\("((?:shared|functions|scripts|emulator|infra)\/[^"]+)"/g).map(([, it]) =>
       it.replace(/\.ts$/, ".js"),
     );
-    assert.ok(named.includes("scripts/hooks/main.js"));
+    for (const path of ["scripts/hooks/main.js", "scripts/node/pilot.sh"]) assert.ok(named.includes(path), path);
     assert.deepEqual(
       [...imported, ...named].filter((path) => !shipped.has(path)),
       [],
