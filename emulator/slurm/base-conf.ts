@@ -11,6 +11,8 @@ export interface ClusterLayout {
   address: string;
   controllerPort: number;
   programs: SlurmPrograms;
+  /** Left out: true. */
+  hasProlog?: boolean;
 }
 
 /** Lists of options, where the caller's options are added to ours. For any other key the caller's value wins. */
@@ -23,7 +25,8 @@ const LIST_SETTINGS: Record<string, string[]> = {
   PrivateData: ["cloud"],
 };
 
-function baseSettings({ name, dir, runDir, address, controllerPort, programs }: ClusterLayout): [string, string][] {
+function baseSettings(layout: ClusterLayout): [string, string][] {
+  const { name, dir, runDir, address, controllerPort, programs, hasProlog = true } = layout;
   const user = userInfo().username;
   return Object.entries({
     ClusterName: name,
@@ -42,7 +45,7 @@ function baseSettings({ name, dir, runDir, address, controllerPort, programs }: 
     SlurmdPidFile: `${runDir}/%n.pid`,
     SlurmctldLogFile: `"${dir}/log/slurmctld.log"`,
     SlurmdLogFile: `"${dir}/log/slurmd-%n.log"`,
-    PrologSlurmctld: `${runDir}/await-nodes`,
+    ...(hasProlog ? { PrologSlurmctld: `${runDir}/await-nodes` } : {}),
     ProctrackType: "proctrack/pgid",
     TaskPlugin: "task/none",
     MpiDefault: "none",
@@ -85,7 +88,7 @@ export function inlineIncludes(lines: string, dir: string): string {
   );
 }
 
-/** Slurm starts a job on new nodes only on a 30 s tick, or when its PrologSlurmctld ends. This one ends at the boot. */
+/** Stands in for the prolog of `fast_start` in a cluster that has no agent. */
 export function awaitNodesScript({ dir, programs }: ClusterLayout): string {
   const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
   return `#!/bin/sh

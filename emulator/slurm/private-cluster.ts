@@ -25,7 +25,7 @@ import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry } from 
 import { findSlurmPrograms, type SlurmPrograms } from "./programs.ts";
 
 /** Slurm compares a boot with its resume request in whole seconds, and ignores one that rounds to before it. */
-const BOOT_MS = 1100;
+export const BOOT_MS = 1100;
 const CLIENT_DEADLINE_MS = 120_000;
 
 export interface PrivateClusterOptions {
@@ -33,6 +33,8 @@ export interface PrivateClusterOptions {
   dir: string;
   name?: string;
   programs?: SlurmPrograms;
+  /** False leaves out the PrologSlurmctld that starts a job as soon as its nodes are up. */
+  hasProlog?: boolean;
 }
 
 /** A real Slurm of its own in a folder: `create`, `configure`, `startController`, and in the end `stop`. */
@@ -56,6 +58,7 @@ export class PrivateCluster {
     dir,
     name = "local",
     programs = findSlurmPrograms(),
+    hasProlog,
   }: PrivateClusterOptions): Promise<PrivateCluster> {
     const address = hostAddress(hostname(), readFileSync("/etc/hosts", "utf8"));
     for (const folder of ["state", "log"]) mkdirSync(join(dir, folder), { recursive: true });
@@ -63,7 +66,7 @@ export class PrivateCluster {
     const controllerPort = await ports.take();
     const runDir = mkdtempSync("/tmp/slurm-");
     const cluster = new PrivateCluster(
-      { name, dir: realpathSync(dir), runDir, address, controllerPort, programs },
+      { name, dir: realpathSync(dir), runDir, address, controllerPort, programs, hasProlog },
       ports,
     );
     await cluster.#prepare().catch(async (error: unknown) => {

@@ -21,15 +21,18 @@ import { readPublishedShapes } from "../../shared/workflows/facts.ts";
 import { resolveShapes } from "../../shared/workflows/shapes.ts";
 import { installController } from "../controller/install.ts";
 import { logFileWriter, writeToStderr } from "../controller/log-file.ts";
+import { prologSite } from "../controller/prolog.ts";
 import { controllerDir } from "../controller/settings.ts";
 import { hookPrograms, installedVersion } from "../controller/slurm-files.ts";
 import { ConfigFollower } from "./config-follower.ts";
 import { claimController, slurmConfPathOf } from "./controller-files.ts";
+import { hookTokenStep } from "./hook-token.ts";
 import type { Address } from "./http/address.ts";
 import { agentSources } from "./http/agent-sources.ts";
 import { keepServing, statusServer } from "./http/server.ts";
 import { openGoodConfig } from "./kept-config.ts";
 import { connectPilots, recordsIn } from "./pilot-ports.ts";
+import { withPrologWatcher } from "./prolog-watcher.ts";
 import { parseRestartCommand, runRestartCommand } from "./restart-command.ts";
 import { changeSlurmFiles, type SlurmSite } from "./slurm-change.ts";
 import { changeTopology, keptTopology } from "./topology-change.ts";
@@ -109,15 +112,16 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     pilots: connectPilots(recordsIn(spoolDir), () => follower.applied.config, env, log),
     log,
   };
-  await work(ports, follower, followingRoutine(follower, ports, site), options, signal).finally(() =>
-    Promise.allSettled([ports.bus.close(), ports.inbox.close()]),
-  );
+  const token = new Routine(ports, "keep a token for the hooks", hookTokenStep(connection, spoolDir, owner));
+  await withPrologWatcher(ports, { spoolDir, owner, applied: () => follower.applied }, signal, (watched) =>
+    work(watched, follower, [followingRoutine(follower, ports, site), token], options, signal),
+  ).finally(() => Promise.allSettled([ports.bus.close(), ports.inbox.close()]));
 }
 
 async function work(
   ports: AgentPorts,
   follower: ConfigFollower,
-  following: Routine,
+  routines: Routine[],
   { listen, env }: AgentOptions,
   signal: AbortSignal,
 ): Promise<void> {
@@ -127,7 +131,7 @@ async function work(
   signal.addEventListener("abort", () => log.info("The agent is stopping"));
   const serving = listen && keepServing(statusServer(agentSources(ports, applied, env)), listen, log, ended.signal);
   try {
-    await Promise.all([runAgent(ports, applied, signal), following.run(signal)]);
+    await Promise.all([runAgent(ports, applied, signal), ...routines.map((routine) => routine.run(signal))]);
   } catch (error) {
     log.error("The agent failed", { error: messageOf(error) });
     throw error;
@@ -162,7 +166,9 @@ async function generateFiles(
 ): Promise<SlurmFiles> {
   const shapes = await resolveShapes(config, { published: () => readPublishedShapes(blobs, config) });
   const slurmVersion = (await installedVersion(config, env)) ?? (await slurm.version());
-  return generateSlurmFiles({ config, shapes, topology, slurmVersion, hooks: hookPrograms(config, env) });
+  const hooks = hookPrograms(config, env);
+  const site = await prologSite(config, hooks, slurmConfPathOf(env));
+  return generateSlurmFiles({ config, shapes, topology, slurmVersion, hooks, prologSite: site });
 }
 
 /** Repeats a step of the start through an outage. Wrong input does not mend itself, so it ends the start. */

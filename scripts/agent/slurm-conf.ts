@@ -13,6 +13,11 @@ export async function readSlurmConf(path: string): Promise<Map<string, string>> 
   return (await followIncludes(path)).settings;
 }
 
+/** Every value that slurm.conf gives the key, in order. */
+export async function readSlurmConfValues(path: string, key: string): Promise<string[]> {
+  return (await followIncludes(path)).pairs.flatMap(([name, value]) => (name === key.toLowerCase() ? value : []));
+}
+
 /** Whether slurm.conf includes the file, directly or not. */
 export async function isIncluded(confPath: string, file: string): Promise<boolean> {
   return (await followIncludes(confPath)).files.has(await trueName(file));
@@ -22,7 +27,10 @@ async function trueName(file: string): Promise<string> {
   return (await unlessMissing(realpath(file))) ?? resolve(file);
 }
 
-async function followIncludes(path: string): Promise<{ settings: Map<string, string>; files: Set<string> }> {
+async function followIncludes(
+  path: string,
+): Promise<{ settings: Map<string, string>; pairs: [string, string][]; files: Set<string> }> {
+  const pairs: [string, string][] = [];
   const settings = new Map<string, string>();
   const files = new Set<string>();
   const read = async (file: string, depth: number): Promise<void> => {
@@ -34,11 +42,12 @@ async function followIncludes(path: string): Promise<{ settings: Map<string, str
       if (included && depth < MAX_INCLUDE_DEPTH) await read(resolve(dirname(path), included), depth + 1);
       for (const [, key = "", quoted, bare = ""] of line.matchAll(/(\w+)\s*=\s*(?:"([^"]*)"|(\S+))/g)) {
         settings.set(key.toLowerCase(), quoted ?? bare);
+        pairs.push([key.toLowerCase(), quoted ?? bare]);
       }
     }
   };
   await read(path, 0);
-  return { settings, files };
+  return { settings, pairs, files };
 }
 
 export async function lookUpUser(name: string): Promise<Owner> {

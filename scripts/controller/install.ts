@@ -13,6 +13,8 @@ import {
 } from "../../shared/adapters/spool/durable-files.ts";
 import { withPilots } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
+import { PROLOG_NAME } from "../../shared/core/slurm-conf/fast-start.ts";
+import { prologText } from "./prolog.ts";
 import { type ControllerSettings, SETTINGS_FORMAT, SETTINGS_NAME } from "./settings.ts";
 
 export interface Installation {
@@ -47,6 +49,10 @@ export async function installController(installation: Installation): Promise<Hoo
   await ensureFolder(spoolDir, owner);
   await ensureFolder(cacheDir, owner);
   await updateFile(join(dir, SETTINGS_NAME), `${JSON.stringify(settings, null, 2)}\n`, { mode: SETTINGS_MODE, owner });
+  if (installation.config.fast_start) {
+    const confPath = resolve(installation.env.SLURM_CONF || join(dir, "slurm.conf"));
+    await updateFile(join(dir, PROLOG_NAME), prologText(confPath, spoolDir), { mode: PROGRAM_MODE });
+  }
 
   const install = async (kind: "resume" | "suspend"): Promise<string> => {
     const path = join(dir, `slurmburst-${kind}`);

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
-import { delimiter, join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { bucketPathOf } from "../../shared/adapters/config-source.ts";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
@@ -9,10 +9,12 @@ import { type SwapOutcome, swapSlurmFiles, writeSlurmFiles } from "../../shared/
 import { systemClock } from "../../shared/adapters/system-clock.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/failure.ts";
+import { namesProlog, PROLOG_NAME } from "../../shared/core/slurm-conf/fast-start.ts";
 import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import { OLDEST_RELEASE } from "../../shared/core/slurm-conf/release.ts";
 import { resolveShapes, type ShapeSources } from "../../shared/workflows/shapes.ts";
 import type { HookPrograms } from "./install.ts";
+import { prologSite } from "./prolog.ts";
 import { controllerDir, USUAL_SLURM_DIR } from "./settings.ts";
 
 export interface ConfOptions {
@@ -54,7 +56,7 @@ export async function provideSlurmFiles(
 export async function generateForHost(
   config: Config,
   sources: ShapeSources,
-  options: Pick<ConfOptions, "slurmVersion">,
+  options: Partial<Pick<ConfOptions, "slurmVersion" | "out">>,
   env: Environment,
 ): Promise<{ files: SlurmFiles; notes: string[] }> {
   const notes: string[] = [];
@@ -68,8 +70,17 @@ export async function generateForHost(
   if (!existsSync(hooks.resumeProgram)) {
     notes.push(`${hooks.resumeProgram} does not exist. \`slurmburst controller install\` writes it.`);
   }
+  const release = slurmVersion ?? OLDEST_RELEASE;
+  const site = await prologSite(config, hooks, env.SLURM_CONF || join(options.out ?? USUAL_SLURM_DIR, "slurm.conf"));
+  if (site && !namesProlog(release, site)) {
+    notes.push(
+      `slurm.conf has its own PrologSlurmctld. For fast_start, end that with \`exec ${join(dirname(hooks.resumeProgram), PROLOG_NAME)} wait\`.`,
+    );
+  } else if (site && !site.isInstalled) {
+    notes.push(`fast_start needs ${PROLOG_NAME} to be installed. Run \`slurmburst controller install\` first.`);
+  }
   const shapes = await resolveShapes(config, sources);
-  const files = generateSlurmFiles({ config, shapes, slurmVersion: slurmVersion ?? OLDEST_RELEASE, hooks });
+  const files = generateSlurmFiles({ config, shapes, slurmVersion: release, hooks, prologSite: site });
   return { files, notes };
 }
 

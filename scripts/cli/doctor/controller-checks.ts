@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import type { Environment } from "../../../shared/adapters/connection.ts";
 import { slurmRunner } from "../../../shared/adapters/slurm/run.ts";
 import { hasPilots } from "../../../shared/core/config/sides.ts";
@@ -11,8 +12,10 @@ import {
   judgeTimer,
   type SlurmSettings,
 } from "../../../shared/core/doctor/controller.ts";
+import { judgeFastStart, prologsIn } from "../../../shared/core/doctor/fast-start.ts";
 import { type Finding, fail, skip } from "../../../shared/core/doctor/finding.ts";
 import { messageOf } from "../../../shared/core/failure.ts";
+import { PROLOG_NAME } from "../../../shared/core/slurm-conf/fast-start.ts";
 import { slurmConfPathOf } from "../../agent/controller-files.ts";
 import { controllerDir, readSettings, SETTINGS_NAME } from "../../controller/settings.ts";
 import type { Check, RunCheck } from "./check.ts";
@@ -39,6 +42,7 @@ export async function checkController(run: RunCheck, config: Config | undefined,
         .filter(isExecutable);
       return [...judgeHooks(settings, runnable, mode), ...hookSettingsProblems(config, env)];
     }),
+    config?.fast_start ? run("fast-start", SLURM_CURE, async () => examineProlog(await reading, mode)) : [],
     run("slurm-gcp-timer", "Check that `systemctl status` answers.", async () => {
       const [active, enabled] = await Promise.all([askSystemd("is-active", env), askSystemd("is-enabled", env)]);
       return judgeTimer({ active, enabled }, mode);
@@ -47,11 +51,18 @@ export async function checkController(run: RunCheck, config: Config | undefined,
   return checks.flat();
 }
 
+async function examineProlog(settings: SlurmSettings, mode: Config["mode"]): Promise<Finding> {
+  const runnable = prologsIn(settings).filter(isExecutable);
+  const texts = await Promise.all(runnable.map((path) => readFile(path, "utf8").catch(() => "")));
+  const callers = runnable.filter((_, index) => texts[index]?.includes(PROLOG_NAME));
+  return judgeFastStart(settings, { runnable, callers }, mode);
+}
+
 /** What slurmctld runs on, which need not be what is in the files. */
 async function readRunningSettings(binDir: string | undefined, env: Environment): Promise<SlurmSettings> {
   const text = await slurmRunner({ binDir, env })("scontrol", ["show", "config"]);
   const settings = new Map(
-    [...text.matchAll(/^(\w+) *= *(.*)$/gm)].map(([, key = "", value = ""]) => [key, value.trim()]),
+    [...text.matchAll(/^([\w[\]]+) *= *(.*)$/gm)].map(([, key = "", value = ""]) => [key, value.trim()]),
   );
   if (!settings.has("SLURM_VERSION")) throw new Error("`scontrol show config` printed no SLURM_VERSION.");
   return settings;

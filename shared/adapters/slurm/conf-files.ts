@@ -82,10 +82,10 @@ export async function swapSlurmFiles(
   try {
     // A client parses slurm.conf itself, so this finds a syntax error before slurmctld is at risk.
     if (!(await isControllerUp(run))) return "controller-down";
-    const nodesChanged =
-      "cloud.conf" in replaced && nodeLines(replaced["cloud.conf"]) !== nodeLines(files["cloud.conf"]);
+    const needsStart =
+      "cloud.conf" in replaced && linesReadAtStart(replaced["cloud.conf"]) !== linesReadAtStart(files["cloud.conf"]);
     // Out of step, the nodes may have changed in an earlier swap that still awaits its restart.
-    const mayStopController = (nodesChanged || !wasInStep) && !isAtLeast(await slurm.version(), LIVE_NODE_CHANGES_FROM);
+    const mayStopController = (needsStart || !wasInStep) && !isAtLeast(await slurm.version(), LIVE_NODE_CHANGES_FROM);
     if (mayStopController || !canReconfigure) return "restart-needed";
   } catch (error) {
     await writeSlurmFiles(dir, old);
@@ -142,8 +142,9 @@ function refusal(cause: unknown, aftermath: string): InputError {
   );
 }
 
-function nodeLines(text = ""): string {
-  return (text.match(/^NodeName=.*$/gm) ?? []).join("\n");
+/** Before 23.11, whether there is a PrologSlurmctld is also settled when slurmctld starts. */
+function linesReadAtStart(text = ""): string {
+  return (text.match(/^(NodeName|PrologSlurmctld)=.*$/gm) ?? []).join("\n");
 }
 
 /** The nodes that a cloud.conf defines. */

@@ -175,6 +175,7 @@ export const configSchema = z.looseObject({
   max_hourly_cost: cost.optional(),
   region: value.region.optional(),
   hybrid: flag.default(false),
+  fast_start: flag.optional(),
   slurm_control_host: word.optional(),
   slurm_control_addr: word.optional(),
   slurm_control_host_port: matching(/^\d{1,5}(-\d{1,5})?$/, "a port, or a range as in 6820-6830").default("6820-6830"),

@@ -191,6 +191,8 @@ export interface Config {
   max_hourly_cost?: number;
   region?: string;
   hybrid: boolean;
+  /** Jobs start as soon as their new nodes are up. Unset when it is off. */
+  fast_start?: boolean;
   slurm_control_host: string;
   slurm_control_addr?: string;
   slurm_control_host_port: string;

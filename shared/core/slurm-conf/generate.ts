@@ -6,6 +6,7 @@ import { compressHostlist } from "../hostlist.ts";
 import type { MachineShape } from "../machine.ts";
 import { nodeCount } from "../names.ts";
 import { NO_TOPOLOGY, positionsIn, type Topology } from "../topology.ts";
+import { powerSaveParameters, prologLines, type PrologSite, schedulerParameters } from "./fast-start.ts";
 import { hasTpus, JOB_SUBMIT_FILE, jobSubmitScript } from "./job-submit.ts";
 import { assignments, lineOf, overridden, type Settings } from "./lines.ts";
 import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
@@ -23,6 +24,8 @@ export interface SlurmFileInputs {
   /** Such as `24.11.5`. */
   slurmVersion: string;
   hooks: { resumeProgram: string; suspendProgram: string };
+  /** Matters under `fast_start`. Left out: the site has no PrologSlurmctld of its own. */
+  prologSite?: PrologSite;
 }
 
 /**
@@ -53,6 +56,7 @@ export function generateSlurmFiles(given: SlurmFileInputs): SlurmFiles {
   return {
     "cloud.conf": fileOf(
       assignments(clusterSettings(inputs, nodes)),
+      config.fast_start ? prologLines(inputs.hooks.resumeProgram, inputs.slurmVersion, inputs.prologSite) : [],
       ...nodes.map((node) => [
         ...(preferred.has(node)
           ? separateLines(config, node)
@@ -82,9 +86,13 @@ function clusterSettings({ config, slurmVersion, hooks }: SlurmFileInputs, nodes
   const privateData = new Set([...cloud.private_data, ...(isAtLeast(slurmVersion, "23.02") ? [] : ["cloud"])]);
   const hasPilots = Object.values(config.nodeset).some(({ condor }) => condor);
   const lists: Settings = {
-    // Only a pilot's own registration tells where it has landed.
-    SlurmctldParameters: hasPilots ? "enable_configless,cloud_reg_addrs" : "enable_configless",
-    SchedulerParameters: cloud.scheduler_parameters.join(","),
+    SlurmctldParameters: [
+      "enable_configless",
+      // Only a pilot's own registration tells where it has landed.
+      ...(hasPilots ? ["cloud_reg_addrs"] : []),
+      ...powerSaveParameters(config, slurmVersion),
+    ].join(","),
+    SchedulerParameters: schedulerParameters(config).join(","),
     PrivateData: [...privateData].join(","),
     // A node's next VM has another address. Later releases cache none.
     CommunicationParameters: isAtLeast(slurmVersion, "23.11") ? undefined : "NoAddrCache",

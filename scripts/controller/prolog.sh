@@ -1,0 +1,126 @@
+#!/bin/bash
+# slurmburst's PrologSlurmctld. Slurm starts a job on new nodes when this ends, or else at its next 30 s tick.
+# Slurm itself checks that the nodes are up, so to end early is always safe. To stay is not: the tick skips the job.
+# With the argument `wait`, as from a site's own prolog, it runs no other program.
+
+# Filled in when it is installed.
+slurm_conf=/etc/slurm/slurm.conf
+room=
+
+# The agent renews its lease at least every 3 s, plus the time that Slurm takes to answer it.
+readonly LEASE_SECONDS=10
+readonly NAP_SECONDS=5
+# A nap without bash's timer costs two processes.
+readonly COSTLY_NAP_SECONDS=15
+# Slurm requeues or ends a job whose prolog runs into its timeout.
+readonly TIMEOUT_MARGIN_SECONDS=5
+readonly SIGALRM_BIT=$((1 << 13))
+
+PATH=/usr/bin:/bin
+
+# Prints the shortest timeout of a prolog or 0, and then the site's PrologSlurmctld if this one has displaced it.
+read_slurm_conf() {
+  awk 'function scan(file, depth,    line, key, value) {
+      while ((getline line <file) > 0) {
+        if (line ~ /^# This Slurm runs each PrologSlurmctld/) runs_each = 1
+        if (line ~ /^NodeName=/) continue
+        gsub(/\\#/, "\001", line); sub(/#.*/, "", line); gsub(/\001/, "#", line)
+        if (tolower(line) ~ /^[ \t]*include[ \t]/ && depth < 8) {
+          sub(/^[ \t]*[^ \t]+[ \t]+/, "", line); sub(/[ \t\r].*/, "", line); gsub(/%c/, cluster, line)
+          scan(line ~ /^\// ? line : folder line, depth + 1)
+        } else while (match(line, /[A-Za-z]+[ \t]*=[ \t]*("[^"]*"|[^ \t\r]+)/)) {
+          key = value = substr(line, RSTART, RLENGTH); line = substr(line, RSTART + RLENGTH)
+          sub(/[ \t]*=.*/, "", key); key = tolower(key); sub(/^[^=]*=[ \t]*/, "", value); gsub(/"/, "", value)
+          if (key == "clustername") cluster = tolower(value)
+          if (key == "prologslurmctld" && value !~ /\/slurmburst-prolog$/) site = value
+          if (key ~ /^prolog(epilog)?timeout$/ && value + 0 > 0 && (!timeout || value + 0 < timeout)) timeout = value + 0
+        }
+      }
+      close(file)
+    }
+    BEGIN { folder = ARGV[1]; sub(/[^\/]*$/, "", folder); scan(ARGV[1], 0); print timeout + 0, runs_each ? "" : site }' \
+    "$slurm_conf"
+}
+
+# Either way round, since the clock may have been set back.
+is_recent() {
+  local now
+  printf -v now '%(%s)T' -1
+  [[ $1 =~ ^[0-9]+$ && $2 =~ ^[0-9]+$ ]] && ((now - $1 <= $2 && $1 - now <= $2))
+}
+
+# The agent's map has a line for each nodeset: its names' prefix, and a 1 for each node that was up.
+has_cold_node() {
+  local stamp lifetime prefix marks ranges range first count
+  read -r stamp lifetime && is_recent "$stamp" "$lifetime" || return
+  while read -r prefix marks; do
+    local rest=,$SLURM_JOB_NODELIST,
+    while [[ $rest =~ ,$prefix(\[([0-9,-]+)\]|([0-9]+))(,.*) ]]; do
+      ranges=${BASH_REMATCH[2]}${BASH_REMATCH[3]} rest=${BASH_REMATCH[4]}
+      local IFS=,
+      for range in $ranges; do
+        first=$((10#${range%-*})) count=$((10#${range#*-} - first + 1))
+        ((first + count > ${#marks})) || [[ ${marks:first:count} == *0* ]] && return
+      done
+      unset IFS
+    done
+  done
+  return 1
+}
+
+# Slurm times a prolog from the start of its process group, which may be a site's program that called this one.
+seconds_in_prolog() (
+  read -r stat <"/proc/$BASHPID/stat" && read -ra own <<<"${stat##*) }" &&
+    read -r stat <"/proc/${own[2]}/stat" && read -ra leader <<<"${stat##*) }" &&
+    echo $(((own[19] - leader[19]) / 100))
+)
+
+# Before 5.2, `read -t` waits for SIGALRM, which Slurm 22.05 leaves blocked.
+has_timer() {
+  local key mask
+  ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 502)) && return
+  while read -r key mask; do [[ $key == SigBlk: ]] && break; done <"/proc/$$/status"
+  (((16#$mask & SIGALRM_BIT) == 0))
+}
+
+# Succeeds when the agent releases the job within this many seconds.
+nap() {
+  if ((longest_nap == NAP_SECONDS)); then
+    read -r -t "$1" <&3 || (($? < 128))
+  else
+    timeout --foreground --signal=KILL "$1" head -c1 <&3 || (($? != 137))
+  fi
+}
+
+await_release() {
+  local ticket=$room/$SLURM_JOB_ID.$$ longest_nap=$NAP_SECONDS deadline=$((1 << 30)) spent left lease
+  if ((timeout > 0)); then
+    spent=$(seconds_in_prolog) || return
+    deadline=$((timeout - spent - TIMEOUT_MARGIN_SECONDS))
+  fi
+  has_timer || longest_nap=$COSTLY_NAP_SECONDS
+  SECONDS=0
+  # Opened for writing too, so that the open does not wait for the agent.
+  ((deadline > 0)) && mkfifo -m 660 "$ticket" && exec 3<>"$ticket" || return
+  while ((left = deadline - SECONDS, left > 0)); do
+    nap $((left < longest_nap ? left : longest_nap)) && return
+    [[ -p $ticket ]] || break
+    ((SECONDS < LEASE_SECONDS)) || { read -r lease <"$room/lease" && is_recent "$lease" "$LEASE_SECONDS"; } || break
+  done
+  rm -f "$ticket"
+}
+
+settings=$(read_slurm_conf)
+timeout=${settings%% *} site=${settings#* }
+is_cold=false
+[[ -n $room ]] && has_cold_node <"$room/nodes" && is_cold=true
+
+# Slurm too skips a prolog that it cannot run.
+if [[ $1 != wait && -z $SLURMBURST_IN_PROLOG && -f $site && -x $site ]]; then
+  export SLURMBURST_IN_PROLOG=1
+  $is_cold || exec "$site"
+  "$site" || exit
+fi
+
+trap 'exit 0' EXIT
+if $is_cold; then await_release >/dev/null; fi

@@ -1,0 +1,129 @@
+import {
+  advance,
+  awaitedNodes,
+  bootingNodes,
+  mayStart,
+  nodeMap,
+  restAfterLook,
+  servesPrologs,
+  type Wait,
+  warmNodes,
+} from "../../core/controller/fast-start.ts";
+import type { NodeGroup } from "../../core/slurm-state.ts";
+import type { Slurm } from "../../ports/slurm.ts";
+import type { Ticket, WaitingRoom } from "../../ports/waiting-room.ts";
+import type { AgentPorts, AppliedConfig } from "./ports.ts";
+import { Routine } from "./routine.ts";
+
+/** Only a bound: the routine is woken by a ticket, and by each report's reading. */
+const IDLE_MS = 600_000;
+/** The map outlasts two reports that are late or lost, and a slow one where they are frequent. */
+const MAP_LIFETIME = { reports: 3, leastSeconds: 30 } as const;
+
+type Ports = Pick<AgentPorts, "slurm" | "clock" | "log"> & { room: WaitingRoom };
+
+/** Ends the prologs of all jobs whose nodes are up, from one look at Slurm. While none waits, it asks Slurm nothing. */
+export class PrologWatcher {
+  readonly #ports: Ports;
+  readonly #applied: AppliedConfig;
+  readonly #routine: Routine;
+  /** By ticket. */
+  #waits = new Map<string, Wait>();
+  #warm = new Set<string>();
+  #overheard: NodeGroup[] | undefined;
+  #isMapStale = false;
+  #isIdle = true;
+  #isWoken = false;
+
+  constructor(ports: Ports, applied: AppliedConfig) {
+    this.#ports = ports;
+    this.#applied = applied;
+    this.#routine = new Routine(ports, "start waiting jobs", () => this.#step());
+  }
+
+  /** The same Slurm, whose readings of all nodes also tell this watcher which are warm. */
+  overhear(slurm: Slurm): Slurm {
+    const readNodes: Slurm["readNodes"] = async (...asked) => {
+      const groups = await slurm.readNodes(...asked);
+      if (asked[0] === undefined) {
+        this.#overheard = groups;
+        this.wake();
+      }
+      return groups;
+    };
+    return { ...slurm, readNodes };
+  }
+
+  /** While jobs wait, the looks keep their own pace, however many more arrive. */
+  wake(): void {
+    this.#isWoken = true;
+    if (this.#isIdle) this.#routine.runWithin(0);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await this.#routine.run(signal);
+    // Those that wait already may be served by the next agent. A map that cannot be removed expires.
+    await this.#ports.room.withdrawMap().catch(() => undefined);
+  }
+
+  async #step(): Promise<number> {
+    const { room, clock } = this.#ports;
+    this.#isIdle = this.#isWoken = false;
+    const tickets = await room.tickets();
+    const isServing = servesPrologs(this.#applied().config);
+    const startMs = clock.steadyMs();
+    const due = isServing ? await this.#look(tickets) : tickets;
+    const lookMs = clock.steadyMs() - startMs;
+    // Before the release, so that the next job on these nodes finds them warm.
+    await (isServing ? this.#postMap() : room.withdrawMap());
+    for (const ticket of due) await room.release(ticket);
+    if (tickets.length > 0) {
+      await room.renewLease();
+      return restAfterLook(lookMs);
+    }
+    this.#isIdle = !this.#isWoken;
+    return this.#isIdle ? IDLE_MS : 0;
+  }
+
+  /** Returns the tickets to release. */
+  async #look(tickets: Ticket[]): Promise<Ticket[]> {
+    const { slurm, clock } = this.#ports;
+    const found = tickets.length > 0 ? await slurm.readJobs(tickets.map(({ job }) => job)) : [];
+    const jobs = new Map(found.map((job) => [job.id, job]));
+    const awaiting = tickets.map((ticket) => [ticket.name, awaitedNodes(jobs.get(ticket.job))] as const);
+    const names = [...new Set(awaiting.flatMap(([, nodes]) => nodes))];
+    const groups = names.length > 0 ? await slurm.readNodes(names) : [];
+    const nowMs = clock.steadyMs();
+    const seen = { config: this.#applied().config, booting: bootingNodes(groups), wasWarm: this.#warm, nowMs };
+    const waits = new Map(awaiting.map(([name, nodes]) => [name, advance(this.#waits.get(name), nodes, seen)]));
+    this.#waits = waits;
+    for (const name of seen.booting) if (this.#warm.delete(name)) this.#isMapStale = true;
+
+    const fresh = new Set(waits.values().flatMap(({ cold, upSinceMs }) => (upSinceMs === undefined ? [] : cold)));
+    const addresses = fresh.size > 0 ? await slurm.readAddresses([...fresh]) : [];
+    const unaddressed = new Set(addresses.flatMap(({ node, address }) => (address === node ? node : [])));
+    for (const name of warmNodes(groups).intersection(fresh).difference(unaddressed)) {
+      this.#isMapStale ||= !this.#warm.has(name);
+      this.#warm.add(name);
+    }
+    return tickets.filter(({ name }) => {
+      const wait = waits.get(name);
+      return wait !== undefined && mayStart(wait, unaddressed, nowMs);
+    });
+  }
+
+  async #postMap(): Promise<void> {
+    if (this.#overheard) {
+      // A node for which a job waits becomes warm in a look, which also knows its address.
+      const awaited = new Set(this.#waits.values().flatMap(({ cold }) => cold));
+      this.#warm = warmNodes(this.#overheard).difference(awaited).union(this.#warm.intersection(awaited));
+      this.#overheard = undefined;
+      this.#isMapStale = true;
+    }
+    if (!this.#isMapStale) return;
+    const { config } = this.#applied();
+    const lifetimeSeconds = Math.max(config.tuning.report_seconds * MAP_LIFETIME.reports, MAP_LIFETIME.leastSeconds);
+    await this.#ports.room.postMap(nodeMap(config, this.#warm), lifetimeSeconds);
+    this.#isMapStale = false;
+  }
+}
