@@ -9,7 +9,7 @@ import { type Daemon, waitFor } from "./daemon.ts";
  * registration can put its boot after that answer, and Slurm ends its jobs as "unexpectedly rebooted". A real machine
  * has been up for longer by then. So slurmd is held for this long where it reads its old pid file, which is a pipe.
  */
-const UPTIME_MS = 1050;
+export const UPTIME_MS = 1050;
 
 export async function closeGate(pidFile: string): Promise<void> {
   rmSync(pidFile, { force: true });

@@ -6,11 +6,15 @@ import { compiledFiles } from "../package/compile.ts";
 import type { Figure } from "./figure.ts";
 
 export const PROBE = "scripts/benchmark/rig/probe.ts";
+const USUAL_RUNS = 3;
+/** A burst this large takes a minute or more, so it runs once unless more runs are asked for. */
+const LONG_BURST_NODES = 50_000;
 
 export interface BenchOptions {
   /** Replaces each row's own sizes. */
   nodes?: number[];
-  runs: number;
+  only?: string[];
+  runs?: number;
   reportSeconds: number;
   profile?: string;
 }
@@ -36,9 +40,18 @@ export class Bench {
     console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
   }
 
-  async repeat<Run>(run: (index: number) => Promise<Run>): Promise<Run[]> {
+  isAsked(row: string): boolean {
+    return this.options.only?.includes(row) ?? row !== "status";
+  }
+
+  /** How often to measure something that brings up this many nodes. */
+  runs(burstNodes = 0): number {
+    return this.options.runs ?? (burstNodes < LONG_BURST_NODES ? USUAL_RUNS : 1);
+  }
+
+  async repeat<Run>(run: (index: number) => Promise<Run>, count = this.runs()): Promise<Run[]> {
     const runs: Run[] = [];
-    for (let index = 0; index < this.options.runs; index++) runs.push(await run(index));
+    for (let index = 0; index < count; index++) runs.push(await run(index));
     return runs;
   }
 

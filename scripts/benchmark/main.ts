@@ -6,6 +6,13 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../../shared/core/failure.ts";
 import { Bench, type BenchOptions, type Row } from "./bench.ts";
 import { resumeRow, suspendRow } from "./rows/bursts.ts";
+import { coldRow } from "./rows/cold.ts";
+import { firestoreRow } from "./rows/firestore.ts";
+import { idleRow } from "./rows/idle.ts";
+import { limitsRow } from "./rows/limits.ts";
+import { sbatchRow } from "./rows/sbatch.ts";
+import { scaleRow } from "./rows/scale.ts";
+import { statusRow } from "./rows/status.ts";
 import { syncRow } from "./rows/sync.ts";
 import { USUAL_REPORT_SECONDS } from "./site.ts";
 import { asJson, asMarkdown, asText, type Results } from "./table.ts";
@@ -14,8 +21,14 @@ const ROWS: Record<string, Row> = {
   resume: resumeRow,
   suspend: suspendRow,
   sync: syncRow,
+  sbatch: sbatchRow,
+  cold: coldRow,
+  scale: scaleRow,
+  idle: idleRow,
+  firestore: firestoreRow,
+  limits: limitsRow,
+  status: statusRow,
 };
-const USUAL_ROWS = Object.keys(ROWS).filter((name) => name !== "status");
 
 function count(text: string): number {
   if (!/^[1-9]\d{0,5}$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1 to 999999.");
@@ -44,14 +57,14 @@ const options = new Command("./scripts/bench")
   .description("Measures the product at scale, and checks that the work was done. See docs/performance.md.")
   .option("--only <rows>", `some of ${Object.keys(ROWS).join(", ")}, with commas`, listOf(rowName))
   .option("--nodes <counts>", "these sizes in place of each row's own, with commas", listOf(count))
-  .option("--runs <count>", "the runs of each measurement", count, 3)
+  .option("--runs <count>", "the runs of each measurement (default: 3, and 1 for a burst of 50,000)", count)
   .option("--report-seconds <count>", "a shorter period makes the sync row quicker", count, USUAL_REPORT_SECONDS)
   .option("--profile <dir>", "write CPU profiles of the product's processes, which slows them", folder)
   .addOption(new Option("--json", "print every sample as JSON").conflicts("markdown"))
   .option("--markdown", "print the table for docs/performance.md")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse()
-  .opts<BenchOptions & { only?: string[]; json?: boolean; markdown?: boolean }>();
+  .opts<BenchOptions & { json?: boolean; markdown?: boolean }>();
 
 const bench = new Bench(options, mkdtempSync(join(tmpdir(), "slurmburst-bench-")));
 const results: Results = new Map();
@@ -60,7 +73,7 @@ let hasFailed = false;
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
 
 for (const [name, row] of Object.entries(ROWS)) {
-  if (!(options.only ?? USUAL_ROWS).includes(name)) continue;
+  if (!bench.isAsked(name)) continue;
   bench.note(`Row ${name}`);
   try {
     results.set(name, await bench.once(name, () => row(bench)));

@@ -6,6 +6,8 @@ export const SIZES = [500, 5000, 50_000];
 export const USUAL_REPORT_SECONDS = 20;
 /** Longer than any run, so that only the benchmark powers a node down. */
 const NEVER_SECONDS = 30_000;
+/** Lets the largest burst finish on a loaded machine. */
+export const RESUME_TIMEOUT_SECONDS = 1800;
 
 export interface Site {
   nodes: number;
@@ -20,7 +22,7 @@ export function siteFiles({ nodes, reportSeconds = USUAL_REPORT_SECONDS, fastSta
     project: "demo",
     fast_start: fastStart,
     tuning: { report_seconds: reportSeconds, cooldown_seconds: 120 },
-    cloud_parameters: { suspend_timeout: 300, slurmd_timeout: NEVER_SECONDS },
+    cloud_parameters: { suspend_timeout: 300, resume_timeout: RESUME_TIMEOUT_SECONDS, slurmd_timeout: NEVER_SECONDS },
     nodeset: { cpu: { machine_type: "n2-standard-4", region: "us-central1", node_count_dynamic_max: nodes } },
     partitions: {
       batch: { partition_nodeset: ["cpu"], partition_conf: { Default: "YES", SuspendTime: NEVER_SECONDS } },
@@ -29,6 +31,10 @@ export function siteFiles({ nodes, reportSeconds = USUAL_REPORT_SECONDS, fastSta
   return [{ name: MAIN_FILE, text: JSON.stringify(config) }];
 }
 
-export function hostlistOf(count: number, first = 0): string {
-  return `${CLUSTER}-cpu-[${first}-${first + count - 1}]`;
+export function nodeOf(index: number): string {
+  return `${CLUSTER}-cpu-${index}`;
+}
+
+export function hostlistOf(count: number): string {
+  return `${CLUSTER}-cpu-[0-${count - 1}]`;
 }

@@ -4,7 +4,7 @@ import { OBJECTS } from "../../../shared/core/deployment.ts";
 import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import { PUBLISHED_FLEET } from "../../../shared/core/status/fleet.ts";
 import { sum, verify } from "../figure.ts";
-import { hostlistOf } from "../site.ts";
+import { hostlistOf, nodeOf } from "../site.ts";
 import type { Rig } from "./rig.ts";
 import { type Span, startSpan } from "./span.ts";
 import { hookRuns } from "./timed-hooks.ts";
@@ -32,9 +32,8 @@ function acceptedSince(rig: Rig, atMs: number, method: RegExp): LoggedCall[] {
   return rig.cloud.compute.calls().filter((call) => call.at >= atMs && call.status === 200 && method.test(call.method));
 }
 
-async function burst(rig: Rig, kind: "resume" | "suspend", count: number): Promise<Burst> {
-  const [state, status, method] =
-    kind === "resume" ? ["power_up", "RUNNING", /bulkInsert$/] : ["power_down", "GONE", /instances\.delete$/];
+async function burst(rig: Rig, kind: "resume" | "suspend", count: number, state: string): Promise<Burst> {
+  const [status, method] = kind === "resume" ? ["RUNNING", /bulkInsert$/] : ["GONE", /instances\.delete$/];
   const changed = new Set<string>();
   const stopListening = rig.cloud.compute.onVmChange(({ vm, to }) => to === status && changed.add(vm.name));
   const earlier = hookRuns(rig.layout.run, kind).length;
@@ -58,16 +57,16 @@ async function burst(rig: Rig, kind: "resume" | "suspend", count: number): Promi
 }
 
 export async function resume(rig: Rig, count: number): Promise<Burst> {
-  const measured = await burst(rig, "resume", count);
-  const last = expandHostlist(hostlistOf(1, count - 1)).join();
+  const measured = await burst(rig, "resume", count, "power_up");
+  const last = nodeOf(count - 1);
   const record = await rig.slurm.run("scontrol", ["show", "node", last]);
   verify(record.includes(`NodeAddr=${rig.cloud.compute.vms(last)[0]?.address} `), `${last} did not get its address`);
   return measured;
 }
 
 /** Returns when the nodes can be resumed again. */
-export async function suspend(rig: Rig, count: number): Promise<Burst> {
-  const measured = await burst(rig, "suspend", count);
+export async function suspend(rig: Rig, count: number, state = "power_down"): Promise<Burst> {
+  const measured = await burst(rig, "suspend", count, state);
   for (let passes = 0; (await countInSlurm(rig, (state) => !state.includes("powered_down"))) > 0; passes++) {
     verify(passes < 20, "the suspended nodes were not returned to service");
     await rig.pass();

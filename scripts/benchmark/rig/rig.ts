@@ -20,8 +20,8 @@ import { type EmulatedCloud, startCloud } from "./cloud.ts";
 import { Instances } from "./instances.ts";
 import { withTimedHooks } from "./timed-hooks.ts";
 
-/** Below ResumeTimeout, after which Slurm would undo the work. */
-const WAIT_LIMIT_MS = 280_000;
+/** Enough for 50,000 nodes on a loaded machine. */
+const WAIT_LIMIT_MS = 600_000;
 const POLL_MS = 20;
 /** Nothing listens here. */
 const NO_ADDRESS = "127.0.0.9";
@@ -50,7 +50,12 @@ export class Rig {
   #agent: Child | undefined;
 
   /** Starts a cluster for `use`, and stops it afterwards. `slurmLines` are added to slurm.conf. */
-  static async with<Result>(bench: Bench, site: Site, use: (rig: Rig) => Promise<Result>, slurmLines = "") {
+  static async with<Result>(
+    bench: Bench,
+    site: Site,
+    use: (rig: Rig) => Promise<Result>,
+    slurmLines = "",
+  ): Promise<Result> {
     const compiled = await bench.compiled();
     const layout = layoutOf(mkdtempSync(join(bench.dir, `${site.nodes}-`)));
     for (const dir of [layout.log, layout.run]) mkdirSync(dir);
@@ -102,14 +107,13 @@ export class Rig {
     return this.cloud.storage.get(BUCKET, `${CLUSTER}/${name}`) ?? "";
   }
 
-  /** Changes with each report. */
-  reportVersion(): number | undefined {
+  #reportVersion(): number | undefined {
     return this.cloud.storage.read(BUCKET, `${CLUSTER}/${OBJECTS.report}`)?.generation;
   }
 
   async nextReport(): Promise<void> {
-    const before = this.reportVersion();
-    await this.until("a report", () => this.reportVersion() !== before);
+    const before = this.#reportVersion();
+    await this.until("a report", () => this.#reportVersion() !== before, Infinity);
   }
 
   /** What the scheduler does each minute. */
@@ -130,7 +134,7 @@ export class Rig {
   }
 
   untilQuiet(): Promise<void> {
-    return this.until("every message to be handled", () => !this.cloud.pubsub.hasOutstanding());
+    return this.until("every message to be handled", () => !this.cloud.pubsub.hasOutstanding(), Infinity);
   }
 
   #spawn(name: string, program: string, args: string[], variables: Variables): Child {

@@ -4,6 +4,7 @@ import { type Burst, markUp, resume, suspend } from "../rig/power.ts";
 import { Rig } from "../rig/rig.ts";
 import { surroundingFigures } from "../rig/span.ts";
 import { SIZES } from "../site.ts";
+import { lendToSync } from "./sync.ts";
 
 const RESUME_GOAL = { nodes: 1000, time: { baseline: 0.68, target: 0.34 }, hook: { baseline: 0.9, target: 0.3 } };
 const SUSPEND_GOAL = { nodes: 5000, time: { baseline: 61, target: 6 } };
@@ -17,6 +18,7 @@ function cyclesOf(bench: Bench, nodes: number): Promise<{ up: Burst; down: Burst
       const cycle = async (count: number): Promise<{ up: Burst; down: Burst }> => {
         const up = await resume(rig, count);
         await markUp(rig, count);
+        if (count === nodes) await lendToSync(rig, nodes);
         const down = await suspend(rig, count);
         bench.note(
           `${count} of ${nodes} nodes: resume ${up.seconds.toFixed(2)} s, suspend ${down.seconds.toFixed(2)} s`,
@@ -24,7 +26,7 @@ function cyclesOf(bench: Bench, nodes: number): Promise<{ up: Burst; down: Burst
         return { up, down };
       };
       await cycle(Math.min(nodes, WARM_UP_NODES));
-      return bench.repeat(() => cycle(nodes));
+      return bench.repeat(() => cycle(nodes), bench.runs(nodes));
     }),
   );
 }

@@ -34,22 +34,36 @@ export async function steadyPass(rig: Rig, vms: number): Promise<number> {
 }
 
 /** Each run lasts from the end of one report to the end of the next, and holds one pass. */
-function periodsOf(bench: Bench, nodes: number): Promise<Period[]> {
-  return Rig.with(bench, { nodes }, async (rig) => {
-    await resume(rig, nodes);
-    await markUp(rig, nodes);
-    bench.note(`${nodes} nodes are up`);
-    // A new process, so that its peak is that of steady passes.
-    await rig.functions.stop();
-    for (let pass = 0; pass < WARM_UP_PASSES; pass++) await rig.pass();
-    await rig.stopAgent();
-    await rig.startAgent();
-    return bench.repeat(async () => {
-      const endSpan = await startSpan(rig, `sync-${nodes}`, ["slurmsync"]);
-      const [passSeconds] = await Promise.all([steadyPass(rig, nodes), rig.nextReport()]);
-      return { ...(await endSpan()), passSeconds };
-    });
+async function steadyPeriods(rig: Rig, nodes: number): Promise<Period[]> {
+  rig.bench.note(`Steady passes over ${nodes} nodes`);
+  // New processes, so that their peaks are those of the steady state.
+  await rig.functions.stop(["slurmsync"]);
+  for (let pass = 0; pass < WARM_UP_PASSES; pass++) await rig.pass();
+  await rig.stopAgent();
+  await rig.startAgent();
+  return rig.bench.repeat(async () => {
+    const endSpan = await startSpan(rig, `sync-${nodes}`, ["slurmsync"]);
+    const [passSeconds] = await Promise.all([steadyPass(rig, nodes), rig.nextReport()]);
+    return { ...(await endSpan()), passSeconds };
   });
+}
+
+/** Lets another row lend a cluster whose nodes are all up, which saves this one a burst. */
+export async function lendToSync(rig: Rig, nodes: number): Promise<void> {
+  const { bench } = rig;
+  const isWanted = (bench.isAsked("sync") || bench.isAsked("scale")) && bench.sizes(SIZES).includes(nodes);
+  // A failure is this row's to report.
+  if (isWanted) await Promise.allSettled([bench.once(`periods of ${nodes}`, () => steadyPeriods(rig, nodes))]);
+}
+
+function periodsOf(bench: Bench, nodes: number): Promise<Period[]> {
+  return bench.once(`periods of ${nodes}`, () =>
+    Rig.with(bench, { nodes }, async (rig) => {
+      await resume(rig, nodes);
+      await markUp(rig, nodes);
+      return steadyPeriods(rig, nodes);
+    }),
+  );
 }
 
 function reportCpuSeconds({ product: { agent } }: Period): number {
