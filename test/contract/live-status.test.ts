@@ -8,6 +8,7 @@ import { waitFor } from "../../emulator/slurm/daemon.ts";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { expandHostlist } from "../../shared/core/hostlist.ts";
+import { COMPILE_CACHE } from "../support/compile-cache.ts";
 import { CLI } from "../support/controller.ts";
 
 const NAME = "x JobState=FAILED";
@@ -18,7 +19,8 @@ describe("status on a real slurmctld", function () {
   let dir;
   let cluster;
   let slurm;
-  const slurmburst = (...args) => promisify(execFile)(process.execPath, [CLI, ...args], { env: cluster.env });
+  const slurmburst = (...args) =>
+    promisify(execFile)(process.execPath, [CLI, ...args], { env: { ...COMPILE_CACHE, ...cluster.env } });
   const rows = async (...args) => JSON.parse((await slurmburst("status", ...args, "--json")).stdout);
   const submit = (...args) => cluster.run("sbatch", ["--output=/dev/null", "--wrap=sleep 600", ...args]);
 

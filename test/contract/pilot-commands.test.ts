@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connectSchedd } from "../../shared/adapters/condor/schedd.ts";
+import { COMPILE_CACHE } from "../support/compile-cache.ts";
 import { script, siteIn, submissionOf, until, usePools } from "../support/schedd.ts";
 
 const MAIN = join(import.meta.dirname, "../../scripts/cli/main.ts");
@@ -13,7 +14,7 @@ describe("slurmburst pilot, on real HTCondor", function () {
   const remote = () => ["--ce", lab.ce.host, "--port", String(lab.ce.port), "--no-local-schedd"];
   const pilot = (args, env = {}) =>
     new Promise<{ exit; stdout; stderr }>((resolve) => {
-      const options = { env: { ...lab.local.env, HOME: lab.dir, ...env }, cwd: lab.dir };
+      const options = { env: { ...COMPILE_CACHE, ...lab.local.env, HOME: lab.dir, ...env }, cwd: lab.dir };
       execFile(process.execPath, [MAIN, "pilot", ...args], options, (error, stdout, stderr) =>
         resolve({ exit: error?.code ?? 0, stdout, stderr }),
       );

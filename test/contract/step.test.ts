@@ -4,6 +4,7 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
+import { COMPILE_CACHE } from "../support/compile-cache.ts";
 import { SLURMBURST, until } from "../support/local-cluster.ts";
 
 /** Tells of its start and of each signal in files named after $1, and ends with 7 on the signal $2. */
@@ -50,7 +51,7 @@ describe("slurmburst step, in a job of four tasks with two CPUs each on two node
 
   /** As the job's script would start it, but as the leader of a process group. */
   function start(args, env = {}, input = "", job = jobEnv) {
-    const options = { cwd: cluster.dir, env: { ...job, ...env }, detached: true };
+    const options = { cwd: cluster.dir, env: { ...COMPILE_CACHE, ...job, ...env }, detached: true };
     const child = spawn(SLURMBURST, ["step", ...args], options);
     started.add(child);
     child.stdin.end(input);

@@ -29,7 +29,7 @@ export function engineIn(dir: string, proxy: string, variables: Record<string, s
     HOME: dir,
     USER: "tester",
     NODE_OPTIONS: `--import "${ownFile("emulator/loopback-only.ts")}"`,
-    NODE_COMPILE_CACHE: join(dir, "compile-cache"),
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE ?? join(dir, "compile-cache"),
     STAND_IN_JOURNAL: journal,
     PULUMI_BACKEND_URL: `file://${dir}`,
     PULUMI_CONFIG_PASSPHRASE: "test",

@@ -5,13 +5,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { load } from "js-yaml";
 import { z } from "zod";
+import { COMPILE_CACHE } from "../../support/compile-cache.ts";
 
 const CHECKOUT = join(import.meta.dirname, "../../..");
 const EXAMPLE = join(CHECKOUT, "examples/cpu-and-gpu.yaml");
 
 function slurmburst(args, { env = { SLURMBURST_CONFIG: EXAMPLE }, input = "" } = {}) {
   return spawnSync(process.execPath, [join(CHECKOUT, "scripts/cli/main.ts"), ...args], {
-    env,
+    env: { ...COMPILE_CACHE, ...env },
     input,
     encoding: "utf8",
   });

@@ -3,6 +3,7 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readSettings } from "../../../scripts/controller/settings.ts";
+import { COMPILE_CACHE } from "../../support/compile-cache.ts";
 import { CLI, makeController, start } from "../../support/controller.ts";
 
 describe("the agent's process, with the cloud and slurmctld down", function () {
@@ -36,6 +37,7 @@ describe("the agent's process, with the cloud and slurmctld down", function () {
 
   function startAgent(...args) {
     const env = {
+      ...COMPILE_CACHE,
       ...controller.env,
       SLURM_CONF: join(controller.dir, "slurm.conf"),
       SLURMBURST_CONFIG: controller.configPath,

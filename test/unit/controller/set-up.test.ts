@@ -12,6 +12,7 @@ import { servePubSub } from "../../../emulator/pubsub/server.ts";
 import { StorageModel } from "../../../emulator/storage/model.ts";
 import { serveStorage } from "../../../emulator/storage/server.ts";
 import { VirtualTimeline } from "../../../emulator/virtual-timeline.ts";
+import { COMPILE_CACHE } from "../../support/compile-cache.ts";
 import { beginEpoch, CHECKOUT, CLI, start } from "../../support/controller.ts";
 import { until } from "../../support/local-cluster.ts";
 
@@ -49,6 +50,7 @@ describe("slurmburst controller install", function () {
   function install(args = FEDERATED, variables = {}) {
     const env = {
       ...GUARD,
+      ...COMPILE_CACHE,
       PATH: `${root}/bin:/usr/bin:/bin`,
       SLURMBURST_STORAGE_ENDPOINT: servers[0].url,
       SLURMBURST_PUBSUB_ENDPOINT: servers[1].url,

@@ -6,11 +6,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { formatView } from "../../../scripts/cli/status/views.ts";
 import { readStatus } from "../../../shared/core/status/read.ts";
+import { COMPILE_CACHE } from "../../support/compile-cache.ts";
 import { CHECKOUT, CLI } from "../../support/controller.ts";
 
 const CAPTURE = join(CHECKOUT, "test/captures/slurm-22.05");
 const NO_FLEET = { fleet: null, absence: "" };
-const run = (...args) => spawnSync(process.execPath, [CLI, "status", ...args], { env: {}, encoding: "utf8" });
+const run = (...args) =>
+  spawnSync(process.execPath, [CLI, "status", ...args], { env: COMPILE_CACHE, encoding: "utf8" });
 const status = readStatus(
   Object.fromEntries(
     ["node", "job", "partition", "qos"].map((part) => [part, readFileSync(join(CAPTURE, `${part}.txt`), "utf8")]),
