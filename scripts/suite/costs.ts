@@ -5,13 +5,33 @@ type Cost = Pick<Task, "seconds" | "cores">;
 /** Of a check, and of whatever is not listed below. */
 export const SHORT_COST: Cost = { seconds: 10, cores: 1 };
 
+/**
+ * Each gets a process of its own, and `--quick` leaves them out. The figures are rough, and only order and pack a run:
+ * `cores` is CPU time over wall time, and more than that for a file whose deadlines are real.
+ */
 export const LONG_FILES: Record<string, Cost> = {
   "test/e2e/faults.test.ts": { seconds: 240, cores: 0.4 },
-  "test/simulation.test.ts": { seconds: 200, cores: 1.5 },
   "test/e2e/capacity.test.ts": { seconds: 170, cores: 0.4 },
   "test/e2e/jobs.test.ts": { seconds: 150, cores: 0.4 },
   "test/contract/slurm.test.ts": { seconds: 140, cores: 0.4 },
   "test/e2e/pilots.test.ts": { seconds: 130, cores: 0.4 },
+  "test/simulation.test.ts": { seconds: 120, cores: 1.5 },
   "test/package/installed.test.ts": { seconds: 120, cores: 1 },
   "test/infra/engine.test.ts": { seconds: 110, cores: 1 },
+  "test/contract/condor.test.ts": { seconds: 100, cores: 0.3 },
+  "test/contract/fast-start.test.ts": { seconds: 80, cores: 0.3 },
+  "test/e2e/life-cycle.test.ts": { seconds: 80, cores: 0.6 },
+  "test/e2e/config-change.test.ts": { seconds: 70, cores: 0.4 },
+  "test/e2e/demo.test.ts": { seconds: 60, cores: 0.5 },
+  "test/contract/step.test.ts": { seconds: 60, cores: 0.4 },
+  "test/e2e/operator.test.ts": { seconds: 50, cores: 0.8 },
+  "test/e2e/doctor.test.ts": { seconds: 40, cores: 0.6 },
+  "test/e2e/tpu.test.ts": { seconds: 40, cores: 0.4 },
+  "test/e2e/nodes.test.ts": { seconds: 30, cores: 0.4 },
+  "test/e2e/monitoring.test.ts": { seconds: 30, cores: 0.6 },
+  "test/e2e/workflow.test.ts": { seconds: 30, cores: 0.4 },
+  "test/unit/controller/hook-process.test.ts": { seconds: 25, cores: 1.5 },
+  "test/unit/controller/set-up.test.ts": { seconds: 15, cores: 1 },
+  "test/unit/controller/agent-process.test.ts": { seconds: 15, cores: 1 },
+  "test/unit/package/compiled-code.test.ts": { seconds: 10, cores: 1 },
 };

@@ -2,6 +2,7 @@ import { globSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, matchesGlob, relative } from "node:path";
 import { InputError } from "../../shared/core/failure.ts";
+import { LONG_FILES } from "./costs.ts";
 
 /** What the command line asks for. */
 export interface Request {
@@ -35,6 +36,10 @@ function testFilesAt(path: string): string[] {
   throw new InputError(`No test file is at ${path}. Give a file or a folder, from the checkout's root.`);
 }
 
+function usualFiles(isQuick: boolean): string[] {
+  return isQuick ? testFilesAt("test/unit").filter((file) => !(file in LONG_FILES)) : testFilesAt("test");
+}
+
 /** Removes `--jobs N` from the arguments, and returns the number. */
 function takeJobs(args: string[]): number | undefined {
   const at = args.findIndex((argument) => /^(-j|--jobs(=.*)?)$/.test(argument));
@@ -51,7 +56,7 @@ export function readRequest(argv: string[]): Request {
   const jobs = takeJobs(args);
   const { _: named, ignore = [], bail = false } = loadOptions(args);
   const paths = named.map(String);
-  const found = (paths.length > 0 ? paths : [isQuick ? "test/unit" : "test"]).flatMap(testFilesAt);
+  const found = paths.length > 0 ? paths.flatMap(testFilesAt) : usualFiles(isQuick);
   const files = [...new Set(found.map((file) => relative(".", file)))];
   return {
     withChecks: !isQuick,
