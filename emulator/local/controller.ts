@@ -34,7 +34,12 @@ export class Controller {
   readonly #recorded = new Set<number>();
 
   static async create(layout: Layout, config: Config, programs: SlurmPrograms): Promise<Controller> {
-    const slurm = await PrivateCluster.create({ dir: layout.slurm, name: config.slurm_cluster_name, programs });
+    const slurm = await PrivateCluster.create({
+      dir: layout.slurm,
+      name: config.slurm_cluster_name,
+      programs,
+      hasProlog: false,
+    });
     const apiPort = await new PortClaims(API_HOST).take();
     return new Controller(slurm, layout, config, apiPort);
   }

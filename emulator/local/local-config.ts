@@ -42,6 +42,7 @@ function localMain(main: Mapping, overrides: Mapping): Mapping {
   return {
     ...main,
     ...overrides,
+    ...withDefaults({ fast_start: main.fast_start ?? null }, { fast_start: true }),
     tuning: withDefaults(main.tuning, {
       report_seconds: SHORT_SECONDS.report,
       cooldown_seconds: SHORT_SECONDS.cooldown,
@@ -50,7 +51,7 @@ function localMain(main: Mapping, overrides: Mapping): Mapping {
   };
 }
 
-/** The user's configuration, pointed at this cluster, and with short timers where it sets none. */
+/** The user's configuration, pointed at this cluster, and with `fast_start` and short timers where it is silent. */
 export function localConfigOf({ files, programs }: Plan, layout: Layout): LocalConfig {
   const given = parseConfig(files).config;
   const project = given.project ?? PROJECT;
