@@ -79,18 +79,19 @@ describe("the test runner", function () {
     assert.equal(code, 1);
   });
 
-  it("leaves no process and no temporary file after Ctrl-C", async () => {
+  it("leaves no temporary file and no process after Ctrl-C, not even in a session of its own", async () => {
     const pidFile = join(dir, "pid");
     const { child, ended } = start(`it("waits", (done) => {
       const script = 'trap "" TERM; /bin/mktemp; echo $$ >"$0"; exec /bin/sleep 100';
-      require("node:child_process").execFile("/bin/sh", ["-c", script, ${JSON.stringify(pidFile)}], done);
+      require("node:child_process").spawn("/bin/sh", ["-c", script, ${JSON.stringify(pidFile)}], { detached: true })
+        .on("exit", done);
     });`);
     const pid = await until("its child runs", () => existsSync(pidFile) && Number(readFileSync(pidFile, "utf8")));
     child.kill("SIGINT");
     const { code, output } = await ended;
     assert.match(output, /Failed: interrupted by SIGINT\n0 passed, 1 failed\n$/);
     assert.equal(code, 130);
-    await until("the child has ended", () => listProcesses().every((entry) => entry.pid !== pid));
+    assert.ok(listProcesses().every((entry) => entry.pid !== pid));
     assert.deepEqual(readdirSync(join(dir, "tmp")), []);
   });
 });
