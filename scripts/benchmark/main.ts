@@ -69,8 +69,15 @@ const options = new Command("./scripts/bench")
 const bench = new Bench(options, mkdtempSync(join(tmpdir(), "slurmburst-bench-")));
 const results: Results = new Map();
 let hasFailed = false;
-// Whatever starts a process also ends it in an `exit` listener.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
+// Whatever starts a process also ends it in an `exit` listener, and so there are many.
+process.setMaxListeners(0);
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => exit(1));
+
+/** The folder goes after the processes that write to it, and stays if it has a failure's logs. */
+function exit(code: number): never {
+  if (!hasFailed) process.on("exit", () => rmSync(bench.dir, { recursive: true, force: true, maxRetries: 3 }));
+  process.exit(code);
+}
 
 for (const [name, row] of Object.entries(ROWS)) {
   if (!bench.isAsked(name)) continue;
@@ -82,6 +89,5 @@ for (const [name, row] of Object.entries(ROWS)) {
     hasFailed = true;
   }
 }
-if (!hasFailed) rmSync(bench.dir, { recursive: true, force: true });
 const format = options.json ? asJson : options.markdown ? asMarkdown : asText;
-process.stdout.write(`${format(results)}\n`, () => process.exit(hasFailed ? 1 : 0));
+process.stdout.write(`${format(results)}\n`, () => exit(hasFailed ? 1 : 0));
