@@ -1,4 +1,5 @@
 import { InputError } from "./failure.ts";
+import { addPooledNames, MIN_POOLED_RANGE } from "./name-pool.ts";
 
 /** Far more than any cluster has, and few enough to hold in memory. */
 const MAX_NAMES = 1_000_000;
@@ -113,6 +114,10 @@ function namesIn(ranges: Range[], prefix: string, suffix: string): string[] {
   const names: string[] = [];
   for (const { low, count, width } of ranges) {
     const first = low < MAX_PLAIN_INDEX ? Number(low) : undefined;
+    if (first !== undefined && count >= MIN_POOLED_RANGE && suffix === "" && width === String(first).length) {
+      addPooledNames(names, prefix, first, count);
+      continue;
+    }
     for (let offset = 0; offset < count; offset++) {
       const digits = String(first === undefined ? low + BigInt(offset) : first + offset);
       names.push(prefix + (digits.length < width ? digits.padStart(width, "0") : digits) + suffix);

@@ -38,10 +38,13 @@ export interface FleetReading {
 /** Undefined until the first scheduled pass. Throws `FormatError` for an object that this release cannot read. */
 export async function readFleetStatus(blobs: Blobs): Promise<FleetReading | undefined> {
   const [cloud, pilots] = await Promise.all([readSide(blobs), readPilotStatus(blobs)]);
-  if (!pilots) return cloud?.reading;
+  if (!cloud || !pilots) return cloud?.reading;
   const { fleet, syncedAtMs } = pilots.reading;
-  const joined = cloud ? { ...cloud.reading, fleet: joinFleets(cloud.reading.fleet, fleet) } : pilots.reading;
-  return { ...joined, pilots: { syncedAtMs, isSeen: pilots.isSeen } };
+  return {
+    ...cloud.reading,
+    fleet: joinFleets(cloud.reading.fleet, fleet),
+    pilots: { syncedAtMs, isSeen: pilots.isSeen },
+  };
 }
 
 interface Side {

@@ -36,7 +36,7 @@ export async function tellStory(blobs: Blobs, whole: Config, nodeOrJob: string, 
     const story = await searchHistory(cloud, subject, { config, slurm, fleet: current }, pilots);
     return { ...story, basis: { events: "history", eventsAtMs: cloud.ports.clock.nowMs(), slurmAtMs: slurm?.atMs } };
   }
-  const published = await readFleetStatus(blobs);
+  const published = (await readFleetStatus(blobs)) ?? (await readPilotStatus(blobs))?.reading;
   return {
     ...storyOf(subject, { config, slurm, fleet: published?.fleet }),
     basis: { events: "published", eventsAtMs: published?.syncedAtMs, slurmAtMs: slurm?.atMs, historyError },

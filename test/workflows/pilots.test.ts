@@ -269,6 +269,9 @@ describe("a pass over the pilots", () => {
       await cluster.run(MINUTE);
       assert.ok((await cluster.untilJob(cluster.submit(1), "RUNNING")) < MINUTE);
       await cluster.run(10 * MINUTE);
+      assert.equal(await readFleetStatus(blobs()), undefined);
+      void cluster.functions.invoke("slurmsync", runScheduledSync);
+      await cluster.run(SECOND);
       assert.equal((await readFleetStatus(blobs())).pilots.isSeen, false);
       cluster.condor.outages.clear();
       await cluster.run(2 * MINUTE);

@@ -1,5 +1,6 @@
 /** The parts of Compute's replies that the adapter relies on. Anything else in a reply is dropped. */
 import { z } from "zod";
+import { LABELS } from "../../core/deployment.ts";
 
 const labels = z.record(z.string(), z.string());
 
@@ -15,6 +16,14 @@ export const schedulingSchema = z.object({
 });
 export type Scheduling = z.infer<typeof schedulingSchema>;
 
+const label = z.string().optional();
+const ownLabels = z.object({
+  [LABELS.cluster]: label,
+  [LABELS.role]: label,
+  [LABELS.generation]: label,
+  [LABELS.launch]: label,
+});
+
 export const instanceSchema = z.object({
   id: z.string().regex(INSTANCE_ID),
   name: z.string(),
@@ -22,7 +31,7 @@ export const instanceSchema = z.object({
   status: z.string(),
   machineType: z.string(),
   creationTimestamp: z.string().refine((text) => !Number.isNaN(Date.parse(text))),
-  labels: labels.optional(),
+  labels: ownLabels.optional(),
   scheduling: schedulingSchema.optional(),
   resourcePolicies: z.array(z.string()).optional(),
   networkInterfaces: z.array(z.object({ networkIP: z.string().optional() })).optional(),

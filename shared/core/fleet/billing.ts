@@ -39,10 +39,12 @@ export function bill(fleet: Fleet, name: string, record: NodeRecord, vm: Vm, sit
 
 /** Once one account is old, the others are closed with it, so that a steady cluster makes one commit an hour. */
 export function closeOldAccounts(fleet: Fleet, situation: Situation): void {
-  const open = fleet
-    .records()
-    .flatMap(([name, record]) => record.vms.flatMap((vm) => (vm.state === "stopped" ? [] : { name, record, vm })));
-  if (!open.some(({ vm }) => situation.nowMs - billedUntil(vm) >= OPEN_ACCOUNT_MS)) return;
+  const records = fleet.records();
+  const isOld = (vm: Vm): boolean => vm.state !== "stopped" && situation.nowMs - billedUntil(vm) >= OPEN_ACCOUNT_MS;
+  if (!records.some(([, { vms }]) => vms.some(isOld))) return;
+  const open = records.flatMap(([name, record]) =>
+    record.vms.flatMap((vm) => (vm.state === "stopped" ? [] : { name, record, vm })),
+  );
   open.sort((a, b) => billedUntil(a.vm) - billedUntil(b.vm));
   for (const { name, record, vm } of open.slice(0, ACCOUNTS_PER_PASS))
     fleet.updateVm(name, vm.id, bill(fleet, name, record, vm, situation));

@@ -53,7 +53,7 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
   if (before && isSameInEffect(before.wish, wish)) return;
 
   let record: NodeRecord = before ?? { wish, vms: [] };
-  if (before && String(before.wish.jobs) !== String(wish.jobs)) {
+  if (before && !isSameJobs(before.wish, wish)) {
     const vms = record.vms.map((vm) => ({
       ...bill(fleet, name, before, vm, situation),
       madeFor: wish.jobs?.find((id) => id === vm.madeFor),
@@ -75,7 +75,11 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
 
 function isSameInEffect(a: Wish, b: Wish): boolean {
   const isSameLife = a.endedAt === b.endedAt && a.wasUp === b.wasUp && epochOf(a.stamp) === epochOf(b.stamp);
-  return isSameLife && a.want === b.want && a.isAsked === b.isAsked && String(a.jobs) === String(b.jobs);
+  return isSameLife && a.want === b.want && a.isAsked === b.isAsked && isSameJobs(a, b);
+}
+
+function isSameJobs({ jobs: a }: Wish, { jobs: b }: Wish): boolean {
+  return a === b || (a?.length === b?.length && a?.every((id, at) => id === b?.[at]) === true);
 }
 
 function endLife(name: string, record: NodeRecord, next: Wish, { config, nowMs }: Situation): NodeRecord {

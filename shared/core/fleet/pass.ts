@@ -7,13 +7,14 @@ import { applyBrake } from "./brake.ts";
 import { noteBootFailure } from "./breaker.ts";
 import { resolveDoubles } from "./doubles.ts";
 import type { Fleet } from "./fleet.ts";
-import { hear } from "./hear.ts";
+import { hear, hearReport } from "./hear.ts";
 import { DAY_MS } from "./history.ts";
 import type { Hosted } from "./hosts.ts";
 import { learn, type Sighting } from "./learn.ts";
-import type { NodeRecord } from "./records.ts";
+import type { NodeRecord, Wish } from "./records.ts";
 import { repairSlurm } from "./repairs.ts";
 import { freshReport, isAbandoned, reportAgeMs, type Situation } from "./situation.ts";
+import { namesOf } from "./units.ts";
 import { failLostNode } from "./verdicts.ts";
 import { isEmpty, workingVms } from "./vms.ts";
 import { reportedWish, wantOf } from "./wish.ts";
@@ -61,14 +62,16 @@ export function takeSurvey(fleet: Fleet, { sightings, coverage }: Survey, situat
 }
 
 function hearEveryNode(fleet: Fleet, report: SlurmView, situation: Situation): void {
-  const names = new Set(fleet.records().map(([name]) => name));
+  hearReport(fleet, namesOf(fleet.records()), situation);
   for (const [name, { state, life }] of report.nodes) {
-    if (wantOf(state) === "boot" || wantOf(state) === "up" || life.call?.kind === "resume") names.add(name);
-  }
-  for (const name of names) {
+    if (fleet.get(name) || !(isWanted(wantOf(state)) || life.call?.kind === "resume")) continue;
     const wish = reportedWish(situation, name);
-    if (wish && (fleet.get(name) || wish.want === "boot" || wish.want === "up")) hear(fleet, name, wish, situation);
+    if (wish && isWanted(wish.want)) hear(fleet, name, wish, situation);
   }
+}
+
+function isWanted(want: Wish["want"]): boolean {
+  return want === "boot" || want === "up";
 }
 
 /** Usually a hook has merely overtaken the report. Only the agent can tell that from a counter that began again. */

@@ -54,9 +54,9 @@ export function decideUpkeep(fleet: Fleet, { hosted, coverage }: Survey, situati
   const windows = new Map<string, Window>();
   for (const [name, record] of fleet.records()) {
     const [vm] = workingVms(record);
-    const node = report.nodes.get(name);
     const nodeset = findNode(config, name)?.nodeset;
-    if (!vm || !node || !nodeset || !(vm.upkeep || nodeset.enable_opportunistic_maintenance)) continue;
+    const node = (vm?.upkeep || nodeset?.enable_opportunistic_maintenance) && report.nodes.get(name);
+    if (!vm || !node || !nodeset) continue;
     const facts: Facts = {
       host: hosted?.get(vm.id)?.host,
       node,
