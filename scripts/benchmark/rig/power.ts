@@ -20,7 +20,8 @@ export interface Burst extends Span<(typeof FUNCTIONS)[number]> {
 }
 
 export async function setState(rig: Rig, hostlist: string, state: string): Promise<void> {
-  await rig.slurm.run("scontrol", ["update", `nodename=${hostlist}`, `state=${state}`]);
+  const reason = state === "down" ? ["reason=benchmark"] : [];
+  await rig.slurm.run("scontrol", ["update", `nodename=${hostlist}`, `state=${state}`, ...reason]);
 }
 
 export async function countInSlurm(rig: Rig, fits: (state: string) => boolean): Promise<number> {
@@ -91,14 +92,15 @@ export function runningByRecords(rig: Rig): number {
 }
 
 /**
- * Stands in for the slurmds' registration: a node that is set FUTURE and resumed has no power flags, which is how the
- * product knows a node that is up. The agent is stopped meanwhile, since Slurm hides FUTURE nodes.
+ * Stands in for the slurmds' registration: FUTURE clears a node's power flags, and only DOWN leads from there to IDLE.
+ * `resume` would too, but has slurmctld ping the nodes, with a thread for each that does not answer. The agent is
+ * stopped meanwhile, so that it reports none of these steps.
  */
 export async function markUp(rig: Rig, count: number): Promise<void> {
   await restartAgent(rig, async () => {
-    for (const state of ["future", "resume"]) await setState(rig, hostlistOf(count), state);
+    for (const state of ["future", "down", "idle"]) await setState(rig, hostlistOf(count), state);
   });
-  const up = await countInSlurm(rig, (state) => /idle/.test(state) && !/power/.test(state));
+  const up = await countInSlurm(rig, (state) => /\sidle(\+cloud)?\s*$/.test(state));
   verify(up === count, `Slurm shows ${up} of ${count} nodes as up`);
   await rig.pass();
   await rig.until(`the records to show ${count} nodes as up`, () => runningByRecords(rig) === count, HURRY_MS);
