@@ -54,13 +54,18 @@ has_cold_node() {
   local stamp lifetime prefix marks ranges range first count
   read -r stamp lifetime && is_recent "$stamp" "$lifetime" || return
   while read -r prefix marks; do
-    local rest=,$SLURM_JOB_NODELIST,
+    local rest=,$SLURM_JOB_NODELIST, part='' part_first=0
     while [[ $rest =~ ,$prefix(\[([0-9,-]+)\]|([0-9]+))(,.*) ]]; do
       ranges=${BASH_REMATCH[2]}${BASH_REMATCH[3]} rest=${BASH_REMATCH[4]}
       local IFS=,
       for range in $ranges; do
         first=$((10#${range%-*})) count=$((10#${range#*-} - first + 1))
-        ((first + count > ${#marks})) || [[ ${marks:first:count} == *0* ]] && return
+        # bash copies a whole text to cut from it, so neighbouring ranges share a short part of the line.
+        if ((first < part_first || first + count > part_first + ${#part})); then
+          part=${marks:first:count+1000} part_first=$first
+          ((count > ${#part})) && return
+        fi
+        [[ ${part:first-part_first:count} == *0* ]] && return
       done
       unset IFS
     done

@@ -160,9 +160,9 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
   });
 
   it("lets go of a job that is cancelled, requeued or loses its node, and of a killed prolog's ticket", async () => {
-    const lostNode = coldNode();
+    const [requeuedNode, lostNode] = [coldNode(), coldNode()];
     const [cancelled, requeued, lost] = await Promise.all(
-      [coldNode(), coldNode(), lostNode].map((node) => waitingJob(node)),
+      [coldNode(), requeuedNode, lostNode].map((node) => waitingJob(node)),
     );
     execFileSync("mkfifo", [path("spool/fast-start/9999.1")]);
     await cluster.run("scancel", [cancelled]);
@@ -171,8 +171,10 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
     await until("no ticket is left", () => [cancelled, requeued, lost, 9999].flatMap(tickets).length === 0);
     await untilState(lost, "PENDING");
 
-    await cluster.run("scontrol", ["update", `jobid=${requeued}`, "reqnodelist=lab-cpu-0", "starttime=now"]);
+    await cluster.run("scontrol", ["update", `jobid=${requeued}`, "starttime=now"]);
     await cluster.run("scontrol", ["release", requeued]);
+    await until("the job waits again", () => tickets(requeued).length > 0);
+    await boot(requeuedNode);
     await untilState(requeued, "COMPLETED");
   });
 

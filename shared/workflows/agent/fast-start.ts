@@ -67,13 +67,13 @@ export class PrologWatcher {
   }
 
   async #step(): Promise<number> {
-    const { room, clock } = this.#ports;
+    const { room } = this.#ports;
     this.#isIdle = this.#isWoken = false;
     const tickets = await room.tickets();
     const isServing = servesPrologs(this.#applied().config);
-    const startMs = clock.steadyMs();
+    const startMs = this.#steadyMs();
     const due = isServing ? await this.#look(tickets) : tickets;
-    const lookMs = clock.steadyMs() - startMs;
+    const lookMs = this.#steadyMs() - startMs;
     // Before the release, so that the next job on these nodes finds them warm.
     await (isServing ? this.#postMap() : room.withdrawMap());
     for (const ticket of due) await room.release(ticket);
@@ -87,13 +87,13 @@ export class PrologWatcher {
 
   /** Returns the tickets to release. */
   async #look(tickets: Ticket[]): Promise<Ticket[]> {
-    const { slurm, clock } = this.#ports;
+    const { slurm } = this.#ports;
     const found = tickets.length > 0 ? await slurm.readJobs(tickets.map(({ job }) => job)) : [];
     const jobs = new Map(found.map((job) => [job.id, job]));
     const awaiting = tickets.map((ticket) => [ticket.name, awaitedNodes(jobs.get(ticket.job))] as const);
     const names = [...new Set(awaiting.flatMap(([, nodes]) => nodes))];
     const groups = names.length > 0 ? await slurm.readNodes(names) : [];
-    const nowMs = clock.steadyMs();
+    const nowMs = this.#steadyMs();
     const seen = { config: this.#applied().config, booting: bootingNodes(groups), wasWarm: this.#warm, nowMs };
     const waits = new Map(awaiting.map(([name, nodes]) => [name, advance(this.#waits.get(name), nodes, seen)]));
     this.#waits = waits;
@@ -110,6 +110,11 @@ export class PrologWatcher {
       const wait = waits.get(name);
       return wait !== undefined && mayStart(wait, unaddressed, nowMs);
     });
+  }
+
+  #steadyMs(): number {
+    const { clock } = this.#ports;
+    return clock.steadyMs?.() ?? clock.nowMs();
   }
 
   async #postMap(): Promise<void> {
