@@ -19,9 +19,9 @@ describe("the agent's change of a real slurmctld whose slurm.conf includes the f
     restarts++;
     return cluster.restartController();
   };
-  async function filesFor(count, conf = {}, partition = "batch") {
+  async function filesFor(count, conf = {}, partition = "batch", top = {}) {
     const partitions = { [partition]: { partition_nodeset: ["cpu"], partition_conf: conf } };
-    const config = testConfig({ nodeset: { cpu: { node_count_dynamic_max: count } }, partitions });
+    const config = testConfig({ nodeset: { cpu: { node_count_dynamic_max: count } }, partitions, ...top });
     const hooks = { resumeProgram: "/bin/true", suspendProgram: "/bin/true" };
     const shapes = await resolveShapes(config);
     return generateSlurmFiles({ config, shapes, slurmVersion: cluster.programs.version, hooks });
@@ -57,6 +57,13 @@ describe("the agent's change of a real slurmctld whose slurm.conf includes the f
     await change(filesFor(3), restart);
     assert.deepEqual([await sinfo(), restarts], ["lab-cpu-[0-2] infinite", takesNodesLive() ? 0 : 1]);
     assert.equal((await change(filesFor(3), restart)).kind, "unchanged");
+  });
+
+  it("restarts it to turn fast_start on or off, where a reconfigure would not", async function () {
+    if (takesNodesLive()) this.skip();
+    for (const fast_start of [true, false]) {
+      assert.equal((await change(filesFor(2, {}, "batch", { fast_start }), restart)).kind, "restarted");
+    }
   });
 
   it("waits for a person's restart when it has no command", async function () {

@@ -4,6 +4,8 @@ import { once } from "node:events";
 import { chmodSync, existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { layoutOf } from "../../../emulator/local/layout.ts";
+import { localConfigOf } from "../../../emulator/local/local-config.ts";
 import { installController } from "../../../scripts/controller/install.ts";
 import { generateForHost } from "../../../scripts/controller/slurm-files.ts";
 import { isRoot } from "../../../shared/adapters/spool/durable-files.ts";
@@ -136,6 +138,14 @@ describe("fast_start", function () {
       [judge([ours]), judge([]), judge([ours], []), judge(["/opt/site", ours])],
       ["ok", "warn", "fail", "fail"],
     );
+  });
+
+  it("is on in a local cluster, unless its configuration turns it off", () => {
+    const isOn = (line) => {
+      const files = [{ name: "config.yaml", text: `${JSON.stringify(testConfig()).slice(0, -1)}${line}}` }];
+      return localConfigOf({ files, programs: { binDir: "/usr/bin" } }, layoutOf(dir)).config.fast_start;
+    };
+    assert.deepEqual(["", ", fast_start: true", ", fast_start: false"].map(isOn), [true, true, undefined]);
   });
 
   it("holds no job in shadow mode", () => {
