@@ -1,5 +1,8 @@
 import { InputError } from "./failure.ts";
+import { PLAIN_DIGITS } from "./hostlist-compress.ts";
 import { addPooledNames, MIN_POOLED_RANGE } from "./name-pool.ts";
+
+export { compressHostlist } from "./hostlist-compress.ts";
 
 /** Far more than any cluster has, and few enough to hold in memory. */
 const MAX_NAMES = 1_000_000;
@@ -7,8 +10,6 @@ const MAX_NAMES = 1_000_000;
 const MAX_NAMES_PER_RANGE = 65_536;
 /** Slurm holds an index in 64 bits, and misreads the largest value and all above it. */
 const MAX_INDEX = 2n ** 64n - 2n;
-/** An index of this many digits fits a plain number, which is several times as quick as a `bigint`. */
-const PLAIN_DIGITS = 15;
 const MAX_PLAIN_INDEX = 10n ** BigInt(PLAIN_DIGITS);
 /** Enough of an expression to recognise it in a message. */
 const QUOTED_CHARS = 80;
@@ -129,77 +130,4 @@ function namesIn(ranges: Range[], prefix: string, suffix: string): string[] {
 function invalid(expression: string, problem: string): InputError {
   const shown = expression.length > QUOTED_CHARS ? `${expression.slice(0, QUOTED_CHARS)}...` : expression;
   return new InputError(`Invalid hostlist ${JSON.stringify(shown)}: ${problem}.`);
-}
-
-/** One expression for these names, sorted as `scontrol show hostlistsorted` does. Duplicates are kept. */
-export function compressHostlist(names: Iterable<string>): string {
-  const endingsByPrefix = new Map<string, string[]>();
-  let prefix: string | undefined;
-  let endings: string[] = [];
-  for (const name of names) {
-    let cut = name.length;
-    while (cut > 0 && isDigit(name[cut - 1])) cut--;
-    if (prefix?.length !== cut || !name.startsWith(prefix)) {
-      prefix = name.slice(0, cut);
-      endings = endingsByPrefix.get(prefix) ?? [];
-      endingsByPrefix.set(prefix, endings);
-    }
-    endings.push(name.slice(cut));
-  }
-  return [...endingsByPrefix]
-    .sort(([left], [right]) => compareNaturally(left, right))
-    .flatMap(([prefix, endings]) => compressPrefix(prefix, endings))
-    .join(",");
-}
-
-function compressPrefix(prefix: string, endings: string[]): string[] {
-  const bare = endings.filter((ending) => ending === "").map(() => prefix);
-  const numbers = endings.filter((ending) => ending !== "").sort(compareDigits);
-  if (numbers.length <= 1) return [...bare, ...numbers.map((digits) => prefix + digits)];
-  const runs: { first: string; last: string }[] = [];
-  for (const digits of numbers) {
-    const run = runs.at(-1);
-    if (run && successorOf(run.last).padStart(run.first.length, "0") === digits) run.last = digits;
-    else runs.push({ first: digits, last: digits });
-  }
-  const ranges = runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`));
-  return [...bare, `${prefix}[${ranges.join(",")}]`];
-}
-
-function successorOf(digits: string): string {
-  return String(digits.length <= PLAIN_DIGITS ? Number(digits) + 1 : BigInt(digits) + 1n);
-}
-
-/** Slurm's order of prefixes: by character, but `a2b` before `a10b`. A leading zero makes digits plain text. */
-function compareNaturally(left: string, right: string): number {
-  for (let index = 0; index < left.length && index < right.length; index++) {
-    const order =
-      isDigit(left[index]) && isDigit(right[index])
-        ? compareDigitRuns(digitsAt(left, index), digitsAt(right, index))
-        : left.charCodeAt(index) - right.charCodeAt(index);
-    if (order !== 0) return order;
-  }
-  return left.length - right.length;
-}
-
-function compareDigitRuns(left: string, right: string): number {
-  return left.startsWith("0") || right.startsWith("0") ? compareText(left, right) : compareDigits(left, right);
-}
-
-function compareDigits(left: string, right: string): number {
-  return left.length - right.length || compareText(left, right);
-}
-
-function compareText(left: string, right: string): number {
-  return Number(left > right) - Number(left < right);
-}
-
-function digitsAt(text: string, start: number): string {
-  let end = start;
-  while (isDigit(text[end])) end++;
-  return text.slice(start, end);
-}
-
-function isDigit(character: string | undefined): boolean {
-  return character !== undefined && character >= "0" && character <= "9";
 }

@@ -55,6 +55,34 @@ describe("work past a limit", function () {
     assert.deepEqual([cluster.vms().length, cluster.calls("instances.delete").length, invocations.size], [0, count, 2]);
   });
 
+  it("gives a job the room that is left beside the VMs under creation, and the rest in the same zone", async () => {
+    const cluster = await startCluster({ nodeset: { cpu: { node_count_dynamic_max: 10_000 } } });
+    const jobs = [cluster.submit(5000), cluster.submit(5000)];
+    await cluster.run(45 * SECOND);
+    const counts = cluster.calls("bulkInsert").map(({ body }) => Number(body.count));
+    assert.deepEqual([counts.slice(0, 2).sort(), counts.slice(2)], [[3000, 5000], [2000]]);
+    assert.equal(new Set(cluster.vms().map(({ zone }) => zone)).size, 1);
+    await cluster.run(30 * SECOND);
+    assert.deepEqual(
+      jobs.map((id) => cluster.slurm.job(id).state),
+      ["RUNNING", "RUNNING"],
+    );
+  });
+
+  it("does not apply a burst's addresses again at once, and does a pass later", async () => {
+    const { cluster } = await fullCluster(600, {});
+    let updates = 0;
+    cluster.around.observers.push(({ name }) => name === "slurm.setAddresses" && updates++);
+    const passes = [];
+    for (const waitMs of [5 * SECOND, MINUTE]) {
+      await cluster.run(waitMs);
+      void cluster.sync();
+      await cluster.run(2 * SECOND);
+      passes.push(updates);
+    }
+    assert.deepEqual(passes, [0, 1]);
+  });
+
   it("sends no more deletes once the rate limit is spent, and goes on in the next minute", async () => {
     const { cluster, all } = await fullCluster(7000, {});
     await cluster.run(MINUTE - (cluster.timeline.nowMs() % MINUTE));

@@ -4,8 +4,9 @@ import { type Figure, figuresOf, verify } from "../figure.ts";
 import { VirtualSite } from "../virtual-site.ts";
 
 const GOAL = { nodes: 50_000, slack: 1.1 };
-/** They divide the limit on VMs under creation, so making each job whole costs no time. */
-const JOB = { nodeCount: 1000, durationMs: 3_600_000 };
+/** One size divides the limit on VMs under creation, and the other does not. */
+const JOB_NODES = [1000, 5000];
+const JOB_MS = 3_600_000;
 
 /**
  * An operation holds its share of the VMs under creation until its slowest VM runs, so the nodes take a whole number of
@@ -19,14 +20,14 @@ function allowedSeconds(nodes: number): number {
 }
 
 /** From Slurm's call of the resume hook until the last VM runs. */
-async function secondsToRun(nodes: number, seed: number): Promise<number> {
+async function secondsToRun(nodes: number, nodeCount: number, seed: number): Promise<number> {
   const site = await VirtualSite.start(nodes, seed);
   let [calledAtMs, lastAtMs, running] = [Infinity, 0, 0];
   site.resumeListeners.push(() => (calledAtMs = Math.min(calledAtMs, site.timeline.nowMs())));
   site.onVmChange(({ to }) => {
     if (to === "RUNNING") [lastAtMs, running] = [site.timeline.nowMs(), running + 1];
   });
-  const jobs = site.fill(nodes, JOB);
+  const jobs = site.fill(nodes, { nodeCount, durationMs: JOB_MS });
   await site.until("the jobs to run", () => jobs.every((id) => site.slurm.job(id)?.state === "RUNNING"));
   verify(running === nodes && site.vms().length === nodes, `${running} VMs were made for ${nodes} nodes`);
   site.verifyNoError();
@@ -36,13 +37,27 @@ async function secondsToRun(nodes: number, seed: number): Promise<number> {
 export const limitsRow: Row = async (bench) => {
   const figures: Figure[] = [];
   for (const nodes of bench.sizes([GOAL.nodes])) {
-    const figure = figuresOf(await bench.repeat((index) => secondsToRun(nodes, index + 1), bench.runs(nodes)), nodes);
     const allowed = allowedSeconds(nodes);
     const goal = nodes === GOAL.nodes ? { target: allowed * GOAL.slack } : undefined;
-    figures.push(
-      figure("time", "All up under Compute's limits, virtual time", "s", (seconds) => seconds, goal),
-      figure("time.share", `of the ${allowed} s that the limits allow`, "%", (seconds) => (100 * seconds) / allowed),
-    );
+    for (const size of new Set(JOB_NODES.map((each) => Math.min(each, nodes)))) {
+      const runs = await bench.repeat((index) => secondsToRun(nodes, size, index + 1), bench.runs(nodes));
+      const figure = figuresOf(runs, nodes);
+      figures.push(
+        figure(
+          `time-${size}`,
+          `All up under Compute's limits in jobs of ${size}, virtual time`,
+          "s",
+          (seconds) => seconds,
+          goal,
+        ),
+        figure(
+          `time-${size}.share`,
+          `of the ${allowed} s that the limits allow`,
+          "%",
+          (seconds) => (100 * seconds) / allowed,
+        ),
+      );
+    }
   }
   return figures;
 };

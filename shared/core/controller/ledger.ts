@@ -86,13 +86,20 @@ function lifeAfter(life: Life, state: NodeState, stamp: Stamp): Life {
   }
 }
 
-/** Nodes that shared a life go on sharing one. */
+/** Nodes whose lives come out equal share one, and a life that stays as it is costs no write. */
 function change(lives: Map<string, Life>, names: string[], next: (life: Life) => Life): void {
   const changed = new Map<Life, Life>();
+  const alike = new Map<string, Life>();
   for (const name of names) {
     const before = lives.get(name) ?? UNKNOWN_LIFE;
-    const after = changed.get(before) ?? next(before);
-    changed.set(before, after);
-    lives.set(name, after);
+    let after = changed.get(before);
+    if (!after) {
+      const made = next(before);
+      const text = JSON.stringify(made);
+      after = alike.get(text) ?? (text === JSON.stringify(before) ? before : made);
+      alike.set(text, after);
+      changed.set(before, after);
+    }
+    if (after !== before || before === UNKNOWN_LIFE) lives.set(name, after);
   }
 }

@@ -28,6 +28,8 @@ const GATHER_MS = 3000;
 const REMOVAL_POLL_MS = 2000;
 /** A job of this size gains little from sharing a call, and gets its VMs labelled and its zone's verdict whole. */
 const OWN_CALL_NODES = 32;
+/** A job that does not fit beside the VMs under creation takes what room there is, if that is at least this much. */
+const MIN_PART_NODES = 1000;
 
 type Buy = Extract<Choice, { kind: "buy" }>;
 
@@ -98,9 +100,12 @@ export class Batches {
   /** Returns for how many nodes a call was found. The others have to wait. */
   add(unit: Unit, buy: Buy, facts: NodesetFacts): number {
     if (facts.placementSize !== undefined) return this.#addPlaced(unit, { ...buy, spread: "ANY_SINGLE_ZONE" }, facts);
-    // The rest of a larger job follows in the same zone, like the rest of one that was left short.
+    // The rest of a job that passes a limit follows in the same zone, like the rest of one that was left short.
     const size = unit.nodeset.group_size;
-    const calls = size === undefined ? [unit.toMake.slice(0, MAX_LAUNCH_NODES)] : chunksOf(unit.toMake, size);
+    const room = MAX_NODES_IN_CREATION - this.#inCreation;
+    const isDivisible = room >= MIN_PART_NODES && !facts.isQueued && runSecondsOf(unit, this.#situation) === undefined;
+    const most = isDivisible ? Math.min(room, MAX_LAUNCH_NODES) : MAX_LAUNCH_NODES;
+    const calls = size === undefined ? [unit.toMake.slice(0, most)] : chunksOf(unit.toMake, size);
     return calls.reduce((sum, members) => sum + (this.#addPart(unit, members, buy, facts) ? members.length : 0), 0);
   }
 

@@ -15,6 +15,11 @@ import type { Requeues } from "./requeues.ts";
 type Fitting = Map<string, NodeNow>;
 type CommandOf<Kind> = Extract<NodeCommand, { kind: Kind }>;
 
+/** Under a sync period, so that the pass after next repeats an address that Slurm has really lost. */
+const ECHO_MS = 45_000;
+/** Fewer cost too little to be worth remembering. */
+const MIN_ECHO_ADDRESSES = 500;
+
 const CHANGES = {
   powerDown: { change: { state: "power_down_force" }, message: "Powered down nodes that were DOWN" },
   returnToService: { change: { state: "resume" }, message: "Returned nodes to service" },
@@ -28,6 +33,7 @@ export class Executor {
   readonly #requeues: Requeues;
   /** When each node's addressed VM was made. One life can have two, when the first was rolled back. */
   readonly #addressed = new Map<string, number>();
+  readonly #addressedAtMs = new Map<string, number>();
 
   constructor(ports: AgentPorts, applied: AppliedConfig, requeues: Requeues) {
     this.#ports = ports;
@@ -58,7 +64,8 @@ export class Executor {
   }
 
   async #address(command: CommandOf<"address">): Promise<void> {
-    const { slurm, log } = this.#ports;
+    const { slurm, clock, log } = this.#ports;
+    if (this.#isEcho(command)) return;
     const fitting = await this.#fitting(command);
     const due = command.addresses.filter(
       ({ node, madeAtMs }) => fitting.has(node) && madeAtMs >= (this.#addressed.get(node) ?? 0),
@@ -66,11 +73,21 @@ export class Executor {
     if (due.length === 0) return;
     const refused = await slurm.setAddresses(due.map(({ node, address }) => ({ node, address })));
     for (const { node, madeAtMs } of due) this.#addressed.set(node, madeAtMs);
+    if (due.length >= MIN_ECHO_ADDRESSES) for (const { node } of due) this.#addressedAtMs.set(node, clock.nowMs());
     for (const [call, members] of Map.groupBy(due, (each) => each.call)) {
       const nodes = compressHostlist(members.map(({ node }) => node));
       log.info("Gave Slurm the addresses", { nodes, stamp: command.life, call });
     }
     if (refused.length > 0) log.warn("Slurm refused addresses", { nodes: compressHostlist(refused) });
+  }
+
+  /** A pass during a large burst repeats addresses that still wait their turn here, and the backlog would grow. */
+  #isEcho({ addresses }: CommandOf<"address">): boolean {
+    const nowMs = this.#ports.clock.nowMs();
+    const isFresh = ({ node, madeAtMs }: (typeof addresses)[number]): boolean =>
+      this.#addressed.get(node) === madeAtMs &&
+      Math.abs(nowMs - (this.#addressedAtMs.get(node) ?? -Infinity)) < ECHO_MS;
+    return addresses.length >= MIN_ECHO_ADDRESSES && addresses.every(isFresh);
   }
 
   async #fail(command: CommandOf<"fail">): Promise<void> {

@@ -25,6 +25,8 @@ export class Reporter {
   readonly #applied: AppliedConfig;
   readonly #beforePrune: () => Promise<void>;
   #published: { blob: Blob; stamp: Stamp } | undefined;
+  /** Spares decoding the ledger that the last report saved. */
+  #saved: { text: string; ledger: Ledger } | undefined;
   #answers: string[] = [];
   #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
@@ -67,7 +69,9 @@ export class Reporter {
     const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
     const groups = sight(ledger, states, stamp, () => noteItems(ledger, contents.items, log));
-    await spool.saveLedger(encodeLedger(ledger));
+    const ledgerText = encodeLedger(ledger);
+    await spool.saveLedger(ledgerText);
+    this.#saved = { text: ledgerText, ledger };
 
     const jobs = await this.#withRecentJobs(holding, contents);
     const text = REPORT.encode({ stamp, configVersion, groups, jobs, addresses, answers, reservations });
@@ -93,7 +97,12 @@ export class Reporter {
   /** The ledger with every entry up to the mark. A counter that is lost, or behind the bucket's, ends the epoch. */
   async #ledgerAt(mark: number, contents: SpoolContents, published: Stamp): Promise<Ledger> {
     const { log } = this.#ports;
-    const saved = savedLedger(contents, log);
+    // It is about to be changed, so it is kept again only once it has been saved again.
+    const known = this.#saved;
+    this.#saved = undefined;
+    const isKnown =
+      known?.text === contents.ledger && contents.items.some(({ counter }) => counter === known?.ledger.through);
+    const saved = isKnown ? known?.ledger : savedLedger(contents, log);
     if (saved && saved.through < mark && published < stampOf(saved.epoch, mark)) {
       const earlier = contents.items.filter(({ counter }) => counter <= mark);
       return noteItems(saved, earlier, log);
@@ -136,7 +145,7 @@ function sight(ledger: Ledger, states: NodeGroup[], stamp: Stamp, noteLaterCalls
   for (const { names, state } of expanded) noteSighting(ledger.lives, names, state, stamp);
   noteLaterCalls();
   return expanded.flatMap(({ names, state }) =>
-    groupNodes(names.map((name) => [name, ledger.lives.get(name) ?? UNKNOWN_LIFE] as const)).map(
+    groupNodes(names.values().map((name) => [name, ledger.lives.get(name) ?? UNKNOWN_LIFE] as const)).map(
       ({ nodes, ...life }) => ({ nodes, state, life }),
     ),
   );
