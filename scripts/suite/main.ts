@@ -1,6 +1,6 @@
 /** A program: what `scripts/test` runs, in the checkout's root. */
 import { setMaxListeners } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import { InputError } from "../../shared/core/failure.ts";
@@ -34,6 +34,7 @@ async function runSuite(request: Request, report: Report): Promise<void> {
   const room = { cores: availableParallelism() * LOAD_PER_CORE, jobs: request.jobs ?? Infinity };
   // The name is short, because sockets are made below it.
   const workDir = mkdtempSync(join(tmpdir(), "t-"));
+  chmodSync(workDir, 0o755);
   const run = async (task: Task): Promise<void> => {
     const result = await runTask(task, workDir, stop.signal);
     if (stop.signal.aborted) return console.log(`stopped      ${task.name}`);

@@ -2,7 +2,7 @@ import { globSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, matchesGlob, relative } from "node:path";
 import { InputError } from "../../shared/core/failure.ts";
-import { LONG_FILES } from "./costs.ts";
+import { LONG_COSTS } from "./costs.ts";
 
 /** What the command line asks for. */
 export interface Request {
@@ -37,7 +37,7 @@ function testFilesAt(path: string): string[] {
 }
 
 function usualFiles(isQuick: boolean): string[] {
-  return isQuick ? testFilesAt("test/unit").filter((file) => !(file in LONG_FILES)) : testFilesAt("test");
+  return isQuick ? testFilesAt("test/unit").filter((file) => !(file in LONG_COSTS)) : testFilesAt("test");
 }
 
 /** Removes `--jobs N` from the arguments, and returns the number. */

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, mkdtempSync, openSync, readFileSync } from "node:fs";
+import { chmodSync, closeSync, mkdtempSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../shared/core/failure.ts";
 import { askToStop, clearAway } from "./leftovers.ts";
@@ -22,6 +22,8 @@ export interface Result {
 export async function runTask(task: Task, workDir: string, signal: AbortSignal): Promise<Result> {
   const startMs = performance.now();
   const folder = mkdtempSync(`${workDir}/`);
+  // As /tmp is, for the tests that act as another user.
+  chmodSync(folder, 0o1777);
   const outputPath = `${folder}.out`;
   // A pipe would stay open for as long as any daemon that inherited it.
   const output = openSync(outputPath, "a");

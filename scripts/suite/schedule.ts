@@ -6,7 +6,7 @@ export interface Room {
   jobs: number;
 }
 
-/** Runs the tasks in their order, each as soon as the running ones leave it room. One that fits may overtake. */
+/** Starts each task as soon as the running ones leave it room. None overtakes, or a large one would be left to last. */
 export async function runAll(
   tasks: Task[],
   room: Room,
@@ -19,7 +19,7 @@ export async function runAll(
     running.size < room.jobs && running.keys().reduce((sum, other) => sum + other.cores, cores) <= room.cores;
   for (;;) {
     for (const task of signal.aborted ? [] : waiting) {
-      if (running.size > 0 && !fits(task)) continue;
+      if (running.size > 0 && !fits(task)) break;
       waiting.delete(task);
       running.set(
         task,

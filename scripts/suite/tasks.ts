@@ -1,6 +1,6 @@
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { LONG_FILES, SHORT_COST } from "./costs.ts";
+import { LONG_COSTS, SHORT_COST } from "./costs.ts";
 
 /** One program of a run: a static check, or a mocha with its files. */
 export interface Task {
@@ -45,7 +45,7 @@ export function checkTasks(): Task[] {
 
 /** Loading the code costs more than most files' tests, so the short files of a folder share a process. */
 function batchOf(file: string): string {
-  return file in LONG_FILES || dirname(file) === "test/e2e" ? file : dirname(file);
+  return file in LONG_COSTS || dirname(file) === "test/e2e" ? file : dirname(file);
 }
 
 /** The longest come first, so that none is left to run alone at the end. */
@@ -54,7 +54,7 @@ export function testTasks(files: string[], mochaOptions: string[]): Task[] {
   return [...Map.groupBy(files, batchOf)]
     .map(([batch, members]): Task => {
       const name = members.length > 1 ? `${batch}/ (${members.length} files)` : members.join();
-      return { name, kind: "tests", argv: ["mocha", ...members, ...options], ...(LONG_FILES[batch] ?? SHORT_COST) };
+      return { name, kind: "tests", argv: ["mocha", ...members, ...options], ...(LONG_COSTS[batch] ?? SHORT_COST) };
     })
     .sort((a, b) => b.seconds - a.seconds);
 }

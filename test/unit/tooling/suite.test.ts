@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setImmediate as turn } from "node:timers/promises";
 import { listProcesses } from "../../../emulator/slurm/processes.ts";
-import { LONG_FILES } from "../../../scripts/suite/costs.ts";
+import { LONG_COSTS } from "../../../scripts/suite/costs.ts";
 import { readRequest } from "../../../scripts/suite/request.ts";
 import { runAll } from "../../../scripts/suite/schedule.ts";
 import { testTasks } from "../../../scripts/suite/tasks.ts";
@@ -42,7 +42,7 @@ describe("the test runner", function () {
     const all = readdirSync("test", { recursive: true }).map((path) => join("test", String(path)));
     const given = testTasks(readRequest([]).files, []).flatMap(({ argv }) => argv.filter((it) => all.includes(it)));
     assert.deepEqual(given.sort(), all.filter((path) => path.endsWith(".test.ts")).sort());
-    for (const path of Object.keys(LONG_FILES)) assert.ok(existsSync(path), path);
+    for (const path of Object.keys(LONG_COSTS)) assert.ok(existsSync(path), path);
   });
 
   it("tells its own arguments and paths from mocha's options", () => {
@@ -55,7 +55,7 @@ describe("the test runner", function () {
     assert.throws(() => readRequest(["test/none"]), /No test file is at test\/none/);
   });
 
-  it("runs together what fits the cores, and alone what never would", async () => {
+  it("keeps the order, runs together what fits the cores, and alone what never would", async () => {
     const tasks = Object.entries({ a: 1, huge: 5, b: 0.5, c: 1, d: 0.5 }).map(([name, cores]) => ({ name, cores }));
     const [running, seen] = [new Set(), []];
     const run = async ({ name }) => {
@@ -64,7 +64,7 @@ describe("the test runner", function () {
       running.delete(name);
     };
     await runAll(tasks, { cores: 2, jobs: Infinity }, run, new AbortController().signal);
-    assert.deepEqual(seen, ["a", "a,b", "a,b,d", "b,d,c", "huge"]);
+    assert.deepEqual(seen, ["a", "huge", "b", "b,c", "b,c,d"]);
   });
 
   it("adds up the files, prints a failure in full, and counts a mocha that broke off", async () => {
