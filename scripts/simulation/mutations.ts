@@ -62,6 +62,6 @@ export const MUTATIONS: Record<string, Edit[]> = {
     { file: "shared/adapters/condor/capacity-launch.ts", from: "await schedd.queue({ cluster });", to: "[];" },
   ],
   "doubting a silent schedd": [
-    { file: "shared/adapters/condor/capacity-sight.ts", from: "[], failure: failureOf(error) }", to: "[] }" },
+    { file: "shared/adapters/condor/capacity-sight.ts", from: "[], failure: failureIn(error) }", to: "[] }" },
   ],
 };

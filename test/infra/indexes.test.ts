@@ -22,16 +22,16 @@ describe("Firestore's indexes", function () {
       );
     const adapter = ["shared/adapters/firestore/state-store.ts"];
     const cure = "Add the index of a new query to infra/database.ts, and cover it here.";
-    assert.deepEqual(uses(/from "@google-cloud\/firestore"/g), adapter, cure);
+    assert.deepEqual(uses(/from "@google-cloud\/firestore[^"]*"/g), adapter, cure);
     assert.deepEqual(
       uses(/\.(runQuery|runAggregationQuery|partitionQuery|listDocuments|executePipeline)\(/g),
       adapter,
       cure,
     );
 
-    const { default: firestore } = await import("@google-cloud/firestore");
+    const { FirestoreClient } = await import("@google-cloud/firestore-api/client_v1");
     const { connectStateStore } = await import("../../shared/adapters/firestore/state-store.ts");
-    const { prototype } = firestore.v1.FirestoreClient;
+    const { prototype } = FirestoreClient;
     const runQuery = Reflect.get(prototype, "runQuery");
     const queries: unknown[] = [];
     prototype.runQuery = function (request, options) {
