@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { NO_RATE_LIMITS } from "../../emulator/compute/settings.ts";
 import { commandMessages, MAX_MESSAGE_CHARS } from "../../shared/core/controller/command-messages.ts";
 import { COMMANDS } from "../../shared/core/controller/commands.ts";
+import { OBJECTS } from "../../shared/core/deployment.ts";
 import { MAX_DELETES_AT_ONCE } from "../../shared/core/fleet/removal.ts";
 import { MINUTE, SECOND, startCluster } from "../support/virtual-cluster.ts";
 
@@ -81,6 +82,29 @@ describe("work past a limit", function () {
       passes.push(updates);
     }
     assert.deepEqual(passes, [0, 1]);
+  });
+
+  it("asks a large cluster for reservations seldom while it has none, and reports one that is made", async () => {
+    const cluster = await startCluster({ nodeset: { cpu: { node_count_dynamic_max: 2000 } } });
+    cluster.scheduler.stop();
+    let reads = 0;
+    cluster.around.observers.push(({ name }) => name === "slurm.readReservations" && reads++);
+    await cluster.run(4 * MINUTE);
+    assert.equal(reads, 0);
+    const startMs = cluster.timeline.nowMs() + 60 * MINUTE;
+    const reserve = {
+      kind: "reserve",
+      node: "lab-cpu-0",
+      purpose: "end",
+      window: { startMs, endMs: startMs + MINUTE },
+    };
+    const body = COMMANDS.encode({ commands: [reserve] });
+    void cluster.functions.invoke("slurmsync", ({ ports }) => ports.bus.publish("commands", body));
+    await cluster.run(5 * SECOND);
+    assert.deepEqual(
+      JSON.parse(cluster.readObject(OBJECTS.report)).reservations.map(({ node }) => node),
+      ["lab-cpu-0"],
+    );
   });
 
   it("sends no more deletes once the rate limit is spent, and goes on in the next minute", async () => {

@@ -54,7 +54,8 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
       } else if (applied().config.mode === "shadow") {
         ports.log.info("Shadow mode: dropped a command", { command: command.kind });
       } else {
-        await (command.kind === "reserve" ? applyReserve(ports, applied, command) : executor.apply(command));
+        if (command.kind === "reserve") await reporter.whileReserving(() => applyReserve(ports, applied, command));
+        else await executor.apply(command);
         if (requeues.isWaiting) requeueing.runWithin(0);
         reporting.runWithin(SETTLE_MS);
       }

@@ -1,6 +1,7 @@
 import { ENTRY } from "../../core/controller/journal.ts";
 import { encodeLedger, type Ledger, noteSighting, UNKNOWN_LIFE } from "../../core/controller/ledger.ts";
 import { REPORT, type Report } from "../../core/controller/report.ts";
+import type { Reservation } from "../../core/controller/reservations.ts";
 import { OBJECTS } from "../../core/deployment.ts";
 import { decodeOr } from "../../core/formats.ts";
 import { expandHostlist } from "../../core/hostlist.ts";
@@ -18,6 +19,8 @@ const MARK = ENTRY.encode({ kind: "mark" });
 const ANSWERS_KEPT = 10;
 /** Several sync passes, so that one of them sees a short job's user, or the address that it asked for. */
 const REMEMBER_MS = 300_000;
+/** Every Slurm command first parses the list of all nodes, which at 50,000 takes over 0.1 s. */
+const LARGE_CLUSTER_NODES = 1000;
 
 /** Writes reports, and keeps the ledger. One `report` runs at a time. */
 export class Reporter {
@@ -27,6 +30,7 @@ export class Reporter {
   #published: { blob: Blob; stamp: Stamp } | undefined;
   /** Spares decoding the ledger that the last report saved. */
   #saved: { text: string; ledger: Ledger } | undefined;
+  #unreserved: { atMs?: number } | undefined;
   #answers: string[] = [];
   #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
@@ -54,7 +58,7 @@ export class Reporter {
     const mark = await spool.append(MARK);
     await spool.markSent(mark);
     // Before the nodes, so that a node that is reserved and idle has had no chance to take a job in between.
-    const reservations = await slurm.readReservations();
+    const reservations = await this.#readReservations();
     const [states, holding, addresses] = await Promise.all([
       slurm.readNodes(),
       slurm.readJobs(),
@@ -83,6 +87,24 @@ export class Reporter {
     const unsent = contents.items.find(({ isSent, body }) => !isSent && body !== MARK);
     await this.#beforePrune();
     await spool.prune(Math.min(unsent?.counter ?? mark, mark));
+  }
+
+  /** Every change to a reservation goes through here. */
+  async whileReserving(change: () => Promise<void>): Promise<void> {
+    this.#unreserved = undefined;
+    await change().finally(() => (this.#unreserved = undefined));
+  }
+
+  /** Only the agent makes our reservations, so a large cluster that had none is not asked each time. */
+  async #readReservations(): Promise<Reservation[]> {
+    const nowMs = this.#ports.clock.nowMs();
+    const isLarge = (this.#saved?.ledger.lives.size ?? 0) > LARGE_CLUSTER_NODES;
+    if (isLarge && Math.abs(nowMs - (this.#unreserved?.atMs ?? -Infinity)) < REMEMBER_MS) return [];
+    const reading: { atMs?: number } = {};
+    this.#unreserved = reading;
+    const reservations = await this.#ports.slurm.readReservations();
+    if (reservations.length === 0) reading.atMs = nowMs;
+    return reservations;
   }
 
   async #readPublished(): Promise<{ blob: Blob; stamp: Stamp } | undefined> {
