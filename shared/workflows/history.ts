@@ -1,4 +1,11 @@
-import { DAY_MS, HISTORY_PAGE, type HistoryPage, historyCollection, pageId } from "../core/fleet/history.ts";
+import {
+  DAY_MS,
+  HISTORY_PAGE,
+  type HistoryPage,
+  historyCollection,
+  pageId,
+  wholePages,
+} from "../core/fleet/history.ts";
 import { decodeOr, FormatError } from "../core/formats.ts";
 import type { StateStore } from "../ports/state-store.ts";
 
@@ -37,19 +44,19 @@ export async function readCommits(
 export async function readHistory(store: StateStore, sinceMs: number, untilMs: number): Promise<History> {
   const days: string[] = [];
   for (let atMs = startOfDay(sinceMs); atMs < untilMs; atMs += DAY_MS) days.push(historyCollection(atMs));
-  const history: History = { pages: [], unreadable: [] };
+  const documents: [string, HistoryPage][] = [];
+  const unreadable: string[] = [];
   for (let at = 0; at < days.length; at += DAYS_AT_ONCE) {
     const lists = await Promise.all(days.slice(at, at + DAYS_AT_ONCE).map((day) => store.list(day)));
     for (const { path, body } of lists.flat()) {
       try {
         const page = HISTORY_PAGE.decode(body);
-        if (page.atMs >= sinceMs && page.atMs < untilMs) history.pages.push(page);
+        if (page.atMs >= sinceMs && page.atMs < untilMs) documents.push([path, page]);
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;
-        history.unreadable.push(path);
+        unreadable.push(path);
       }
     }
   }
-  history.pages.sort((a, b) => a.atMs - b.atMs || a.commit - b.commit);
-  return history;
+  return { pages: wholePages(documents).sort((a, b) => a.atMs - b.atMs || a.commit - b.commit), unreadable };
 }

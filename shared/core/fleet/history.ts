@@ -94,6 +94,23 @@ export function pageDocuments(page: HistoryPage): [string, HistoryPage][] {
   });
 }
 
+/** Undoes `pageDocuments`, for documents in any order, by their ids or paths. */
+export function wholePages(documents: [string, HistoryPage][]): HistoryPage[] {
+  const partOf = ([id]: [string, HistoryPage]): number => Number(/-more-(\d+)$/.exec(id)?.[1] ?? 0);
+  const pages = new Map<string, HistoryPage>();
+  for (const [path, part] of documents.toSorted((a, b) => partOf(b) - partOf(a))) {
+    const id = path.replace(/-more-\d+$/, "");
+    const { events = [], usage = [], users = [] } = pages.get(id) ?? {};
+    pages.set(id, {
+      ...part,
+      events: [...events, ...part.events],
+      usage: [...usage, ...part.usage],
+      users: [...users, ...part.users],
+    });
+  }
+  return [...pages.values()];
+}
+
 /** One collection a day, so that a question about a week reads a week. */
 export function historyCollection(atMs: number): string {
   return `history/${new Date(atMs).toISOString().slice(0, 10)}/pages`;
