@@ -1,11 +1,12 @@
 /** Google's own Firestore and Pub/Sub emulators, which some installations of the Cloud SDK include. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, globSync, realpathSync } from "node:fs";
+import { globSync, realpathSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../shared/adapters/connection.ts";
+import { findProgram } from "../shared/adapters/programs.ts";
 import { InputError } from "../shared/core/failure.ts";
 import { planSubscriptions } from "./pubsub/provision.ts";
 import type { WireServer } from "./timeline.ts";
@@ -34,7 +35,8 @@ export interface GoogleEmulator extends WireServer {
 
 /** Looks beside the `gcloud` on the PATH, without running it. Both emulators and Java must be there. */
 export function findGoogleEmulators(env: Environment = process.env): GoogleEmulators | undefined {
-  const [gcloud, java] = [findProgram("gcloud", env), findProgram("java", env)];
+  const folders = (env.PATH ?? "").split(delimiter).filter((folder) => folder !== "");
+  const [gcloud, java] = [findProgram("gcloud", folders), findProgram("java", folders)];
   if (gcloud === undefined || java === undefined) return undefined;
   const platform = join(dirname(realpathSync(gcloud)), "..", "platform");
   const [firestoreJar] = globSync("cloud-firestore-emulator/cloud-firestore-emulator.jar", { cwd: platform });
@@ -80,11 +82,6 @@ export async function provisionGooglePubSub(
       },
     });
   }
-}
-
-function findProgram(name: string, env: Environment): string | undefined {
-  const folders = (env.PATH ?? "").split(delimiter).filter((folder) => folder !== "");
-  return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
 }
 
 function installedEmulators(): GoogleEmulators {

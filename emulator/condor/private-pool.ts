@@ -2,9 +2,9 @@ import { execFile } from "node:child_process";
 import { mkdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { Daemon, waitFor } from "../slurm/daemon.ts";
+import { Daemon } from "../slurm/daemon.ts";
 import { PortClaims } from "../slurm/ports.ts";
-import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry } from "../slurm/processes.ts";
+import { familyOf, killAndWait, killAtOnce, listProcesses, type ProcessEntry } from "../slurm/processes.ts";
 import { writeLaunchers } from "./launchers.ts";
 import { POOL_ADDRESS, POOL_FOLDERS, POOL_HOST, type PoolSettings, renderPoolConf } from "./pool-conf.ts";
 import { findCondor } from "./programs.ts";
@@ -152,9 +152,4 @@ export class PrivatePool {
     for (const pid of daemon.pids) this.#onStart?.(pid);
     return daemon;
   }
-}
-
-async function killAndWait(processes: ProcessEntry[]): Promise<void> {
-  killAtOnce(processes);
-  await waitFor("killed processes to end", () => !processes.some(isAlive));
 }

@@ -4,6 +4,7 @@ import * as grpc from "@grpc/grpc-js";
 import { fromJSON } from "@grpc/proto-loader";
 import type { INamespace } from "protobufjs";
 import { messageOf } from "../../shared/core/failure.ts";
+import { bearerToken } from "../http.ts";
 import type { WireServer } from "../timeline.ts";
 import { firestoreCalls } from "./calls.ts";
 import type { FirestoreModel } from "./model.ts";
@@ -28,7 +29,7 @@ export async function serveFirestore(model: FirestoreModel, options: FirestoreSe
   const calls = firestoreCalls(model, options.database);
 
   function answer(method: string, call: { request: unknown; metadata: grpc.Metadata }): object[] {
-    const token = /^Bearer (.+)$/.exec(String(call.metadata.get("authorization")[0]))?.[1];
+    const token = bearerToken(String(call.metadata.get("authorization")[0]));
     if (token === undefined) throw new FirestoreError("UNAUTHENTICATED", "The request has no bearer token.");
     model.callers.add(token);
     const implementation = calls[method];

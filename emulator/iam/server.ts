@@ -3,11 +3,10 @@ import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { messageOf } from "../../shared/core/failure.ts";
 import { accountEmail, GRANTS, IDENTITY_NAMES } from "../../shared/core/identities.ts";
+import { bearerToken, type JsonReply, refusal, sendJson } from "../http.ts";
 import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import { BAD_CREDENTIALS, type Iam } from "./model.ts";
-
-type Reply = [status: number, body: object];
 
 const testSchema = z.strictObject({ permissions: z.array(z.string()) });
 
@@ -15,17 +14,15 @@ const testSchema = z.strictObject({ permissions: z.array(z.string()) });
 export async function serveIam(iam: Iam, port = 0): Promise<WireServer> {
   const server = createServer((request, response) => {
     void answer(iam, request)
-      .catch((error: unknown) => refusal(400, "INVALID_ARGUMENT", messageOf(error)))
-      .then(([status, body]) =>
-        response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body)),
-      );
+      .catch((error: unknown) => refusal("INVALID_ARGUMENT", messageOf(error)))
+      .then((reply) => sendJson(response, reply));
   });
   return listenOnLoopback(server, port);
 }
 
-async function answer(iam: Iam, request: IncomingMessage): Promise<Reply> {
-  const holder = iam.holderOf(/^Bearer (.+)$/.exec(request.headers.authorization ?? "")?.[1]);
-  if (holder === undefined) return refusal(401, "UNAUTHENTICATED", BAD_CREDENTIALS);
+async function answer(iam: Iam, request: IncomingMessage): Promise<JsonReply> {
+  const holder = iam.holderOf(bearerToken(request.headers.authorization));
+  if (holder === undefined) return refusal("UNAUTHENTICATED", BAD_CREDENTIALS);
   const { project, cluster } = iam.deployment;
   const resource = `projects/${project}`;
   const call = `${request.method} ${request.url}`;
@@ -42,14 +39,10 @@ async function answer(iam: Iam, request: IncomingMessage): Promise<Reply> {
   }));
   const role = roles.find(({ name }) => call === `GET /v1/${name}`);
   if (!role && call !== `POST /v1/${resource}:getIamPolicy`)
-    return refusal(501, "UNIMPLEMENTED", `${call}: not implemented`);
+    return refusal("UNIMPLEMENTED", `${call}: not implemented`);
   if (!iam.holds(holder, role ? "iam.roles.get" : "resourcemanager.projects.getIamPolicy", resource)) {
-    return refusal(403, "PERMISSION_DENIED", "The caller does not have permission");
+    return refusal("PERMISSION_DENIED", "The caller does not have permission");
   }
   if (role) return [200, { name: role.name, includedPermissions: role.includedPermissions }];
   return [200, { version: 1, bindings: roles.map(({ name, members }) => ({ role: name, members })) }];
-}
-
-function refusal(code: number, status: string, message: string): Reply {
-  return [code, { error: { code, message, status } }];
 }

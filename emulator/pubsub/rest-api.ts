@@ -1,33 +1,21 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type Server } from "node:http";
 import { json } from "node:stream/consumers";
 import { messageOf } from "../../shared/core/failure.ts";
+import { refusal, sendJson } from "../http.ts";
 import { notImplemented, publish } from "./calls.ts";
-import { PubSubError, type Status } from "./message.ts";
+import { PubSubError } from "./message.ts";
 import type { PubSubModel } from "./model.ts";
 import { checkJson, PROTOS } from "./protos.ts";
-
-const HTTP_STATUSES: Record<Status | "INTERNAL", number> = {
-  INVALID_ARGUMENT: 400,
-  FAILED_PRECONDITION: 400,
-  UNAUTHENTICATED: 401,
-  PERMISSION_DENIED: 403,
-  NOT_FOUND: 404,
-  ALREADY_EXISTS: 409,
-  INTERNAL: 500,
-  UNIMPLEMENTED: 501,
-  UNAVAILABLE: 503,
-};
 
 /** The REST form of `Publish`, not yet bound to a port. */
 export function restApi(model: PubSubModel): Server {
   return createServer((request, response) => {
     answer(model, request).then(
-      (body) => send(response, 200, body),
+      (body) => sendJson(response, [200, body]),
       (error: unknown) => {
         const { status, detail } =
-          error instanceof PubSubError ? error : { status: "INTERNAL" as const, detail: messageOf(error) };
-        const code = HTTP_STATUSES[status];
-        send(response, code, { error: { code, message: detail, status } });
+          error instanceof PubSubError ? error : { status: "INTERNAL", detail: messageOf(error) };
+        sendJson(response, refusal(status, detail));
       },
     );
   });
@@ -41,8 +29,4 @@ async function answer(model: PubSubModel, request: IncomingMessage): Promise<obj
   });
   const fields = checkJson(PROTOS.lookupType("google.pubsub.v1.PublishRequest"), body);
   return publish(model, { ...fields, topic }, { authorization: request.headers.authorization });
-}
-
-function send(response: ServerResponse, status: number, body: object): void {
-  response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join, resolve } from "node:path";
+import { shellWord } from "../../shared/core/shell-word.ts";
 import type { SlurmPrograms } from "./programs.ts";
 
 export interface ClusterLayout {
@@ -90,9 +91,8 @@ export function inlineIncludes(lines: string, dir: string): string {
 
 /** Stands in for the prolog of `fast_start` in a cluster that has no agent. */
 export function awaitNodesScript({ dir, programs }: ClusterLayout): string {
-  const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
   return `#!/bin/sh
-export PATH=${quote(programs.binDir)}:/usr/bin:/bin SLURM_CONF=${quote(join(dir, "slurm.conf"))}
+export PATH=${shellWord(programs.binDir)}:/usr/bin:/bin SLURM_CONF=${shellWord(join(dir, "slurm.conf"))}
 while sinfo -ah -n "$SLURM_JOB_NODELIST" -O StateComplete:0 | grep -Eqi 'powering_up|powered_down'; do
   [ "$(squeue -ah -j "$SLURM_JOB_ID" -t configuring -o %A)" ] || break
   sleep 1

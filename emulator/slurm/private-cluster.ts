@@ -17,11 +17,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { awaitNodesScript, type ClusterLayout, inlineIncludes, renderConf } from "./base-conf.ts";
 import { closeGate, openGate } from "./boot-gate.ts";
-import { Daemon, waitFor } from "./daemon.ts";
+import { Daemon } from "./daemon.ts";
 import { hostAddress } from "./host-address.ts";
 import { addNodePorts } from "./node-ports.ts";
 import { PortClaims } from "./ports.ts";
-import { familyOf, isAlive, killAtOnce, listProcesses, type ProcessEntry } from "./processes.ts";
+import { familyOf, killAndWait, killAtOnce, listProcesses, type ProcessEntry } from "./processes.ts";
 import { findSlurmPrograms, type SlurmPrograms } from "./programs.ts";
 
 /** Slurm compares a boot with its resume request in whole seconds, and ignores one that rounds to before it. */
@@ -195,9 +195,4 @@ export class PrivateCluster {
     const env = { ...this.env, RES_OPTIONS: "attempts:0" };
     return new Daemon(program, args, env, join(this.dir, "log", `${label}.out`));
   }
-}
-
-async function killAndWait(processes: ProcessEntry[]): Promise<void> {
-  killAtOnce(processes);
-  await waitFor("killed processes to end", () => !processes.some(isAlive));
 }

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { waitFor } from "./daemon.ts";
 
 export interface ProcessEntry {
   pid: number;
@@ -90,4 +91,9 @@ export function killAtOnce(processes: ProcessEntry[]): void {
   for (const signal of ["SIGSTOP", "SIGKILL"]) {
     for (const entry of processes) if (isAlive(entry)) unlessGone(() => process.kill(entry.pid, signal));
   }
+}
+
+export async function killAndWait(processes: ProcessEntry[]): Promise<void> {
+  killAtOnce(processes);
+  await waitFor("killed processes to end", () => !processes.some(isAlive));
 }

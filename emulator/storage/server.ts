@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../shared/core/failure.ts";
+import { bearerToken } from "../http.ts";
 import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import { answerCall, jsonReply, type StorageReply } from "./calls.ts";
@@ -21,7 +22,7 @@ export async function serveStorage(model: StorageModel, options: { port?: number
 
 async function answer(model: StorageModel, request: IncomingMessage): Promise<StorageReply> {
   const body = await buffer(request);
-  const token = /^Bearer (.+)$/.exec(request.headers.authorization ?? "")?.[1];
+  const token = bearerToken(request.headers.authorization);
   if (token === undefined) throw new StorageError(401, "required", "The request has no bearer token.");
   model.callers.add(token);
   if (model.deniedCallers.has(token)) throw new StorageError(403, "forbidden", "The caller does not have permission.");

@@ -1,7 +1,8 @@
 import { createServer, type IncomingMessage } from "node:http";
 import { text as readText } from "node:stream/consumers";
-import { STATUS_NAMES, type StatusName, type TpuMethod, type TpuReply } from "../../shared/adapters/tpu/api.ts";
+import { STATUS_NAMES, type TpuMethod, type TpuReply } from "../../shared/adapters/tpu/api.ts";
 import { messageOf } from "../../shared/core/failure.ts";
+import { bearerToken, refusal, sendJson } from "../http.ts";
 import { listenOnLoopback } from "../listen.ts";
 import type { WireServer } from "../timeline.ts";
 import type { TpuModel } from "./model.ts";
@@ -12,18 +13,6 @@ import { ROUTES } from "./routes.ts";
 const KEEP_ALIVE_MS = 120_000;
 const TARGET = /^\/(v2|v2alpha1)\/(projects\/[^/]+\/locations\/[^/]+)\/(\w+)(?:\/([^/:]+)(:\w+)?)?$/;
 
-const HTTP_STATUSES: Partial<Record<StatusName, number>> = {
-  INVALID_ARGUMENT: 400,
-  FAILED_PRECONDITION: 400,
-  UNAUTHENTICATED: 401,
-  PERMISSION_DENIED: 403,
-  NOT_FOUND: 404,
-  ALREADY_EXISTS: 409,
-  ABORTED: 409,
-  RESOURCE_EXHAUSTED: 429,
-  UNIMPLEMENTED: 501,
-  UNAVAILABLE: 503,
-};
 /** The client sends enums as numbers. By field, their names. */
 const ENUMS: Record<string, Record<number, string>> = {
   type: { 2: "V2", 4: "V3", 7: "V4", 9: "V5LITE_POD", 10: "V5P", 11: "V6E" },
@@ -37,9 +26,7 @@ export async function serveTpu(model: TpuModel, port = 0): Promise<WireServer> {
       .catch((error: unknown): TpuReply => ({ error: statusOf("INVALID_ARGUMENT", messageOf(error)) }))
       .then((reply) => {
         const status = STATUS_NAMES[reply.error?.code ?? 0] ?? "UNKNOWN";
-        const code = reply.error ? (HTTP_STATUSES[status] ?? 500) : 200;
-        const body = reply.error ? { error: { code, message: reply.error.message, status } } : reply.body;
-        response.writeHead(code, { "content-type": "application/json" }).end(JSON.stringify(body));
+        sendJson(response, reply.error ? refusal(status, reply.error.message) : [200, reply.body]);
       });
   });
   return listenOnLoopback(server, port);
@@ -47,7 +34,7 @@ export async function serveTpu(model: TpuModel, port = 0): Promise<WireServer> {
 
 async function answerHttp(model: TpuModel, incoming: IncomingMessage): Promise<TpuReply> {
   const text = await readText(incoming);
-  const token = /^Bearer (.+)$/.exec(incoming.headers.authorization ?? "")?.[1];
+  const token = bearerToken(incoming.headers.authorization);
   if (token === undefined) return { error: statusOf("UNAUTHENTICATED", "The request has no bearer token.") };
   const { pathname, searchParams } = new URL(incoming.url ?? "", "http://127.0.0.1");
   const [, version, parent, collection, id, action = ""] = TARGET.exec(pathname) ?? [];

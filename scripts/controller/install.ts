@@ -13,6 +13,7 @@ import {
 } from "../../shared/adapters/spool/durable-files.ts";
 import { withPilots } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
+import { shellWord } from "../../shared/core/shell-word.ts";
 import { PROLOG_NAME } from "../../shared/core/slurm-conf/fast-start.ts";
 import { prologText } from "./prolog.ts";
 import { type ControllerSettings, SETTINGS_FORMAT, SETTINGS_NAME } from "./settings.ts";
@@ -59,8 +60,8 @@ export async function installController(installation: Installation): Promise<Hoo
     const lines = [
       "#!/bin/sh",
       "# Written by slurmburst. Slurm gives its hooks no PATH, so every path is absolute.",
-      `export SLURMBURST_CONTROLLER=${quote(dir)} NODE_COMPILE_CACHE=${quote(cacheDir)}`,
-      `exec ${quote(process.execPath)} ${quote(HOOK_MAIN)} ${kind} "$@"`,
+      `export SLURMBURST_CONTROLLER=${shellWord(dir)} NODE_COMPILE_CACHE=${shellWord(cacheDir)}`,
+      `exec ${shellWord(process.execPath)} ${shellWord(HOOK_MAIN)} ${kind} "$@"`,
     ];
     await updateFile(path, `${lines.join("\n")}\n`, { mode: PROGRAM_MODE });
     return path;
@@ -96,8 +97,4 @@ export async function updateFile(path: string, text: string, access: FileAccess)
   const found = await unlessMissing(stat(path));
   const isRight = found && (found.mode & 0o777) === access.mode && (await readFile(path, "utf8")) === text;
   if (!isRight) await replaceFile(path, text, access);
-}
-
-function quote(word: string): string {
-  return `'${word.replaceAll("'", `'\\''`)}'`;
 }

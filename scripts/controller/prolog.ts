@@ -3,15 +3,15 @@ import { dirname, join } from "node:path";
 import { ownFile } from "../../shared/adapters/own-files.ts";
 import { roomIn } from "../../shared/adapters/spool/waiting-room.ts";
 import type { Config } from "../../shared/core/config/types.ts";
+import { shellWord } from "../../shared/core/shell-word.ts";
 import { isOurProlog, PROLOG_NAME, type PrologSite } from "../../shared/core/slurm-conf/fast-start.ts";
 import { readSlurmConfValues } from "../agent/slurm-conf.ts";
 
 /** A whole copy, not a wrapper: if slurmburst were moved, a prolog that could not run would fail every job. */
 export function prologText(confPath: string, spoolDir: string): string {
-  const quoted = (path: string): string => `'${path.replaceAll("'", `'\\''`)}'`;
   return readFileSync(ownFile("scripts/controller/prolog.sh"), "utf8").replace(
     /^slurm_conf=.*\nroom=$/m,
-    () => `slurm_conf=${quoted(confPath)}\nroom=${quoted(roomIn(spoolDir))}`,
+    () => `slurm_conf=${shellWord(confPath)}\nroom=${shellWord(roomIn(spoolDir))}`,
   );
 }
 
