@@ -5,7 +5,6 @@ import { connectionFrom, type Environment } from "../../shared/adapters/connecti
 import { jsonLog } from "../../shared/adapters/json-log.ts";
 import { type TraceScope, traceScopeOf } from "../../shared/core/trace.ts";
 import { connectBus, connectInbox } from "../../shared/adapters/pubsub/client.ts";
-import { keepHeapSmall } from "../../shared/adapters/small-heap.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { fileSpool } from "../../shared/adapters/spool/file-spool.ts";
 import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
@@ -56,7 +55,6 @@ const START_RETRY_MS = { first: 1000, longest: 60_000 } as const;
 /** Connects the agent's ports and runs it until the signal. */
 export async function serveAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
   const { location, env } = options;
-  keepHeapSmall();
   const restartCommand = options.restartCommand && parseRestartCommand(options.restartCommand);
   // The log folder is in the configuration, so until that is read there is only stderr.
   let writeLine = writeToStderr;

@@ -22,9 +22,9 @@ describe("reading every node of a large cluster", function () {
     await configure(1100);
     await cluster.startController();
     const runner = slurmRunner({ binDir: cluster.programs.binDir, env: cluster.env });
-    const run = (program, args) => {
+    const run = (program, args, cut) => {
       if (args.at(-1) === "node") listings++;
-      return runner(program, args);
+      return runner(program, args, cut);
     };
     const roll = new Roll(run, () => nowMs);
     read = async () =>

@@ -21,6 +21,8 @@ export function register(program: Command): void {
       runUntilStopped(async (signal) => {
         const listen = parseListen(options.listen);
         const location = configLocation(command);
+        // Before the rest is loaded, which would grow it.
+        (await import("../../../shared/adapters/small-heap.ts")).keepHeapSmall();
         const { serveAgent } = await import("../../agent/service.ts");
         await serveAgent(
           { location, spool: options.spool, restartCommand: options.restartCommand, listen, env: process.env },
