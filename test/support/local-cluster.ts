@@ -10,6 +10,8 @@ export const SLURMBURST = resolve(import.meta.dirname, "../../scripts/slurmburst
 /** Generous, for a busy machine: a passing test never waits this long. */
 export const WAIT_LIMIT_MS = 90_000;
 export const TEST_LIMIT_MS = 3 * WAIT_LIMIT_MS;
+/** A command may itself wait several times, as a workflow does for each of its jobs. */
+const COMMAND_LIMIT_MS = 2.5 * WAIT_LIMIT_MS;
 const POLL_MS = 250;
 const TAIL_LINES = 25;
 const TAIL_COLUMNS = 400;
@@ -39,7 +41,7 @@ export interface Call {
 
 export function execute(file: string, args: string[], cwd?: string): Promise<Result> {
   return new Promise((done) => {
-    execFile(file, args, { cwd, maxBuffer: 2 ** 28, timeout: WAIT_LIMIT_MS }, (error, stdout, stderr) =>
+    execFile(file, args, { cwd, maxBuffer: 2 ** 28, timeout: COMMAND_LIMIT_MS }, (error, stdout, stderr) =>
       done({ code: error === null ? 0 : (error.code ?? error.signal), stdout, stderr }),
     );
   });

@@ -70,8 +70,11 @@ export class Story {
 
   async #preemption(id: string): Promise<void> {
     console.log("\n== A preemption: Google takes the Spot VM back while the job runs");
+    // A sync pass that came before the event would find only that the VM is gone, and not why.
+    await askCluster(this.#layout.dir, "stop", { part: "scheduler" });
     await this.#show("slurmburst", "local", "fault", "preempt", await this.#jobField(id, "NodeList"));
     await this.#follow(id, "the job to be requeued", async () => (await this.#jobField(id, "RestartCnt")) !== "0");
+    await askCluster(this.#layout.dir, "start", { part: "scheduler" });
     writeFileSync(join(this.#layout.dir, END_FILE), "");
     await this.#followToEnd(id);
     console.log("\n== The job ran again on a new VM, and its comment says why");
