@@ -24,6 +24,17 @@ describe("the simulator", function () {
     );
   });
 
+  const RARE_SEEDS = {
+    "a stray VM has the name of a TPU's worker": [5437, 6845],
+    "a node comes up while the delete that rolls it back is late": [8377, 8514],
+    "Slurm loses its state between a report and an early maintenance": [5851],
+  };
+  for (const [situation, seeds] of Object.entries(RARE_SEEDS)) {
+    it(`finds no violation where ${situation}`, async () => {
+      for (const seed of seeds) assert.deepEqual((await simulate(seed)).violations, []);
+    });
+  }
+
   it("replays a seed exactly", async () => {
     const trace = async (seed) => formatTrace((await simulate(seed)).logs);
     const first = await trace(7);

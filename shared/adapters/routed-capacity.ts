@@ -48,7 +48,14 @@ export function routedCapacity(apis: { compute: ComputeApi; tpu: TpuApi }, owner
     return places.map((place) => {
       const readings = answers.flatMap((answer) => answer.get(place) ?? []);
       const ofKind = (wanted: Reading["kind"]): Reading | undefined => readings.find(({ kind }) => kind === wanted);
-      return ofKind("present") ?? ofKind("unreadable") ?? ofKind("foreign") ?? { kind: "absent" };
+      // A VM and a TPU's worker can have one name in one zone, and neither may pass for the other's absence.
+      const [machine, ...others] = readings.flatMap((each) => (each.kind === "present" ? each.machine : []));
+      const present: Reading | undefined = machine && {
+        kind: "present",
+        machine,
+        ...(others.length > 0 && { others }),
+      };
+      return ofKind("unreadable") ?? present ?? ofKind("foreign") ?? { kind: "absent" };
     });
   }
 

@@ -1,17 +1,40 @@
 /** What a sync pass does about the machines' hosts, once its decision is committed. */
+import { COMMANDS } from "../core/controller/commands.ts";
+import type { SlurmView } from "../core/controller/report.ts";
 import { OBJECTS } from "../core/deployment.ts";
 import { messageOf } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { Survey } from "../core/fleet/pass.ts";
-import { noteAnswer } from "../core/fleet/upkeep.ts";
+import { isFencedAndIdle, noteAnswer } from "../core/fleet/upkeep.ts";
 import { workingVms } from "../core/fleet/vms.ts";
 import { decodeOr } from "../core/formats.ts";
 import type { MaintenanceRequest } from "../core/host.ts";
 import { hasTopology, NO_TOPOLOGY, TOPOLOGY, updatedTopology } from "../core/topology.ts";
+import { randomHex } from "./random.ts";
 import type { Run } from "./run.ts";
 
-export async function beginMaintenance(run: Run, requests: MaintenanceRequest[]): Promise<void> {
-  if (requests.length === 0 || run.idleBecause) return;
+/** An agent that has just reported answers within a second or two. Without its answer, a later pass asks again. */
+const ANSWER_WAIT_MS = 10_000;
+const ANSWER_POLL_MS = 250;
+
+async function askForReport(run: Run): Promise<SlurmView | undefined> {
+  const { clock } = run.ports;
+  const token = randomHex(clock, 18);
+  await run.publish("commands", COMMANDS.encode({ commands: [{ kind: "report", nodes: "", token }] }));
+  for (let waitedMs = 0; waitedMs < ANSWER_WAIT_MS; waitedMs += ANSWER_POLL_MS) {
+    await clock.sleep(ANSWER_POLL_MS);
+    if (!(await run.refresh())) return undefined;
+    if (run.situation.report?.answers.includes(token)) return run.situation.report;
+  }
+  return undefined;
+}
+
+export async function beginMaintenance(run: Run, due: MaintenanceRequest[]): Promise<void> {
+  if (due.length === 0 || run.idleBecause) return;
+  // Since the pass's report, a person or a loss of Slurm's state may have lifted a fence and let a job in.
+  const report = await askForReport(run);
+  const requests = due.filter(({ name }) => report && isFencedAndIdle(report, name));
+  if (requests.length === 0) return;
   const failures = await run.ports.capacity.performMaintenance(requests);
   await run.record((fleet) => requests.forEach((request, at) => noteAnswer(fleet, request, failures[at])));
 }

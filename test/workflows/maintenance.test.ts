@@ -223,3 +223,19 @@ describe("the published topology", () => {
     );
   });
 });
+
+describe("an early maintenance whose fence is lifted after the pass's report", () => {
+  it("is not begun under the job that got the node", async () => {
+    const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
+    announce(cluster, 24, { canReschedule: true });
+    await cluster.until("the node is fenced", () => cluster.slurm.reservations().length > 0);
+    cluster.scheduler.stop();
+    await cluster.run(30 * SECOND);
+    await cluster.timeline.run(cluster.slurm.removeReservation({ node: NODE, purpose: "maintenance_now" }));
+    await cluster.runJob();
+    void cluster.sync();
+    await cluster.run(30 * SECOND);
+    assert.ok(cluster.logs.some(({ message }) => message.startsWith("Beginning the host maintenance")));
+    assert.deepEqual(cluster.calls("performMaintenance"), []);
+  });
+});

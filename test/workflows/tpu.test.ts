@@ -274,3 +274,13 @@ describe("TPU slices", () => {
     await runOn(SLICE);
   });
 });
+
+describe("a stray VM with the name and zone of a TPU's worker", () => {
+  it("does not pass for the worker's absence", async () => {
+    await start({});
+    const job = await runOn(SLICE);
+    cluster.compute.addVm({ name: SLICE[1], zone: "us-central1-a", cluster: "lab", status: "TERMINATED" });
+    await cluster.run(5 * MINUTE);
+    assert.deepEqual([cluster.slurm.job(job).state, cluster.requeues(job), states()], ["RUNNING", 0, "READY"]);
+  });
+});

@@ -8,6 +8,7 @@ import { noteJoin } from "./breaker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { NodeRecord, Vm, Wish } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
+import { failLostNode } from "./verdicts.ts";
 import { isLacking, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
 
@@ -61,7 +62,8 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
     record = { ...record, vms };
   }
   if (before && wish.endedAt > before.wish.endedAt) record = endLife(name, record, wish, situation);
-  record = { ...record, wish, vms: record.vms.map((vm) => reprieve(vm, wish)) };
+  const returned = record.vms.find((vm) => wish.want === "up" && isBeingReturned(name, vm, situation));
+  record = { ...record, wish, vms: record.vms.map((vm) => (vm === returned ? vm : reprieve(vm, wish))) };
   if (wish.want === "boot" && !record.attempt) {
     record.attempt = { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
     fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: wish.jobs?.[0], call: wish.call });
@@ -70,7 +72,20 @@ export function hear(fleet: Fleet, name: string, heard: Wish, situation: Situati
   if (wish.want === "gone") record.verdict = undefined;
   else record.unjoined = undefined;
   fleet.set(name, record);
+  if (returned && workingVms(record).length === 0) failLostNode(fleet, name, RETURNED, returned.address);
   if (wish.want === "up") welcome(fleet, name, situation);
+}
+
+const RETURNED = {
+  code: "vm-deleted",
+  text: "The node came up while its VM was being deleted, as its job could not get its other nodes in that zone",
+} as const;
+
+/** A delete that was sent may still arrive. The job has yet to start, and must not start on that VM. */
+function isBeingReturned(name: string, vm: Vm, { report }: Situation): boolean {
+  if (vm.doom !== "rollback" || vm.deleteAfterMs === undefined) return false;
+  const [job, other] = report?.jobs.get(name) ?? [];
+  return job !== undefined && !other && job.id === vm.madeFor && job.state === "CONFIGURING";
 }
 
 function isSameInEffect(a: Wish, b: Wish): boolean {

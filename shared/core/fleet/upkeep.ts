@@ -141,6 +141,13 @@ function isIdle({ state }: ReportedNode, tolerated: ReadonlySet<string>): boolea
   return state.base === "IDLE" && state.flags.every((flag) => flag === "CLOUD" || tolerated.has(flag));
 }
 
+/** Whether this report shows the node idle behind its fence. */
+export function isFencedAndIdle(report: SlurmView, name: string): boolean {
+  const node = report.nodes.get(name);
+  const isFenced = report.reservations?.some((each) => each.node === name && each.purpose === "maintenance_now");
+  return node !== undefined && isFenced === true && isIdle(node, FENCE_FLAGS);
+}
+
 /** Slurm took the node DOWN for its silence or its reboot, and its slurmd answers again. */
 function awaitsReturn({ state, life }: ReportedNode): boolean {
   const isSlurms = !isSetByPerson(state) && !life.isSetByPerson && !isOurReason(state) && !hasLowMemory(state);
