@@ -239,3 +239,18 @@ describe("an early maintenance whose fence is lifted after the pass's report", (
     assert.deepEqual(cluster.calls("performMaintenance"), []);
   });
 });
+
+describe("a VM that is stopped before its early maintenance has begun", () => {
+  it("is replaced, and its node is not left fenced", async () => {
+    const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
+    const [vm] = cluster.vms();
+    const cure = cluster.compute.faults.outage({ method: "instances.performMaintenance" });
+    announce(cluster, 24, { canReschedule: true });
+    await cluster.until("the call was made", () => cluster.calls("performMaintenance").length > 0);
+    cluster.compute.faults.stop(NODE);
+    await cluster.run(10 * MINUTE);
+    cure();
+    assert.deepEqual([vm.status, cluster.vms().map(({ status }) => status)], ["GONE", ["RUNNING"]]);
+    assert.deepEqual(cluster.slurm.reservations(), []);
+  });
+});

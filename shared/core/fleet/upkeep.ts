@@ -30,6 +30,8 @@ const FINAL_FAILURES = new Set<Failure["kind"]>(["invalid", "denied", "gone", "c
 interface Facts {
   /** Undefined: the listing did not show the VM. */
   host: Host | undefined;
+  /** By that same listing. */
+  isStopped: boolean;
   node: ReportedNode;
   /** The nodeset asks for it, and no one holds the node. */
   isAllowed: boolean;
@@ -59,6 +61,7 @@ export function decideUpkeep(fleet: Fleet, { hosted, coverage }: Survey, situati
     if (!vm || !node || !nodeset) continue;
     const facts: Facts = {
       host: hosted?.get(vm.id)?.host,
+      isStopped: hosted?.get(vm.id)?.state === "stopped",
       node,
       isAllowed: nodeset.enable_opportunistic_maintenance === true && !situation.held.has(name),
       fenceEndMs: fenceEnds.get(name),
@@ -106,7 +109,8 @@ function nextStep(vm: Vm, facts: Facts): Upkeep | undefined {
     case "asked":
     case "accepted":
       if (isPast) return to("over");
-      if (nowMs >= upkeep.untilMs || (isLate && isOngoing === false)) return to("spent");
+      // A VM that is stopped while its maintenance has yet to begin was stopped by something else.
+      if (nowMs >= upkeep.untilMs || ((isLate || facts.isStopped) && isOngoing === false)) return to("spent");
       return upkeep.step === "asked" && isReady && waitedMs > CALL_LEASE_MS ? to("asked") : upkeep;
     case "over":
       if (isOngoing) return to("accepted");
