@@ -32,7 +32,11 @@ export function fleetReader(command: Command): () => Promise<FleetReading> {
     const { openBucket } = await import("../operator-access.ts");
     blobs ??= (await openBucket(location)).ports.blobs;
     const [published, report] = await Promise.all([readFleetStatus(blobs), blobs.read(OBJECTS.report)]);
-    if (!published) return { fleet: null, absence: "No sync pass has published it yet. Run: slurmburst sync" };
+    if (!published)
+      return {
+        fleet: null,
+        absence: "No sync pass has published it yet. If a minute does not change that, run: slurmburst doctor",
+      };
     const applied = report && decodeOr(REPORT, report.text, () => {});
     return { ...published, appliedVersion: applied?.configVersion ?? null };
   };
