@@ -6,7 +6,7 @@ import type { Tally } from "../../emulator/simulation/tally.ts";
 import { type Edit, MUTATIONS } from "./mutations.ts";
 
 const ROOT = join(import.meta.dirname, "..", "..");
-const SEEDS = 1000;
+const SEEDS = 3000;
 /** A crash of the simulator or of a workflow shows a broken edit, not a missed guard. */
 const NOT_PROMISES = new Set(["harness", "defect"]);
 
