@@ -20,6 +20,8 @@ export function nounFor(machineType: string | undefined): "pilot" | "VM" {
 export interface Ending {
   /** `refused`: the provider will not run it, and others like it would fare no better just now. */
   kind: "refused" | "reclaimed" | "exited";
+  /** It was refused only for want of room, which a job may wait for without limit. */
+  isBusy?: boolean;
   code: ReasonCode;
   text: string;
 }

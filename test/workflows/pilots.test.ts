@@ -196,6 +196,44 @@ describe("a partition with pilots and VMs", () => {
   }
 });
 
+describe("a partition of pilots alone", () => {
+  const tuning = { max_job_retries: 2, cooldown_seconds: 30 };
+
+  for (const [nodes, apartMs] of [
+    [1, 0],
+    [3, 0],
+    [3, 15 * SECOND],
+  ]) {
+    it(`holds a job after max_job_retries, and again after its release, if ${nodes} pilots are held ${apartMs} ms apart`, async () => {
+      await start({}, { tuning });
+      cluster.condor.slots = 0;
+      cluster.condor.onVmChange(({ vm, from }) => {
+        const [held] = cluster.condor.jobs(vm.name);
+        const afterMs = SECOND + apartMs * Number(vm.name.at(-1));
+        if (from === undefined) cluster.timeline.after(afterMs, () => cluster.condor.hold(held, "no such input"));
+      });
+      const job = cluster.submit(nodes, { partition: "grid" });
+      for (const tries of [3, 6]) {
+        await cluster.run(15 * MINUTE);
+        const { state, isHeld, comment } = cluster.slurm.job(job);
+        assert.deepEqual([state, isHeld, cluster.requeues(job), cluster.condor.jobs()], ["PENDING", true, tries, []]);
+        assert.match(comment, /pilot-held Job \d+ is held, after 3 tries \(scontrol release.*no such input/);
+        cluster.slurm.release(job);
+      }
+    });
+  }
+
+  it("lets a job wait for a busy pool beyond max_job_retries, and tells it why", async () => {
+    await start({}, { tuning });
+    cluster.condor.slots = 0;
+    const job = cluster.submit(1, { partition: "grid" });
+    await cluster.until("it has tried five times", () => cluster.requeues(job) === 5, 30 * MINUTE);
+    assert.match(cluster.slurm.job(job).comment, new RegExp(WAITED_TOO_LONG));
+    cluster.condor.slots = Infinity;
+    await cluster.untilJob(job, "RUNNING");
+  });
+});
+
 describe("a pass over the pilots", () => {
   const ENDS = [
     ["held", (condor) => condor.hold(pilot(), "over its memory"), /pilot-held.*over its memory/],

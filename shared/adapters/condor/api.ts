@@ -63,5 +63,8 @@ export interface Schedd {
 /** Why a node's pilot is held, some time after its eviction. */
 export const EVICTED_HOLD_REASON = "The pilot was evicted, and may not start again";
 
+/** How the reason begins for a pilot that has waited `maxWaitSeconds`. */
+export const NO_SLOT_HOLD_REASON = "The pilot found no slot";
+
 /** The `<ce>` of a reference, and the zone of a machine, for the local pool. */
 export const LOCAL_POOL = "local";

@@ -1,6 +1,6 @@
 /** A pilot as the capacity port shows it. Its zone is its CE, and its id is its job's id and its tag. */
 import { type Ending, type Machine, type MachineRef, type MachineState, PILOT } from "../../core/machine.ts";
-import { EVICTED_HOLD_REASON, type Pilot } from "./api.ts";
+import { EVICTED_HOLD_REASON, NO_SLOT_HOLD_REASON, type Pilot } from "./api.ts";
 import { formatReference, parseReference } from "./reference.ts";
 
 const ID_SEPARATOR = "_";
@@ -50,7 +50,8 @@ function endingOf({ reference, status, starts, holdReason, exitCode }: Pilot): E
   // Someone may have removed a held pilot before this look.
   if (status === "held" || (status === "aborted" && holdReason !== undefined)) {
     const reason = holdReason?.replaceAll(/\s+/g, " ").slice(0, MAX_HOLD_REASON_LENGTH) ?? "no reason is given";
-    return { kind: "refused", code: "pilot-held", text: `${pilot} was held: ${reason}` };
+    const isBusy = reason.includes(NO_SLOT_HOLD_REASON);
+    return { kind: "refused", isBusy, code: "pilot-held", text: `${pilot} was held: ${reason}` };
   }
   if (status !== "aborted") return undefined;
   return { kind: "reclaimed", code: "pilot-ended", text: `${pilot} was removed from its pool` };

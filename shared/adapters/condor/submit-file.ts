@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { ATTRIBUTE, FINISHED_AT_CE, JOB_STATUS } from "./ads.ts";
-import { EVICTED_HOLD_REASON, type Submission } from "./api.ts";
+import { EVICTED_HOLD_REASON, NO_SLOT_HOLD_REASON, type Submission } from "./api.ts";
 import type { Credentials } from "./credentials.ts";
 import { invalid } from "./errors.ts";
 import { type ExtraSubmit, readExtraSubmit } from "./extra-submit.ts";
@@ -103,7 +103,7 @@ function policy({ pilots, maxWaitSeconds }: Submission, { joined }: ExtraSubmit,
   if (maxWaitSeconds !== undefined) {
     const seconds = whole(Math.ceil(maxWaitSeconds), "The longest wait");
     const when = `${IS_IDLE} && ${NEVER_STARTED} && time() - QDate >= ${seconds}`;
-    holds.push({ when, reason: `"The pilot found no slot within ${seconds} s"` });
+    holds.push({ when, reason: `"${NO_SLOT_HOLD_REASON} within ${seconds} s"` });
   }
   if (typeof pilots !== "number") {
     // The hold is looked at only now and then, so the requirement bars a match in between.

@@ -9,7 +9,7 @@ import { priceOf } from "./options.ts";
 import type { Cause, NodeRecord, Vm } from "./records.ts";
 import { notePreemption, purchaseText } from "./shortages.ts";
 import type { Situation } from "./situation.ts";
-import { beginCooldown, failLostNode } from "./verdicts.ts";
+import { beginCooldown, countTry, failLostNode } from "./verdicts.ts";
 import { isStopped, workingVms } from "./vms.ts";
 import { NO_WORD, reportedWish } from "./wish.ts";
 
@@ -153,7 +153,8 @@ export function judge(
 }
 
 /** Where the next machine would fare no better, the nodeset rests, so that the requeued job is given another. */
-function heedEnding(fleet: Fleet, name: string, vm: Vm, { kind, code, text }: Ending, situation: Situation): void {
+function heedEnding(fleet: Fleet, name: string, vm: Vm, ending: Ending, situation: Situation): void {
+  const { kind, code, text, isBusy } = ending;
   const hasFailedBoot = kind === "exited" && fleet.get(name)?.wish.want === "boot";
   if (hasFailedBoot && !vm.hasFailedBoot) {
     fleet.updateVm(name, vm.id, { hasFailedBoot: true, keepsConsole: true });
@@ -161,7 +162,8 @@ function heedEnding(fleet: Fleet, name: string, vm: Vm, { kind, code, text }: En
   }
   if (hasFailedBoot || kind === "refused")
     beginCooldown(fleet, nodesetNameOf(situation.config, name) ?? "", { code, text }, situation);
-  failLostNode(fleet, name, { code, text }, vm.address);
+  const cause = kind === "refused" && !isBusy ? countTry(fleet, name, { code, text }, situation) : { code, text };
+  failLostNode(fleet, name, cause, vm.address);
 }
 
 function causeOf(stopped: Vm | undefined, noun: string): Cause {

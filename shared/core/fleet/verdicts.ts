@@ -12,7 +12,7 @@ export interface Failing extends Cause {
 }
 
 /** The node has lost the VM of its present life. */
-export function failLostNode(fleet: Fleet, name: string, cause: Cause, address?: string): void {
+export function failLostNode(fleet: Fleet, name: string, cause: Cause & { holdJob?: number }, address?: string): void {
   const record = fleet.get(name);
   if (!record || record.verdict?.evenIfUp) return;
   fleet.update(name, {
@@ -43,13 +43,30 @@ export function failBoot(
   }
 }
 
+/** Counts a node that has lost its machine before it was up. All nodes that began to boot before then are the same try. */
+export function countTry(fleet: Fleet, name: string, cause: Cause, situation: Situation): Cause & { holdJob?: number } {
+  const { wish, attempt, verdict } = fleet.get(name) ?? {};
+  const job = wish?.jobs?.[0];
+  if (job === undefined || !attempt || verdict) return cause;
+  const last = entryOf(fleet.head.jobFailures, String(job));
+  const isCounted = last !== undefined && last.atMs > attempt.sinceMs;
+  // Whichever of the job's nodes is failed first must hold it.
+  const earlier = last?.count === 0 ? afterTries(job, situation.config.tuning.max_job_retries + 1) : undefined;
+  const heldBecause = isCounted ? earlier : whyHold(fleet, job, "counted", situation);
+  return heldBecause ? { ...cause, text: `Job ${job} is held, ${heldBecause}: ${cause.text}`, holdJob: job } : cause;
+}
+
 function whyHold(fleet: Fleet, job: number, retry: Retry, { config, nowMs }: Situation): string | undefined {
   if (retry !== "counted") return retry === "never" ? "as it can never start" : undefined;
   const count = (entryOf(fleet.head.jobFailures, String(job))?.count ?? 0) + 1;
   const isSpent = count > config.tuning.max_job_retries;
   // A released job gets its full number of tries again.
-  fleet.put("jobFailures", String(job), isSpent ? undefined : { count, atMs: nowMs });
-  return isSpent ? `after ${count} tries (scontrol release ${job} tries again)` : undefined;
+  fleet.put("jobFailures", String(job), { count: isSpent ? 0 : count, atMs: nowMs });
+  return isSpent ? afterTries(job, count) : undefined;
+}
+
+function afterTries(job: number, count: number): string {
+  return `after ${count} tries (scontrol release ${job} tries again)`;
 }
 
 export function beginCooldown(
