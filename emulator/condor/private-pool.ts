@@ -128,8 +128,7 @@ export class PrivatePool {
 
   readonly #killEverything = (): ProcessEntry[] => {
     const family = familyOf(this.pids(), listProcesses(), (path) => path.startsWith(join(this.dir, "execute/")));
-    killAtOnce(family);
-    return family;
+    return killAtOnce(family);
   };
 
   #signalSchedd(signal: NodeJS.Signals): void {

@@ -2,11 +2,14 @@ import { existsSync, globSync, readFileSync, readlinkSync, realpathSync, rmSync 
 import { join } from "node:path";
 import { familyOf, killAtOnce, listProcesses, type ProcessEntry } from "../slurm/processes.ts";
 import { type Layout, layoutOf } from "./layout.ts";
-import { liveProcesses, type ProcessRecord, signalProcess } from "./pid-ledger.ts";
+import { liveProcesses, orphansOf, type ProcessRecord, signalProcess } from "./pid-ledger.ts";
 import { becomesTrue } from "./wait.ts";
 
 /** An orderly stop takes about a second. The rest is for a loaded machine. */
 const STOP_LIMIT_MS = 20_000;
+
+/** Each of these leads a session, in which all that it starts stays. */
+const SESSION_LEADERS = ["supervisor", "guest"];
 
 /** Asks first, so that each can end its own children. */
 async function end(find: () => ProcessRecord[]): Promise<void> {
@@ -24,6 +27,13 @@ function stepsOf(layout: Layout): ProcessEntry[] {
   const real = layoutOf(realpathSync(layout.dir));
   const logPrefixes = [join(real.slurm, "log/slurmd-"), join(real.condor, "execute/")];
   return familyOf([], listProcesses(), (path) => logPrefixes.some((prefix) => path.startsWith(prefix)));
+}
+
+/** Kills what has outlived its parent, such as a hook or a guest's script, and says whether nothing had. */
+function endOrphans({ pidsFile, dir }: Layout): boolean {
+  const orphans = [...new Set([dir, realpathSync(dir)])].flatMap((path) => orphansOf(pidsFile, SESSION_LEADERS, path));
+  for (const orphan of orphans) signalProcess(orphan, "SIGKILL");
+  return orphans.length === 0;
 }
 
 /** Slurm's sockets need a short path, and so lie outside the cluster's folder. */
@@ -52,16 +62,12 @@ export async function down(dir: string): Promise<boolean> {
   await end(() => daemons().filter(({ name }) => name === "supervisor"));
   if (existsSync(layout.run)) removePilotSockets(layout);
 
-  // From here on there is work only if the supervisor was killed. Steps go first, or a slurmd would wait for them.
-  const endSteps = (): boolean => {
-    const steps = stepsOf(layout);
-    killAtOnce(steps);
-    return steps.length === 0;
-  };
+  // Daemons are left only if the supervisor was killed. Steps go first, or a slurmd would wait for them.
+  const endSteps = (): boolean => killAtOnce(stepsOf(layout)).length === 0;
   endSteps();
   await end(daemons);
-  if (!(await becomesTrue(endSteps, STOP_LIMIT_MS))) {
-    throw new Error(`Job steps in ${layout.dir} did not end. Check that this user started the cluster.`);
+  if (!(await becomesTrue(() => endSteps() && endOrphans(layout), STOP_LIMIT_MS))) {
+    throw new Error(`Job steps or hooks in ${layout.dir} did not end. Check that this user started the cluster.`);
   }
   if (existsSync(layout.run)) removeSockets(layout);
   for (const path of [layout.envFile, layout.run]) rmSync(path, { recursive: true, force: true });

@@ -10,6 +10,7 @@ import type { GuestSurroundings } from "./guest-system.ts";
 import { installImage } from "./image.ts";
 import type { Layout } from "./layout.ts";
 import { BUCKET, type LocalConfig } from "./local-config.ts";
+import { recordProcess } from "./pid-ledger.ts";
 import { shellQuote, tokenOf, type Variables } from "./shell-env.ts";
 
 /** As `mungekey` makes by default. */
@@ -44,6 +45,7 @@ export async function prepareGuests(
     storageUrl,
     secretsUrl: secrets.url,
     slurmConf,
+    onStart: (pid) => recordProcess(layout.pidsFile, "guest", pid),
   };
 }
 

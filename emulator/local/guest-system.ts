@@ -25,6 +25,8 @@ export interface GuestSurroundings {
   storageUrl: string;
   secretsUrl: string;
   slurmConf: string;
+  /** Gets the first process of each guest, which leads a session. */
+  onStart?(pid: number | undefined): void;
 }
 
 export function startupScriptOf({ properties }: DescribedVm): string | undefined {
@@ -60,6 +62,7 @@ export class GuestSystem extends EventEmitter<Record<GuestRequest, []> & { conso
     // Without --norc, a bash whose input is a socket takes itself for a remote shell, and reads the user's .bashrc.
     const argv = ["--norc", "-c", INIT, "init", join(root, "startup-script")];
     const init = spawn("bash", argv, { env, cwd: root, detached: true, stdio: ["pipe", "pipe", "pipe", "pipe"] });
+    surroundings.onStart?.(init.pid);
     const ended = new Promise((resolve) => init.once("exit", resolve).once("error", resolve));
     init.on("error", (error) => this.emit("error", error));
     for (const output of [init.stdout, init.stderr]) {

@@ -1,4 +1,5 @@
 import { appendFileSync, readFileSync } from "node:fs";
+import { listProcesses, readProcess } from "../slurm/processes.ts";
 
 /** A pid alone is not enough: the kernel reuses it, but never with the same start time. */
 export interface ProcessRecord {
@@ -7,19 +8,23 @@ export interface ProcessRecord {
   started: string;
 }
 
-/** Positions in `/proc/PID/stat`, counted from the field after the command's name. */
-const STAT_FIELDS = { state: 0, startTime: 19 };
+/** Empty if it cannot be read, as of a process that has ended. */
+function textOf(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+function bootId(): string {
+  return textOf("/proc/sys/kernel/random/boot_id").trim();
+}
 
 /** When the process started, as boot and clock tick; `undefined` once it has ended. */
 function startOf(pid: number): string | undefined {
-  try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    if (fields[STAT_FIELDS.state] === "Z") return undefined;
-    return `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()}/${fields[STAT_FIELDS.startTime]}`;
-  } catch {
-    return undefined;
-  }
+  const entry = readProcess(pid);
+  return entry && `${bootId()}/${entry.startTicks}`;
 }
 
 function describeProcess(name: string, pid: number): ProcessRecord | undefined {
@@ -36,17 +41,27 @@ export function recordProcess(file: string, name: string, pid: number | undefine
   if (record !== undefined) appendFileSync(file, `${record.pid} ${record.started} ${record.name}\n`);
 }
 
+function recordsIn(file: string): ProcessRecord[] {
+  const lines = [...textOf(file).matchAll(/^(\d+) (\S+) (.+)$/gm)];
+  return lines.map(([, pid, started = "", name = ""]) => ({ name, pid: Number(pid), started }));
+}
+
 /** The recorded processes that still run, oldest first. */
 export function liveProcesses(file: string): ProcessRecord[] {
-  let text: string;
-  try {
-    text = readFileSync(file, "utf8");
-  } catch {
-    return [];
-  }
-  return [...text.matchAll(/^(\d+) (\S+) (.+)$/gm)]
-    .map(([, pid, started = "", name = ""]) => ({ name, pid: Number(pid), started }))
-    .filter(isAlive);
+  return recordsIn(file).filter(isAlive);
+}
+
+/**
+ * What is left in the sessions of the recorded processes called `names`, which have ended. A session's number is used
+ * again, so a process counts only if its session has no leader now and its environment names `dir`.
+ */
+export function orphansOf(file: string, names: string[], dir: string): ProcessRecord[] {
+  const boot = bootId();
+  const leaders = recordsIn(file).filter(({ name, started }) => names.includes(name) && started.startsWith(boot));
+  const sessions = new Set(leaders.map(({ pid }) => pid).filter((pid) => startOf(pid) === undefined));
+  return listProcesses()
+    .filter(({ pid, session }) => sessions.has(session) && textOf(`/proc/${pid}/environ`).includes(`=${dir}/`))
+    .flatMap(({ pid }) => describeProcess("orphan", pid) ?? []);
 }
 
 export function signalProcess(record: ProcessRecord, signal: NodeJS.Signals): void {

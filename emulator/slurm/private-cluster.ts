@@ -162,16 +162,15 @@ export class PrivateCluster {
   /** Ends every process and frees the ports. The folder stays, with its logs. */
   async stop(): Promise<void> {
     process.off("exit", this.#killEverything);
-    // A second round finds a step or hook that was being started during the first.
+    // A second round finds a step that was leaving its slurmd during the first.
     for (let round = 0; round < 2; round++) await killAndWait(this.#killEverything());
     await this.#ports.release();
   }
 
   readonly #killEverything = (): ProcessEntry[] => {
     const logPrefix = join(this.dir, "log", "slurmd-");
-    const family = familyOf(this.pids(), listProcesses(), (path) => path.startsWith(logPrefix));
+    const family = killAtOnce(familyOf(this.pids(), listProcesses(), (path) => path.startsWith(logPrefix)));
     this.#nodes.clear();
-    killAtOnce(family);
     rmSync(this.#layout.runDir, { recursive: true, force: true, maxRetries: 3 });
     return family;
   };

@@ -9,6 +9,9 @@ export interface ProcessEntry {
   startTicks: string;
 }
 
+/** A signalled process stops when it next gets a core. Past this, one that does not is killed as it is. */
+const FREEZE_LIMIT_MS = 2000;
+
 /** A process can end at any moment of a read. */
 function unlessGone<T>(read: () => T): T | undefined {
   try {
@@ -18,11 +21,15 @@ function unlessGone<T>(read: () => T): T | undefined {
   }
 }
 
-function readProcess(pid: number): ProcessEntry | undefined {
-  const stat = unlessGone(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
-  if (!stat) return undefined;
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  if (fields[0] === "Z") return undefined;
+/** The fields after the command's name, of which the first is the state. */
+function statOf(folder: string): string[] | undefined {
+  const stat = unlessGone(() => readFileSync(`${folder}/stat`, "utf8"));
+  return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : undefined;
+}
+
+export function readProcess(pid: number): ProcessEntry | undefined {
+  const fields = statOf(`/proc/${pid}`);
+  if (!fields || fields[0] === "Z") return undefined;
   return { pid, parent: Number(fields[1]), session: Number(fields[3]), startTicks: fields[19] ?? "" };
 }
 
@@ -60,7 +67,12 @@ export function familyOf(
   const living = processes.filter(({ pid }) => roots.includes(pid));
   const stranger = living.find(({ parent }) => parent !== process.pid);
   if (stranger) throw new RangeError(`Refused the pid ${stranger.pid}: this process did not start it.`);
-  const family = new Set([...living.map(({ pid }) => pid), ...(isOurLog ? stepDaemonsOf(isOurLog, processes) : [])]);
+  const steps = isOurLog ? stepDaemonsOf(isOurLog, processes) : [];
+  return withOffspring([...living.map(({ pid }) => pid), ...steps], processes);
+}
+
+function withOffspring(pids: number[], processes: ProcessEntry[]): ProcessEntry[] {
+  const family = new Set(pids);
   for (let size = -1; size !== family.size; ) {
     size = family.size;
     for (const { pid, parent, session } of processes) if (family.has(parent) || family.has(session)) family.add(pid);
@@ -83,17 +95,44 @@ export function stepDaemonsOf(isOurLog: (path: string) => boolean, processes: Pr
     .filter(holdsLog);
 }
 
-/** All are frozen first: a slurmstepd that saw its task die would report it, which a vanished VM never does. */
-export function killAtOnce(processes: ProcessEntry[]): void {
+function signalEach(processes: ProcessEntry[], signal: NodeJS.Signals): void {
+  for (const entry of processes) if (isAlive(entry)) unlessGone(() => process.kill(entry.pid, signal));
+}
+
+/** A thread that is running may be in the middle of a fork. One that sleeps will stop before it can begin one. */
+function isRunning({ pid }: ProcessEntry): boolean {
+  const threads = unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+  return threads.some((thread) => statOf(`/proc/${pid}/task/${thread}`)?.[0] === "R");
+}
+
+/** Returns the processes with all that they have started since they were listed, such as a hook of slurmctld's. */
+function freeze(processes: ProcessEntry[]): ProcessEntry[] {
+  const deadlineMs = performance.now() + FREEZE_LIMIT_MS;
+  let family = processes.filter(isAlive);
+  while (family.length > 0 && performance.now() < deadlineMs) {
+    signalEach(family, "SIGSTOP");
+    const isStill = !family.some(isRunning);
+    const known = new Set(family.filter(isAlive).map(({ pid }) => pid));
+    family = withOffspring([...known], listProcesses());
+    if (isStill && family.every(({ pid }) => known.has(pid))) break;
+  }
+  return family;
+}
+
+/**
+ * Returns all that it killed. They are frozen first: a slurmstepd that saw its task die would report it, which a
+ * vanished VM never does.
+ */
+export function killAtOnce(processes: ProcessEntry[]): ProcessEntry[] {
   refuseUnsafe(processes.map(({ pid }) => pid));
   const stranger = processes.find((entry) => !traced.has(entry));
   if (stranger) throw new RangeError(`Refused the pid ${stranger.pid}: it is not known to be the cluster's own.`);
-  for (const signal of ["SIGSTOP", "SIGKILL"]) {
-    for (const entry of processes) if (isAlive(entry)) unlessGone(() => process.kill(entry.pid, signal));
-  }
+  const family = freeze(processes);
+  signalEach(family, "SIGKILL");
+  return family;
 }
 
 export async function killAndWait(processes: ProcessEntry[]): Promise<void> {
-  killAtOnce(processes);
-  await waitFor("killed processes to end", () => !processes.some(isAlive));
+  const killed = killAtOnce(processes);
+  await waitFor("killed processes to end", () => !killed.some(isAlive));
 }

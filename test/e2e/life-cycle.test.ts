@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execute, SLURMBURST, until, useCluster } from "../support/local-cluster.ts";
 
@@ -97,6 +97,20 @@ describe("two local clusters side by side", function () {
     await slow().up();
     assert.deepEqual(await slow().vms(), []);
     assert.equal(await slow().run("squeue", "--noheader", "--states=all"), "");
+  });
+
+  it("leaves no process after `down` when a hook has lost its parent", async () => {
+    // In a process group of its own, which Slurm does not end with the hook.
+    const hook = "#!/bin/bash\nset -m\n/bin/sleep 601 </dev/null >/dev/null 2>&1 &\n";
+    writeFileSync(join(slow().dir, "slurm/slurmburst-resume"), hook);
+    await slow().run("scontrol", "update", "nodename=lab-cpu-0", "state=power_up");
+    const matching = (words) =>
+      slow()
+        .processes()
+        .filter((line) => line.includes(words));
+    await until("only its child is left", () => matching("sleep 601").length > 0 && matching("-resume").length === 0);
+    await slow().down();
+    assert.deepEqual(slow().processes(), []);
   });
 });
 

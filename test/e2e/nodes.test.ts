@@ -71,6 +71,6 @@ describe("local VMs and the boot script", function () {
 
   it("leaves no process of a guest behind", async () => {
     await cluster().down();
-    await until("all have ended", () => cluster().processes().length === 0);
+    assert.deepEqual(cluster().processes(), []);
   });
 });

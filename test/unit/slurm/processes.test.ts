@@ -39,6 +39,17 @@ describe("the processes of a private cluster", () => {
     assert.deepEqual(spared.map(isAlive), [true, true]);
   });
 
+  it("ends a child that was started after the family was listed", async () => {
+    const shell = spawn("sh", ["-c", "read -r _; exec 3<&0; cat <&3 & echo $!; wait"]);
+    shells.push(shell);
+    const family = familyOf([shell.pid], listProcesses());
+    shell.stdin.write("go\n");
+    const late = Number((await once(shell.stdout, "data"))[0]);
+    const killed = killAtOnce(family);
+    assert.deepEqual(new Set(killed.map(({ pid }) => pid)), new Set([shell.pid, late]));
+    await waitFor("the family to end", () => !killed.some(isAlive));
+  });
+
   it("refuses a pid that is not an integer above 1", () => {
     for (const pid of [1, 0, -1, -42, 2.5, Number.NaN, undefined]) {
       assertRefused(() => familyOf([pid], []), /not an integer above 1/);
