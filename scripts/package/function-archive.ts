@@ -7,6 +7,8 @@ import { type LockedPackages, lockedFor } from "./lockfile.ts";
 import { jsonFile, readManifest } from "./manifest.ts";
 
 const ARCHIVE_NAME = "slurmburst-functions.zip";
+/** No function loads it, and it would bring Compute's client, which is over 100 MB, into each build. */
+const NOT_LOADED = "shared/adapters/compute/google-clients.js";
 /** Zip files hold local time, so this is the same in every time zone. */
 const FILE_TIME = new Date(2000, 0, 1, 12);
 /** Made on Unix, a regular file with mode 644. */
@@ -18,6 +20,7 @@ const FILE_ATTRIBUTES = { os: 3, attrs: 0o100644 * 0x10000 };
  */
 export async function buildFunctionArchive(outDir: string): Promise<string> {
   const files = await compiledFiles(["functions", "shared"]);
+  files.delete(NOT_LOADED);
   const { version, type, engines, dependencies: all } = readManifest();
   const name = "slurmburst-functions";
   const project = { name, version, engines, dependencies: namedIn(files, all) };

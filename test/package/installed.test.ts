@@ -136,7 +136,7 @@ describe("the package, installed outside the checkout", function () {
       assert.equal(JSON.parse(readFileSync(join(dir, "package.json"), "utf8")).scripts, undefined);
       await run(dir, ["npm", "ci", "--omit=dev"]);
       await run(dir, ["npm", "ls", "--all"]);
-      for (const name of ["commander", "typescript", "@pulumi"])
+      for (const name of ["commander", "typescript", "@pulumi", "@google-cloud/compute"])
         assert.ok(!existsSync(join(dir, "node_modules", name)));
 
       const lines = (await cluster.inShell("env")).split("\n").filter((line) => line.startsWith("SLURMBURST_"));

@@ -1,10 +1,12 @@
 import type { AuthClient } from "google-auth-library";
-import type { ComputeMethod } from "./api.ts";
+import type { ComputeMethod, ComputeReply } from "./api.ts";
 
 /** Where Compute is, and who calls it. */
 export interface Endpoint {
   root: URL;
   version: "v1" | "beta";
+  universeDomain: string;
+  projectId: string;
   authClient: AuthClient;
 }
 
@@ -26,4 +28,17 @@ export function bodyOf(text: string): unknown {
   } catch {
     return text;
   }
+}
+
+/**
+ * A client reduces an error to a gRPC code, which is the same for a stockout and a server fault, and for a quota, a
+ * rate limit and a missing permission. The body that tells them apart is kept on the error under a symbol.
+ */
+export function replyIn(error: unknown): ComputeReply | undefined {
+  if (!(error instanceof Error && "httpStatusCode" in error && typeof error.httpStatusCode === "number")) {
+    return undefined;
+  }
+  const key = Object.getOwnPropertySymbols(error).find(({ description }) => /rawHttpResponse/i.test(description ?? ""));
+  const payload: unknown = key === undefined ? error.message : Reflect.get(error, key);
+  return { status: error.httpStatusCode, body: typeof payload === "string" ? bodyOf(payload) : payload };
 }

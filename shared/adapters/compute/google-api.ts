@@ -17,8 +17,9 @@ export async function connectCompute(connection: Connection): Promise<{ api: Com
     );
   }
   const { projectId, authClient } = await credentialsFor(connection, "compute");
-  const root = new URL(connection.endpoints.compute ?? `https://compute.${connection.universeDomain}`);
-  const endpoint: Endpoint = { root, version, authClient };
+  const { universeDomain } = connection;
+  const root = new URL(connection.endpoints.compute ?? `https://compute.${universeDomain}`);
+  const endpoint: Endpoint = { root, version, universeDomain, projectId, authClient };
   return {
     project: projectId,
     api: {

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { z } from "zod";
 import { InputError } from "../../core/failure.ts";
-import { bodyOf } from "../compute/endpoint.ts";
+import { bodyOf, replyIn } from "../compute/endpoint.ts";
 import type { Connection } from "../connection.ts";
 import { type Credentials, credentialsFor } from "../credentials.ts";
 import { STATUS_NAMES, type TpuApi, type TpuCall, type TpuMethod, type TpuReply } from "./api.ts";
@@ -46,7 +46,7 @@ export function connectTpu(connection: Connection): TpuApi {
       } catch (error) {
         if (error instanceof InputError)
           return { error: { code: STATUS_NAMES.indexOf("INVALID_ARGUMENT"), message: error.message } };
-        const refusal = refusalIn(errorBodyIn(error));
+        const refusal = refusalIn(replyIn(error)?.body);
         if (refusal === undefined) throw error;
         return refusal;
       }
@@ -94,16 +94,6 @@ function loadClient({ root, version, ...identity }: Endpoint): Client {
     { apiEndpoint: root.hostname, port, protocol, fallback: true, ...identity },
     require("google-gax"),
   );
-}
-
-/** The client reduces an error to a gRPC code, and keeps the reply's body on the error under a symbol. */
-function errorBodyIn(error: unknown): unknown {
-  if (!(error instanceof Error && "httpStatusCode" in error && typeof error.httpStatusCode === "number")) {
-    return undefined;
-  }
-  const key = Object.getOwnPropertySymbols(error).find(({ description }) => /rawHttpResponse/i.test(description ?? ""));
-  const payload: unknown = key === undefined ? error.message : Reflect.get(error, key);
-  return typeof payload === "string" ? bodyOf(payload) : payload;
 }
 
 /** Several codes share an HTTP status. The body's `status` tells them apart. */
