@@ -18,6 +18,7 @@ export interface Lease {
 
 export interface BacklogEvents {
   ready(): void;
+  leased(lease: Lease): void;
   expired(ackId: string): void;
   exhausted(message: Message, attempts: number): void;
 }
@@ -60,7 +61,9 @@ export class Backlog {
         this.refuse(ackId);
       });
       this.#leased.set(ackId, { entry, cancelDeadline });
-      return { ackId, message: entry.message, deliveryAttempt: this.#policy.deadLetter && entry.attempts };
+      const lease = { ackId, message: entry.message, deliveryAttempt: this.#policy.deadLetter && entry.attempts };
+      this.#events.leased(lease);
+      return lease;
     });
   }
 

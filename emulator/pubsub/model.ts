@@ -18,6 +18,8 @@ export interface SubscriptionSpec extends DeliveryPolicy {
  */
 export type Interceptor = (message: Message) => number[] | undefined;
 
+export type DeliveryListener = (lease: Lease, subscriptionPath: string) => void;
+
 interface Subscription {
   spec: SubscriptionSpec;
   backlog: Backlog;
@@ -39,6 +41,7 @@ export class PubSubModel {
   readonly #subscriptions = new Map<string, Subscription>();
   readonly #deadLetterTopics = new Set<string>();
   readonly #publishListeners = new Set<(message: Message) => void>();
+  readonly #deliveryListeners = new Set<DeliveryListener>();
   #interceptor: Interceptor | undefined;
   #isOut = false;
   #isNextReplyLost = false;
@@ -63,6 +66,7 @@ export class PubSubModel {
     }
     const backlog = new Backlog(this.#timeline, spec, {
       ready: () => outlet.wake(),
+      leased: (lease) => this.#deliveryListeners.forEach((listener) => listener(lease, spec.path)),
       expired: (ackId) => outlet instanceof PushSender && outlet.expire(ackId),
       exhausted: (message, attempts) => this.#deadLetter(spec, message, attempts),
     });
@@ -108,6 +112,12 @@ export class PubSubModel {
   onPublish(listener: (message: Message) => void): () => void {
     this.#publishListeners.add(listener);
     return () => this.#publishListeners.delete(listener);
+  }
+
+  /** Hears every attempt, by push or pull. Returns what removes the listener. */
+  onDeliver(listener: DeliveryListener): () => void {
+    this.#deliveryListeners.add(listener);
+    return () => this.#deliveryListeners.delete(listener);
   }
 
   /** Replaces the interceptor; `undefined` removes it. */

@@ -31,7 +31,7 @@ export const instanceSchema = z.object({
   status: z.string(),
   machineType: z.string(),
   creationTimestamp: z.string().refine((text) => !Number.isNaN(Date.parse(text))),
-  labels: ownLabels.optional(),
+  labels: ownLabels.catchall(z.string()).optional(),
   scheduling: schedulingSchema.optional(),
   resourcePolicies: z.array(z.string()).optional(),
   networkInterfaces: z.array(z.object({ networkIP: z.string().optional() })).optional(),

@@ -4,18 +4,18 @@ import type { WrittenConfig } from "./schema.ts";
 import { resolveSettings, settingOf } from "./slurm-settings.ts";
 import type { Partition } from "./types.ts";
 
-type Section = "nodeset" | "nodeset_tpu" | "nodeset_dyn" | "nodeset_condor";
+type Section = "nodeset" | "nodeset_tpu" | "nodeset_dyn";
 
 export function resolvePartitions(
   written: Named<WrittenConfig["partitions"][string]>[],
-  nodesets: Record<Section, Named<unknown>[]>,
+  nodesets: Record<Section, Named<unknown>[]> & { nodeset_condor?: Named<unknown>[] },
   findings: Findings,
 ): Record<string, Partition> {
   let defaultName: string | undefined;
   const entries = written.map(({ name, path, entry }): [string, Partition] => {
-    const members = (section: Section): string[] => {
+    const members = (section: keyof typeof nodesets): string[] => {
       const listed = entry[`partition_${section}`] ?? [];
-      const known = nodesets[section].map((nodeset) => nodeset.name);
+      const known = (nodesets[section] ?? []).map((nodeset) => nodeset.name);
       for (const member of listed.filter((it) => !known.includes(it))) {
         // It is there, and was reported as faulty; or the whole section was.
         if (findings.isFaulty(known.length === 0 ? [section] : [section, member])) continue;
