@@ -38,7 +38,7 @@ async function runSuite(request: Request, report: Report): Promise<void> {
   const run = async (task: Task): Promise<void> => {
     const result = await runTask(task, workDir, stop.signal);
     if (stop.signal.aborted) return console.log(`stopped      ${task.name}`);
-    report.add(result, { listsTests: request.isPicked });
+    report.add(result, { listsTests: request.isPicked, mayBeEmpty: request.mochaOptions.length > 0 });
     if (request.stopsAtFailure && report.hasFailed) stop.abort();
   };
   await runAll(tasks, room, run, stop.signal);

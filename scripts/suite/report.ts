@@ -8,17 +8,26 @@ interface Counts {
 }
 
 /** Reads one figure of mocha's closing lines, such as "  12 passing (3s)". */
-function figure(output: string, word: string): number {
+function figure(output: string, word: string): number | undefined {
   const lines = stripVTControlCharacters(output).matchAll(new RegExp(`^ {2}(\\d+) ${word}( \\(.*\\))?$`, "gm"));
-  return Number([...lines].at(-1)?.[1] ?? 0);
+  const last = [...lines].at(-1);
+  return last && Number(last[1]);
+}
+
+/** A mocha can end with status 0 and not have run its tests. */
+function faultOf({ task, output, fault }: Result, mayBeEmpty: boolean): string | undefined {
+  if (fault !== undefined || task.kind === "check") return fault;
+  const passed = figure(output, "passing");
+  if (passed === undefined) return "mocha printed no totals";
+  if (figure(output, "failing")) return "mocha counted failures";
+  return passed > 0 || figure(output, "pending") || mayBeEmpty ? undefined : "no test is in it";
 }
 
 /** A failed check or a mocha that broke off counts as a failure, so that the last line and the exit status agree. */
-function countsOf({ task, output, fault }: Result): Counts {
+function countsOf({ task, output }: Result, fault: string | undefined): Counts {
   if (task.kind === "check") return { passed: 0, failed: fault ? 1 : 0, skipped: 0 };
-  const isBroken = fault !== undefined || !/\d passing/.test(output);
-  const failed = figure(output, "failing") || (isBroken ? 1 : 0);
-  return { passed: figure(output, "passing"), failed, skipped: figure(output, "pending") };
+  const failed = figure(output, "failing") || (fault ? 1 : 0);
+  return { passed: figure(output, "passing") ?? 0, failed, skipped: figure(output, "pending") ?? 0 };
 }
 
 function inWords({ passed, failed, skipped }: Counts): string {
@@ -35,13 +44,15 @@ export class Report {
     return this.#total.failed > 0;
   }
 
-  add(result: Result, { listsTests }: { listsTests: boolean }): void {
-    const { task, output, fault, seconds } = result;
-    const counts = countsOf(result);
+  /** `mayBeEmpty`: an option such as `--grep` may have left the task no test. */
+  add(result: Result, { listsTests, mayBeEmpty }: { listsTests: boolean; mayBeEmpty: boolean }): void {
+    const { task, output, seconds } = result;
+    const fault = faultOf(result, mayBeEmpty);
+    const counts = countsOf(result, fault);
     for (const key of ["passed", "failed", "skipped"] as const) this.#total[key] += counts[key];
-    if (counts.failed > 0) {
+    if (fault) {
       this.#failures.push(result);
-      this.#problems.push(`${task.name} (${fault ?? "mocha printed no totals"})`);
+      this.#problems.push(`${task.name} (${fault})`);
     } else if (task.kind === "tests") {
       if (counts.passed + counts.skipped === 0) return;
       if (listsTests) console.log(output.trimEnd());

@@ -25,7 +25,7 @@ export async function runTask(task: Task, workDir: string, signal: AbortSignal):
   // As /tmp is, for the tests that act as another user.
   chmodSync(folder, 0o1777);
   const outputPath = `${folder}.out`;
-  // A pipe would stay open for as long as any daemon that inherited it.
+  // A pipe would stay open until the last daemon that inherited it had ended.
   const output = openSync(outputPath, "a");
   const [program = "", ...args] = task.argv;
   const env = { ...process.env, TMPDIR: folder, NODE_COMPILE_CACHE: join(workDir, "compile-cache") };

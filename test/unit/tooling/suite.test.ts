@@ -67,15 +67,17 @@ describe("the test runner", function () {
     assert.deepEqual(seen, ["a", "huge", "b", "b,c", "b,c,d"]);
   });
 
-  it("adds up the files, prints a failure in full, and counts a mocha that broke off", async () => {
+  it("adds up the files, prints a failure in full, and counts a mocha that broke off or found no test", async () => {
     const { code, output } = await start(
       'it("a", () => {}); it("b"); it("c", () => { throw new Error("the cause"); });',
-      'it("d", () => {}); it("e", () => process.exit(0));',
+      'it("has 2 passing jobs", () => {}); it("e", () => process.exit(0));',
       'it("f", () => {});',
+      'describe("g", () => {});',
     ).ended;
     assert.match(output, /Error: the cause\n +at /);
     assert.match(output, /^Failed: .*1\/a.test.cjs \(mocha printed no totals\)$/m);
-    assert.match(output, /\n2 passed, 2 failed, 1 skipped\n$/);
+    assert.match(output, /^Failed: .*3\/a.test.cjs \(no test is in it\)$/m);
+    assert.match(output, /\n2 passed, 3 failed, 1 skipped\n$/);
     assert.equal(code, 1);
   });
 
