@@ -15,14 +15,17 @@ import { FUNCTIONS } from "../../shared/core/deployment.ts";
 import { connectionTo, describeOnGoogle, GOOGLE_START_MS, PROJECT } from "../support/loopback-services.ts";
 
 const AMPLE_MS = 20_000;
-/** While `isHurried`, long timers run this much quicker, so that an acknowledgement deadline passes within a test. */
-const SPEED = 40;
-const quickTimeline = {
+/** Timers as long as an acknowledgement deadline fire when a test says so. */
+const deadlines = new Set<() => void>();
+const heldTimeline = {
   ...realTimeline,
-  after: (delayMs, action) => realTimeline.after(delayMs >= 60_000 && isHurried ? delayMs / SPEED : delayMs, action),
+  after(delayMs, action) {
+    if (delayMs < 60_000) return realTimeline.after(delayMs, action);
+    deadlines.add(action);
+    return () => void deadlines.delete(action);
+  },
 };
 
-let isHurried = false;
 let model;
 let service;
 let cluster;
@@ -109,11 +112,13 @@ function pushing() {
 
 function faults() {
   it("delivers again only what was not acknowledged by the deadline", async () => {
-    isHurried = true;
     await bus.publish("commands", "done");
     await inbox.acknowledge([(await receive(1))[0].ackId]);
     await bus.publish("commands", "left");
-    assert.deepEqual(bodiesOf(await receive(2)), ["left", "left"]);
+    assert.deepEqual(bodiesOf(await receive(1)), ["left"]);
+    for (const expire of new Set(deadlines)) expire();
+    assert.deepEqual(bodiesOf(await receive(1)), ["left"]);
+    assert.deepEqual(await inbox.pull(50), []);
   });
 
   it("ends an open pull with an error in an outage, and works again after it", async () => {
@@ -126,7 +131,7 @@ function faults() {
 }
 
 function startModel() {
-  model = new PubSubModel(quickTimeline);
+  model = new PubSubModel(heldTimeline);
   return {
     provision: () =>
       provisionCluster(model, PROJECT, cluster, (name) => httpPusher(`${functionsUrl}/${cluster}/${name}`)),
@@ -167,7 +172,8 @@ function contract(start, ...more) {
   after(() => service?.close?.());
   beforeEach(async () => {
     testCount += 1;
-    [cluster, statuses, isHurried] = [`c${testCount}`, [], false];
+    [cluster, statuses] = [`c${testCount}`, []];
+    deadlines.clear();
     await service.provision();
     [bus, inbox] = await service.open(cluster);
   });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { waitFor } from "../../emulator/slurm/daemon.ts";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
 import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
@@ -102,10 +103,14 @@ describe("job_submit.lua in a real slurmctld", function () {
   });
 
   it("runs a task on every node of a slice", async () => {
+    // Slurm ignores a boot that precedes its request, so it must have asked for the last test's nodes by now.
+    await waitFor("the slice to power up", async () =>
+      (await cluster.run("scontrol", ["show", "node", "lab-t-7"])).includes("POWERING_UP"),
+    );
     await cluster.run("scancel", ["--partition=four"]);
     await cluster.run("scontrol", ["update", "NodeName=lab-t-[8-15]", "State=DRAIN", "Reason=test"]);
     const nodes = [4, 5, 6, 7].map((index) => `lab-t-${index}`);
-    for (const node of nodes) await cluster.startSlurmd(node);
+    await Promise.all(nodes.map((node) => cluster.startSlurmd(node)));
     for (const options of ["-N1", ""]) {
       const output = await cluster.run("srun", [...words(options), "printenv", "SLURMD_NODENAME"]);
       assert.deepEqual(output.trim().split("\n").sort(), nodes, options);

@@ -32,8 +32,10 @@ describe("status on a real slurmctld", function () {
       "GresTypes=gpu\nNodeName=n[1-2] CPUs=4 RealMemory=100 Gres=gpu:4\nNodeName=lone CPUs=1\nPartitionName=main Nodes=n[1-2] Default=YES\n",
     );
     await cluster.startController();
-    await cluster.startSlurmd("n1");
+    // A node without a slurmd becomes NOT_RESPONDING after some seconds, which could fall between two readings.
+    await Promise.all(["n1", "n2", "lone"].map((node) => cluster.startSlurmd(node)));
     slurm = slurmCommands({ binDir: cluster.programs.binDir, env: cluster.env });
+    await waitFor("all to register", async () => (await slurm.readNodes()).every(({ base }) => base === "IDLE"));
     await submit(`--job-name=${NAME}`, "--nodelist=n1", "--gres=gpu:2");
     await waitFor("the job to run", async () => (await slurm.readJobs())[0]?.state === "RUNNING");
     await cluster.run("scontrol", ["update", "nodename=n2", "state=drain", "reason=disk State=IDLE"]);

@@ -4,12 +4,13 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connectSchedd } from "../../shared/adapters/condor/schedd.ts";
 import { COMPILE_CACHE } from "../support/compile-cache.ts";
+import { TEST_LIMIT_MS } from "../support/local-cluster.ts";
 import { script, siteIn, submissionOf, until, usePools } from "../support/schedd.ts";
 
 const MAIN = join(import.meta.dirname, "../../scripts/cli/main.ts");
 
 describe("slurmburst pilot, on real HTCondor", function () {
-  this.timeout(90_000);
+  this.timeout(TEST_LIMIT_MS);
   const lab = usePools();
   const remote = () => ["--ce", lab.ce.host, "--port", String(lab.ce.port), "--no-local-schedd"];
   const pilot = (args, env = {}) =>

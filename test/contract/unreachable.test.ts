@@ -7,6 +7,7 @@ import { serveFirestore } from "../../emulator/firestore/server.ts";
 import { PubSubModel } from "../../emulator/pubsub/model.ts";
 import { provisionCluster } from "../../emulator/pubsub/provision.ts";
 import { servePubSub } from "../../emulator/pubsub/server.ts";
+import { PortClaims } from "../../emulator/slurm/ports.ts";
 import { StorageModel } from "../../emulator/storage/model.ts";
 import { serveStorage } from "../../emulator/storage/server.ts";
 import { realTimeline } from "../../emulator/timeline.ts";
@@ -61,12 +62,13 @@ const ADAPTERS = {
 
 /** The network between an adapter and its service, on a port that stays the same. */
 class Link {
-  port = 0;
+  port;
   #sockets = new Set<Socket>();
   #isSilent = false;
   #listener;
 
-  constructor(serviceUrl) {
+  constructor(serviceUrl, port) {
+    this.port = port;
     this.#listener = createServer((near) => {
       const far = connect(Number(new URL(serviceUrl).port), "127.0.0.1");
       for (const [from, to] of [
@@ -87,7 +89,6 @@ class Link {
     this.#isSilent = false;
     for (const socket of this.#sockets) socket.resume();
     if (!this.#listener.listening) await once(this.#listener.listen(this.port, "127.0.0.1"), "listening");
-    this.port = this.#listener.address().port;
   }
 
   silence() {
@@ -102,6 +103,10 @@ class Link {
 }
 
 describe("an adapter whose service is unreachable", () => {
+  // The system could give a port of its own choice to another process while the link is closed.
+  const ports = new PortClaims("127.0.0.1");
+  after(() => ports.release());
+
   for (const [name, { serve, open, calls, complaint }] of Object.entries(ADAPTERS)) {
     describe(name, () => {
       let server;
@@ -118,7 +123,7 @@ describe("an adapter whose service is unreachable", () => {
       }
       beforeEach(async () => {
         server = await serve();
-        link = new Link(server.url);
+        link = new Link(server.url, await ports.take());
         await link.restore();
         adapter = await open(`http://127.0.0.1:${link.port}`);
       });

@@ -37,7 +37,8 @@ describe("editing the configuration of a running cluster, under a job", function
     await cluster().untilJob(longJob, "RUNNING");
   });
 
-  it("does not restart slurmctld at a start with nothing changed", () => {
+  it("does not restart slurmctld at a start with nothing changed", async () => {
+    await until("the agent has applied it", () => applied().length > 0);
     assert.deepEqual(
       applied().map(({ slurm }) => slurm),
       ["unchanged"],

@@ -35,7 +35,14 @@ describe("doctor and permissions on a local cluster", function () {
   }
 
   it("finds nothing wrong with a sound cluster, and makes no VM", async () => {
-    await cluster().untilPasses(1);
+    // A pass logs its end before it leaves its trace, and the first report may be older than the applied version.
+    const hasLogged = (name, words) =>
+      cluster()
+        .log(name)
+        .some(({ message }) => message === words);
+    await until("a pass has answered", () => hasLogged("scheduler", "The function answered the scheduler"));
+    await until("the agent has applied it", () => hasLogged("agent", "Applied the configuration"));
+    await cluster().run("slurmburst", "sync", "--dry-run");
     const text = await cluster().run("slurmburst", "doctor");
     assert.match(text, /^ok +round-trip +Hook to create to agent/m);
     assert.match(text, / 0 failed, 0 warned, 0 skipped\.$/);

@@ -11,8 +11,8 @@ export const ALERT_RULES = resolve(import.meta.dirname, "../../examples/promethe
 
 /** A real Prometheus that scrapes one target. Its data stays in the folder, so it can be started again. */
 export async function startPrometheus(dir: string, target: string, interval: string) {
-  const ports = new PortClaims("127.0.0.1");
-  const address = `127.0.0.1:${await ports.take()}`;
+  // The claim lasts until this process ends, so that nobody else answers at the address of a stopped Prometheus.
+  const address = `127.0.0.1:${await new PortClaims("127.0.0.1").take()}`;
   const job = { job_name: "slurmburst", scrape_interval: interval, static_configs: [{ targets: [target] }] };
   writeFileSync(join(dir, "prometheus.yml"), JSON.stringify({ rule_files: [ALERT_RULES], scrape_configs: [job] }));
   const args = ["--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", `--web.listen-address=${address}`];
@@ -22,7 +22,7 @@ export async function startPrometheus(dir: string, target: string, interval: str
     url: `http://${address}`,
     async stop() {
       child.kill("SIGTERM");
-      await Promise.all([ended, ports.release()]);
+      await ended;
     },
   };
 }

@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -63,6 +63,7 @@ export function modelSite(version, names, timers) {
     calls: () => calls,
     submit: async (nodes, { seconds = 600, canRequeue = true, limitSeconds }) =>
       model.submit({ nodes, durationMs: seconds * 1000, canRequeue, limitSeconds }),
+    hasBegun: () => true,
     cancel: async (id) => model.cancel(id),
     release: async (id) => model.release(id),
     administer: async (name, update) => model.administer([name], update),
@@ -155,10 +156,12 @@ export async function realSite(names, timers) {
       const options = ["--parsable", "-o/dev/null", `-N${nodes.length}`, `-w${nodes.join(",")}`, `-J${name}`];
       if (limitSeconds) options.push(`-t${limitSeconds / 60}`);
       const requeue = canRequeue ? "--requeue" : "--no-requeue";
-      const id = Number(await cluster.run("sbatch", [...options, requeue, `--wrap=sleep ${seconds}`]));
+      const script = `--wrap=: >began-$SLURM_JOB_ID; sleep ${seconds}`;
+      const id = Number(await cluster.run("sbatch", [...options, requeue, script]));
       ids.push(id);
       return id;
     },
+    hasBegun: (id) => existsSync(join(dir, `began-${id}`)),
     cancel: (id) => cluster.run("scancel", [String(id)]),
     release: (id) => scontrol("release", String(id)),
     administer: (name, { state, reason }) =>

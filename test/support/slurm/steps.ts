@@ -61,6 +61,8 @@ export function stepsFor(site, name) {
       await node.boot();
       await node.jobBecomes(id, "RUNNING");
       // RUNNING shows before the script has reached the node.
+      await eventually(() => site.hasBegun(id), true);
+      // Slurm tells a later boot from the node's last answer in whole seconds.
       await site.sleep(2000);
       return id;
     },
