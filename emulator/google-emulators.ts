@@ -2,13 +2,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { globSync, realpathSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../shared/adapters/connection.ts";
 import { findProgram } from "../shared/adapters/programs.ts";
 import { InputError } from "../shared/core/failure.ts";
 import { planSubscriptions } from "./pubsub/provision.ts";
+import { PortClaims } from "./slurm/ports.ts";
 import type { WireServer } from "./timeline.ts";
 
 /** They start in about 3 s, and in many times that on a busy machine. */
@@ -93,7 +93,9 @@ function installedEmulators(): GoogleEmulators {
 }
 
 async function start(name: string, java: string, program: string[]): Promise<GoogleEmulator> {
-  const port = await freePort();
+  // The emulators cannot choose a port and report it.
+  const ports = new PortClaims("127.0.0.1");
+  const port = await ports.take();
   const url = `http://127.0.0.1:${port}`;
   const child = spawn(java, [...JAVA_FLAGS, ...program, "--host=127.0.0.1", `--port=${port}`], {
     stdio: ["ignore", "pipe", "pipe"],
@@ -111,6 +113,7 @@ async function start(name: string, java: string, program: string[]): Promise<Goo
     process.off("exit", kill);
     kill();
     await exited;
+    await ports.release();
   };
 
   const deadlineMs = Date.now() + START_DEADLINE_MS;
@@ -120,15 +123,6 @@ async function start(name: string, java: string, program: string[]): Promise<Goo
   }
   await close();
   throw new Error(`Google's ${name} emulator did not start. Its last output:\n${output}`);
-}
-
-/** The emulators cannot choose a port and report it. */
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
 }
 
 async function isAnswering(url: string): Promise<boolean> {

@@ -1,7 +1,7 @@
 /**
  * A program: serves every function with the Functions Framework, each on a loopback port, and tells its parent which.
- * Its argument is that answer from an earlier run, to get the same ports again. A second one names the only
- * function to serve.
+ * Its argument has the port of each function, by name; one that is left out gets any free port. A second argument
+ * names the only function to serve.
  */
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";

@@ -18,11 +18,12 @@ const FUNCTION_HOST = ownFile("emulator/local/function-host.ts");
 export type FunctionUrls = Record<string, string>;
 
 export async function startFunctions(parts: Parts, layout: Layout, variables: Variables): Promise<FunctionUrls> {
-  let ports: Record<string, number> = {};
+  const ports: Record<string, number> = {};
+  for (const { name } of FUNCTIONS) ports[name] = await parts.takePort();
   await parts.add("functions", async () => {
     const argv = [FUNCTION_HOST, JSON.stringify(ports)];
     const host = startNodeChild(layout, "functions", argv, variables);
-    [ports] = (await Promise.race([once(host.process, "message"), host.ended])) as [Record<string, number>];
+    await Promise.race([once(host.process, "message"), host.ended]);
     return () => host.kill();
   });
   return Object.fromEntries(Object.entries(ports).map(([name, port]) => [name, `http://127.0.0.1:${port}/`]));
@@ -51,7 +52,7 @@ export function loggedPusher(urls: FunctionUrls, name: string, log: Log): Pusher
   };
 }
 
-/** One Cloud Scheduler job for each function that the scheduler triggers. */
+/** One Cloud Scheduler job for each function that the scheduler triggers. Its stop waits for a running pass. */
 export function startScheduler(parts: Parts, urls: FunctionUrls, periodSeconds: number, log: Log): Promise<void> {
   const call = async (name: string, signal: AbortSignal): Promise<number> => {
     const response = await fetch(urlOf(urls, name), { method: "POST", signal });
@@ -66,6 +67,7 @@ export function startScheduler(parts: Parts, urls: FunctionUrls, periodSeconds: 
     );
     return async () => {
       for (const job of jobs) job.stop();
+      await Promise.all(jobs.map((job) => job.executionEnded()));
     };
   });
 }

@@ -1,4 +1,5 @@
 import { InputError } from "../../shared/core/failure.ts";
+import { PortClaims } from "../slurm/ports.ts";
 import type { WireServer } from "../timeline.ts";
 
 /** Starts a part, at the same address every time, and returns what stops it. */
@@ -7,6 +8,7 @@ export type Starter = () => Promise<() => Promise<void>>;
 /** The parts of a local cluster that can be stopped and started again, each by its name. */
 export class Parts {
   readonly #parts = new Map<string, { starter: Starter; stop?: () => Promise<void> }>();
+  readonly #ports = new PortClaims("127.0.0.1");
   #lastChange: Promise<unknown> = Promise.resolve();
 
   /** Starts the part for the first time. */
@@ -14,11 +16,17 @@ export class Parts {
     this.#parts.set(name, { starter, stop: await starter() });
   }
 
-  /** Adds a server, and returns its URL. `serve` gets 0 the first time, and afterwards the port that it then took. */
+  /** A loopback port that nothing else takes while its part is stopped. */
+  takePort(): Promise<number> {
+    return this.#ports.take();
+  }
+
+  /** Adds a server, and returns its URL. `serve` gets the same port at each start. */
   async addServer(name: string, serve: (port: number) => Promise<WireServer>): Promise<string> {
+    const port = await this.takePort();
     let url = "";
     await this.add(name, async () => {
-      const server = await serve(url === "" ? 0 : Number(new URL(url).port));
+      const server = await serve(port);
       url = server.url;
       return () => server.close();
     });
@@ -43,6 +51,12 @@ export class Parts {
       await part.stop?.();
       part.stop = undefined;
     });
+  }
+
+  /** Stops every part for good, and gives up the ports. */
+  async close(): Promise<void> {
+    for (const name of this.#parts.keys()) await this.stop(name);
+    await this.#ports.release();
   }
 
   /** One change at a time, so that two commands at once cannot start a part twice. */

@@ -29,6 +29,7 @@ export class SchedulerJob {
   readonly #spec: JobSpec;
   #cancelTick: () => void = () => {};
   #overdueAtMs: number | undefined;
+  #ending: PromiseWithResolvers<void> | undefined;
 
   constructor(timeline: Timeline, spec: JobSpec) {
     if (!(spec.periodMs > 0)) throw new RangeError(`A job's period must be positive, not ${spec.periodMs} ms.`);
@@ -43,6 +44,11 @@ export class SchedulerJob {
     this.#overdueAtMs = undefined;
   }
 
+  /** Returns when the running execution has ended or reached its deadline, and at once if none runs. */
+  async executionEnded(): Promise<void> {
+    await this.#ending?.promise;
+  }
+
   #tickAt(dueAtMs: number): void {
     this.#cancelTick = this.#timeline.after(Math.max(0, dueAtMs - this.#timeline.nowMs()), () => {
       this.#tickAt(dueAtMs + this.#spec.periodMs);
@@ -54,6 +60,7 @@ export class SchedulerJob {
   async #execute(scheduledAtMs: number): Promise<void> {
     const execution: Execution = { scheduledAtMs, startedAtMs: this.#timeline.nowMs(), outcome: "running" };
     this.executions.push(execution);
+    this.#ending = Promise.withResolvers();
     const request = new AbortController();
     const cancelDeadline = this.#timeline.after(this.#spec.attemptDeadlineMs ?? DEFAULT_ATTEMPT_DEADLINE_MS, () => {
       request.abort();
@@ -72,6 +79,7 @@ export class SchedulerJob {
   #end(execution: Execution, result: Pick<Execution, "outcome" | "detail">): void {
     if (execution.outcome !== "running") return;
     Object.assign(execution, result);
+    this.#ending?.resolve();
     const overdueAtMs = this.#overdueAtMs;
     this.#overdueAtMs = undefined;
     if (overdueAtMs !== undefined) void this.#execute(overdueAtMs);

@@ -1,8 +1,41 @@
+import { randomInt } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 
-/** Linux hands out ports from 32768 to outgoing connections, which could take one that a node needs later. */
-const PORT_RANGE = { first: 12_000, end: 32_768 };
+/** Above the ports of well-known services, and above those that `fetch` refuses. */
+const PORT_RANGE = { first: 12_000, end: 65_536 };
 const BLOCK_SIZE = 128;
+const EPHEMERAL_RANGE_FILE = "/proc/sys/net/ipv4/ip_local_port_range";
+/** Linux's own, for a sandbox that hides the file. */
+const DEFAULT_EPHEMERAL_RANGE = { first: 32_768, last: 60_999 };
+
+interface EphemeralRange {
+  first: number;
+  last: number;
+}
+
+/** The ports that the kernel gives to outgoing connections and to listeners on port 0, which heed no claim. */
+function ephemeralRange(): EphemeralRange {
+  try {
+    const [, first, last] = /^(\d+)\s+(\d+)/.exec(readFileSync(EPHEMERAL_RANGE_FILE, "utf8")) ?? [];
+    return last === undefined ? DEFAULT_EPHEMERAL_RANGE : { first: Number(first), last: Number(last) };
+  } catch {
+    return DEFAULT_EPHEMERAL_RANGE;
+  }
+}
+
+/**
+ * The first port of each block, in the order to try them. Ephemeral ports come last, for a kernel that leaves no others.
+ * The start is random because the agent of a killed supervisor goes on calling its ports, and must not reach the next cluster.
+ */
+export function blocksToTry(ephemeral: EphemeralRange): number[] {
+  const count = Math.floor((PORT_RANGE.end - PORT_RANGE.first) / BLOCK_SIZE);
+  const blocks = Array.from({ length: count }, (_, index) => PORT_RANGE.first + index * BLOCK_SIZE);
+  const isEphemeral = (first: number): boolean => first <= ephemeral.last && first + BLOCK_SIZE > ephemeral.first;
+  const safe = blocks.filter((first) => !isEphemeral(first));
+  const start = randomInt(safe.length + 1);
+  return [...safe.slice(start), ...safe.slice(0, start), ...blocks.filter(isEphemeral)];
+}
 
 /**
  * Ports that stay free until a daemon needs them. Listening on the first port of a block claims the whole block
@@ -10,6 +43,7 @@ const BLOCK_SIZE = 128;
  */
 export class PortClaims {
   readonly #address: string;
+  readonly #blocks = blocksToTry(ephemeralRange());
   readonly #claims: Server[] = [];
   readonly #free: number[] = [];
 
@@ -26,11 +60,12 @@ export class PortClaims {
   }
 
   async release(): Promise<void> {
+    this.#free.length = 0;
     await Promise.all(this.#claims.splice(0).map(close));
   }
 
   async #claimBlock(): Promise<void> {
-    for (let first = PORT_RANGE.first; first + BLOCK_SIZE <= PORT_RANGE.end; first += BLOCK_SIZE) {
+    for (const first of this.#blocks) {
       const claim = await listen(first, "127.0.0.1");
       if (!claim) continue;
       this.#claims.push(claim);
@@ -42,7 +77,7 @@ export class PortClaims {
       }
       return;
     }
-    throw new Error(`No free port is left from ${PORT_RANGE.first} to ${PORT_RANGE.end}. Stop another local cluster.`);
+    throw new Error(`No free port is left from ${PORT_RANGE.first} up. Stop another local cluster.`);
   }
 }
 

@@ -47,8 +47,5 @@ export async function startCloud(layout: Layout, local: LocalConfig): Promise<Em
     SLURMBURST_STORAGE_ENDPOINT: await parts.addServer("storage", (port) => serveStorage(storage, { port })),
     ...services.variables,
   };
-  const close = async (): Promise<void> => {
-    for (const name of ["compute", "tpu", "storage", "pubsub", "firestore"]) await parts.stop(name);
-  };
-  return { ...services.models, compute, storage, variables, close };
+  return { ...services.models, compute, storage, variables, close: () => parts.close() };
 }

@@ -54,6 +54,21 @@ describe("a scheduler job", () => {
     assert.deepEqual(story(job), ["60 succeeded"]);
   });
 
+  for (const [title, seconds, endSeconds] of [
+    ["answers", 30, 90],
+    ["reaches its deadline", 500, 240],
+  ] as const) {
+    it(`tells when the running execution ${title}`, async () => {
+      const job = everyMinute(() => taking(seconds));
+      await job.executionEnded();
+      await timeline.run(70_000);
+      job.stop();
+      const endedAtMs = job.executionEnded().then(() => timeline.nowMs());
+      await timeline.run(900_000);
+      assert.equal(await endedAtMs, endSeconds * 1000);
+    });
+  }
+
   it("refuses a period that is not positive", () => {
     for (const periodMs of [0, -1, NaN]) {
       assert.throws(() => new SchedulerJob(timeline, { periodMs, run: async () => 200 }), /must be positive/);

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { createServer, get } from "node:http";
+import { listenOnLoopback } from "../../../emulator/listen.ts";
+import { PortClaims } from "../../../emulator/slurm/ports.ts";
 import { parseListen } from "../../../scripts/agent/http/address.ts";
 import { keepServing } from "../../../scripts/agent/http/server.ts";
 import { READING_KEPT_MS } from "../../../scripts/agent/http/sources.ts";
@@ -133,15 +135,17 @@ describe("the agent's server", () => {
     const log = { debug: writer("debug"), info: writer("info"), warn: writer("warn"), error: writer("error") };
     let attempts = 0;
     server.on("error", () => attempts++);
-    const address = { host: "127.0.0.1", port: Number(new URL(sample.url).port), retryMs: 20 };
+    const ports = new PortClaims("127.0.0.1");
+    const address = { host: "127.0.0.1", port: await ports.take(), retryMs: 20 };
+    const holder = await listenOnLoopback(createServer(), address.port);
     const serving = keepServing(server, address, log, stop.signal);
     try {
       await until("it has tried again", () => attempts > 1);
-      await sample.close();
+      await holder.close();
       await until("it listens", () => server.listening);
     } finally {
       stop.abort();
-      await serving;
+      await Promise.all([serving, holder.close(), ports.release()]);
     }
     assert.deepEqual([lines, server.listening], [["warn", "info"], false]);
   });
