@@ -17,6 +17,7 @@ import { tokenOf } from "./shell-env.ts";
 const UNTIL_CLEARED = "until `local fault clear`.";
 
 const nodeSchema = z.strictObject({ node: z.string() });
+const preemptionSchema = nodeSchema.extend({ untilFile: z.string().optional() });
 const outageSchema = z.strictObject({ part: z.string() });
 const denialSchema = z.strictObject({ identity: z.enum(IDENTITY_NAMES), permission: z.string() });
 const quotaSchema = z.strictObject({ cpus: z.int().nonnegative() });
@@ -107,11 +108,12 @@ function nodeFaults(targets: Targets): Record<string, Route> {
   };
   return {
     preempt: async (body) => {
-      const vms = compute.vms(nodeSchema.parse(body).node);
-      for (const { id } of vms) await targets.guests?.givePreemptionNotice(id);
+      const { node, untilFile } = preemptionSchema.parse(body);
+      const vms = compute.vms(node);
+      for (const { id } of vms) await targets.guests?.givePreemptionNotice(id, untilFile);
       // A job that ends on the notice can have its VM deleted meanwhile.
       if (vms.length > 0 && vms.every(({ status }) => status === "GONE")) return "The VM went during its notice.";
-      return strike("preempt", "preempted")(body);
+      return strike("preempt", "preempted")({ node });
     },
     stop: strike("stop", "stopped"),
     vanish: strike("vanish", "deleted"),

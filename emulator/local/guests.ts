@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LABELS } from "../../shared/core/deployment.ts";
 import { messageOf } from "../../shared/core/failure.ts";
@@ -8,6 +9,7 @@ import type { Vm } from "../compute/vm.ts";
 import type { PrivateCluster } from "../slurm/private-cluster.ts";
 import { type GuestSurroundings, GuestSystem, startupScriptOf } from "./guest-system.ts";
 import { startRelay } from "./relay.ts";
+import { becomesTrue } from "./wait.ts";
 
 /**
  * A real boot takes about this long, so Slurm has a VM's address well before its slurmd registers. A local boot keeps
@@ -68,14 +70,15 @@ export class Guests {
     this.#power.delete(id);
   }
 
-  /** Returns when the VM may be stopped. */
-  async givePreemptionNotice(id: string): Promise<void> {
+  /** Returns when the VM may be stopped. With `untilFile`, the jobs have until that exists, not only a moment. */
+  async givePreemptionNotice(id: string, untilFile?: string): Promise<void> {
     const system = this.#watching.get(id);
     if (system === undefined) return;
     const signalled = once(system, "unit-ended");
     system.metadata.givePreemptionNotice();
     await Promise.race([signalled, sleep(NOTICE_MS.longest, undefined, { ref: false })]);
-    await sleep(NOTICE_MS.forJobs);
+    if (untilFile === undefined) await sleep(NOTICE_MS.forJobs);
+    else await becomesTrue(() => existsSync(untilFile), NOTICE_MS.longest);
   }
 
   /**

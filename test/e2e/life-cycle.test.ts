@@ -6,7 +6,7 @@ import { execute, SLURMBURST, until, useCluster } from "../support/local-cluster
 describe("two local clusters side by side", function () {
   const quick = useCluster(this);
   const slow = useCluster(this);
-  before(() => Promise.all([quick().up(), slow().up(undefined, "--boot-seconds", "5")]));
+  before(() => Promise.all([quick().up(), slow().up()]));
 
   it("keeps their jobs and VMs apart, though their names are the same", async () => {
     assert.equal(await quick().run("srun", "printenv", "SLURMD_NODENAME"), "lab-cpu-0");
@@ -16,10 +16,16 @@ describe("two local clusters side by side", function () {
   });
 
   it("leaves nothing after a cancel during boot", async () => {
+    const [booting, goOn] = [join(slow().dir, "booting"), join(slow().dir, "go-on")];
+    mkdirSync(booting);
+    const hold = `mktemp -p '${booting}'; until [ -e '${goOn}' ]; do sleep 0.2; done`;
+    await slow().uploadScript("lab/slurm-nodeset-cpu-script-hold_sh", hold);
     const id = await slow().submit("true", "-N2");
-    await until("the VMs exist", async () => (await slow().vms()).length === 2);
+    await until("both VMs are held in their boot", () => readdirSync(booting).length === 2);
+    assert.equal((await slow().vms()).length, 2);
     assert.equal(await slow().job(id, "State"), "CONFIGURING");
     await slow().run("scancel", id);
+    writeFileSync(goOn, "");
     await slow().untilNoVm();
     await until("every node is powered down and free", async () => {
       const states = await slow().run("sinfo", "--noheader", "--Format=StateComplete:200");

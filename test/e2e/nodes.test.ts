@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { BUCKET } from "../../emulator/local/local-config.ts";
 import { until, useCluster } from "../support/local-cluster.ts";
 
 const CONFIG = `
@@ -24,23 +23,15 @@ describe("local VMs and the boot script", function () {
   const file = (name: string) => join(cluster().dir, name);
   const read = (name: string) => (existsSync(file(name)) ? readFileSync(file(name), "utf8") : "");
 
-  async function upload(name: string, script: string) {
-    const endpoint = await cluster().run("printenv", "SLURMBURST_STORAGE_ENDPOINT");
-    const token = await cluster().run("printenv", "SLURMBURST_ACCESS_TOKEN");
-    const response = await fetch(`${endpoint}/upload/storage/v1/b/${BUCKET}/o?uploadType=media&name=lab/${name}`, {
-      method: "POST",
-      headers: { authorization: `Bearer ${token}` },
-      body: `#!/bin/sh\n${script}\n`,
-    });
-    assert.equal(response.status, 200, await response.text());
-  }
-
   before(async () => {
     await cluster().up(CONFIG, "--boot-seconds", "0");
     for (const role of ["prolog", "epilog"]) {
-      await upload(`slurm-${role}-script-note_sh`, `echo ${role} $SLURMD_NODENAME >>${file("notes-")}$SLURM_JOB_ID`);
+      await cluster().uploadScript(
+        `lab/slurm-${role}-script-note_sh`,
+        `echo ${role} $SLURMD_NODENAME >>${file("notes-")}$SLURM_JOB_ID`,
+      );
     }
-    await upload("slurm-nodeset-broken-script-driver_sh", "exit 7");
+    await cluster().uploadScript("lab/slurm-nodeset-broken-script-driver_sh", "exit 7");
   });
 
   it("has Slurm run the bucket's prolog and epilog around a job", async () => {
@@ -52,12 +43,12 @@ describe("local VMs and the boot script", function () {
   it("lets a job that traps the notice write its checkpoint, and requeues it and one that does not", async () => {
     const loop = "touch began-$SLURM_JOB_ID; while :; do sleep 0.2; done";
     const ids = [
-      await cluster().submit(`trap 'echo saved >checkpoint' URG; ${loop}`, "-p", "spot"),
+      await cluster().submit(`trap 'echo saved >draft; mv draft checkpoint' URG; ${loop}`, "-p", "spot"),
       await cluster().submit(loop, "-p", "spot"),
     ];
     await until("both jobs run", () => ids.every((id) => existsSync(file(`began-${id}`))));
     assert.equal(read("checkpoint"), "");
-    await cluster().fault("preempt", "lab-spot-0");
+    await cluster().fault("preempt", "lab-spot-0", "--until-file", "checkpoint");
     assert.equal(read("checkpoint"), "saved\n");
     for (const id of ids)
       await until(`job ${id} is requeued`, async () => (await cluster().job(id, "RestartCnt")) === "1");

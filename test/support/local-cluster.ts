@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { askCluster } from "../../emulator/local/control-client.ts";
+import { BUCKET } from "../../emulator/local/local-config.ts";
 
 export const SLURMBURST = resolve(import.meta.dirname, "../../scripts/slurmburst");
 /** Generous, for a busy machine: a passing test never waits this long. */
@@ -158,6 +159,18 @@ export class LocalCluster {
       this.log("pushes").find(({ messageId, status }) => messageId === messageIds[0] && status !== undefined),
     );
     return answer.status;
+  }
+
+  /** Puts a shell script into the bucket, as the object of this name. */
+  async uploadScript(name: string, script: string): Promise<void> {
+    const endpoint = await this.run("printenv", "SLURMBURST_STORAGE_ENDPOINT");
+    const token = await this.run("printenv", "SLURMBURST_ACCESS_TOKEN");
+    const response = await fetch(`${endpoint}/upload/storage/v1/b/${BUCKET}/o?uploadType=media&name=${name}`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}` },
+      body: `#!/bin/sh\n${script}\n`,
+    });
+    assert.equal(response.status, 200, await response.text());
   }
 
   /** The messages that were pushed to a function so far, and that hold these words. */

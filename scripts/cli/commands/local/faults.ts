@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { Argument, type Command } from "commander";
 import { IDENTITY_NAMES } from "../../../../shared/core/identities.ts";
 import { ask } from "./cluster.ts";
@@ -8,7 +9,6 @@ const MAX_QUOTA_CPUS = 100_000_000;
 const OUTAGE_PARTS = ["pubsub", "firestore", "compute", "agent", "slurmctld", "condor"];
 
 const NODE_FAULTS = {
-  preempt: "reclaim the node's VM",
   stop: "stop the node's VM, as someone else would",
   vanish: "delete the node's VM, as someone else would",
   hide: "leave the node's VM out of listings, also a later one",
@@ -39,6 +39,9 @@ export function registerFaults(local: Command): void {
     "the quota, which existing VMs count against",
     numberIn("a whole number of CPUs", 0, MAX_QUOTA_CPUS, Number.isInteger),
   );
+  define("preempt", "reclaim the node's VM")
+    .argument("<node>")
+    .option("--until-file <path>", "let a Spot VM's notice last until this file exists", (path) => resolve(path));
   for (const [name, about] of Object.entries(NODE_FAULTS)) define(name, about).argument("<node>");
   define("outage", "make a part unreachable").addArgument(new Argument("<part>").choices(OUTAGE_PARTS));
   define("deny", "take a permission away from one of the deployment's identities")
