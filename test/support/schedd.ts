@@ -4,22 +4,26 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type PrivatePool, startPool } from "../../emulator/condor/private-pool.ts";
+import { hasCondor, type PrivatePool, startPool } from "../../emulator/condor/private-pool.ts";
 import type { Submission } from "../../shared/adapters/condor/api.ts";
 import type { CondorSite } from "../../shared/core/config/types.ts";
 import { ProviderError } from "../../shared/core/failure.ts";
 
-/** A local pool and a CE, shared by the tests of one `describe`. The CE lets in the holder of any of its tokens. */
+/**
+ * A local pool and a CE, shared by the tests of one `describe`, which are skipped without HTCondor.
+ * The CE lets in the holder of any of its tokens.
+ */
 export function usePools() {
   const lab = {} as { dir: string; local: PrivatePool; ce: PrivatePool };
-  before(async () => {
+  before(async function () {
+    if (!hasCondor()) this.skip();
     lab.dir = mkdtempSync(join(tmpdir(), "schedd-"));
     lab.local = await startPool({ dir: join(lab.dir, "local") });
     lab.ce = await startPool({ dir: join(lab.dir, "ce"), ce: true, settings: { ALLOW_WRITE: "*@localhost" } });
   });
   after(async () => {
     await Promise.all([lab.local?.stop(), lab.ce?.stop()]);
-    rmSync(lab.dir, { recursive: true, force: true });
+    if (lab.dir) rmSync(lab.dir, { recursive: true, force: true });
   });
   return lab;
 }
