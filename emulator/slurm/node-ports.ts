@@ -36,6 +36,16 @@ export async function addNodePorts(conf: string, ports: NodePorts): Promise<stri
   return lines.join("\n");
 }
 
+/**
+ * For nodes that will run no slurmd. The lines stay as short as a real cluster's: every Slurm command parses them, and
+ * a list of 50,000 names would add 0.13 s to each. The port is a claimed one, so that no other slurmd is reached.
+ */
+export function withOnePort(conf: string, port: number): string {
+  return conf.replaceAll(/^(\s*NodeName=\S+)([^#\n]*)/gim, (_, start: string, settings: string) => {
+    return `${start} Port=${port}${settings.replace(/\sPort=\S+/i, "")}`;
+  });
+}
+
 /** Slurm pairs the three lists by position, and wants an address for each name even when all are the same. */
 function nodeLine(names: string[], ports: number[], address: string): string {
   const addresses = address.replace(/\d+$/, (last) => `[${names.map(() => last).join(",")}]`);

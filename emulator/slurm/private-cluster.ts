@@ -19,7 +19,7 @@ import { awaitNodesScript, type ClusterLayout, inlineIncludes, renderConf } from
 import { closeGate, openGate } from "./boot-gate.ts";
 import { Daemon } from "./daemon.ts";
 import { hostAddress } from "./host-address.ts";
-import { addNodePorts } from "./node-ports.ts";
+import { addNodePorts, withOnePort } from "./node-ports.ts";
 import { PortClaims } from "./ports.ts";
 import { familyOf, killAndWait, killAtOnce, listProcesses, type ProcessEntry } from "./processes.ts";
 import { findSlurmPrograms, type SlurmPrograms } from "./programs.ts";
@@ -91,10 +91,12 @@ export class PrivateCluster {
   /**
    * Writes slurm.conf: a base with short timers, then `lines`, whose settings win. `include` lines are read now, and
    * all nodes get ports. A `nodeAddress` where nothing listens, such as 127.0.0.9, makes nodes depend on being given theirs.
+   * Without `hasSlurmd`, no node can be started.
    */
-  async configure(lines: string, { nodeAddress = this.address } = {}): Promise<void> {
+  async configure(lines: string, { nodeAddress = this.address, hasSlurmd = true } = {}): Promise<void> {
     const ports = { byNode: this.#nodePorts, take: () => this.#ports.take(), address: nodeAddress };
-    const withPorts = await addNodePorts(inlineIncludes(lines, this.dir), ports);
+    const whole = inlineIncludes(lines, this.dir);
+    const withPorts = hasSlurmd ? await addNodePorts(whole, ports) : withOnePort(whole, await ports.take());
     writeFileSync(`${this.confPath}.new`, renderConf(this.#layout, withPorts));
     renameSync(`${this.confPath}.new`, this.confPath);
   }

@@ -13,6 +13,7 @@ export interface Site {
   nodes: number;
   reportSeconds?: number;
   fastStart?: boolean;
+  hasSlurmd?: boolean;
 }
 
 /** One nodeset in one region. The timers that a local cluster would shorten are given their usual values. */

@@ -18,10 +18,11 @@ export function savedLedger(
   { ledger: text, items }: SpoolContents,
   log: Log,
   only?: ReadonlySet<string>,
+  decode = decodeLedger,
 ): Ledger | undefined {
   if (text === undefined) return undefined;
   try {
-    const ledger = decodeLedger(text, only);
+    const ledger = decode(text, only);
     return items.some(({ counter }) => counter === ledger.through) ? ledger : undefined;
   } catch (error) {
     if (!(error instanceof FormatError)) throw error;

@@ -12,7 +12,7 @@ import { compressHostlist, expandHostlist } from "../../shared/core/hostlist.ts"
 describe("reading every node of a large cluster", function () {
   this.timeout(120_000);
   let dir, cluster, read;
-  let [listings, nowMs] = [0, 0];
+  let listings = 0;
   const configure = (last) =>
     cluster.configure(`NodeName=n-[0-${last}] State=CLOUD\nPartitionName=p Nodes=n-[0-1099]\nPrivateData=cloud\n`);
 
@@ -26,7 +26,7 @@ describe("reading every node of a large cluster", function () {
       if (args.at(-1) === "node") listings++;
       return runner(program, args, cut);
     };
-    const roll = new Roll(run, () => nowMs);
+    const roll = new Roll(run, () => 0);
     read = async () =>
       compressHostlist((await readNodes(run, undefined, roll)).flatMap(({ nodes }) => expandHostlist(nodes)));
   });
@@ -41,12 +41,11 @@ describe("reading every node of a large cluster", function () {
     assert.deepEqual([await read(), listings], ["n-[0-1100]", 1]);
   });
 
-  it("sees within a sync period a node that a new configuration adds outside every partition", async () => {
+  it("sees at once a node that a new configuration adds outside every partition", async () => {
     // Slurm dates its start in whole seconds.
     await sleep(1100);
     await configure(1101);
     await cluster.restartController();
-    nowMs += 45_000;
     assert.equal(await read(), "n-[0-1101]");
   });
 });

@@ -5,7 +5,7 @@ import { expandHostlist } from "../../../shared/core/hostlist.ts";
 import { PUBLISHED_FLEET } from "../../../shared/core/status/fleet.ts";
 import { sum, verify } from "../figure.ts";
 import { hostlistOf, nodeOf } from "../site.ts";
-import type { Rig } from "./rig.ts";
+import { type Rig, WAIT_LIMIT_MS } from "./rig.ts";
 import { type Span, startSpan } from "./span.ts";
 import { hookRuns } from "./timed-hooks.ts";
 
@@ -68,8 +68,9 @@ export async function resume(rig: Rig, count: number): Promise<Burst> {
 /** Returns when the nodes can be resumed again. */
 export async function suspend(rig: Rig, count: number, state = "power_down"): Promise<Burst> {
   const measured = await burst(rig, "suspend", count, state);
-  for (let passes = 0; (await countInSlurm(rig, (state) => !state.includes("powered_down"))) > 0; passes++) {
-    verify(passes < 20, "the suspended nodes were not returned to service");
+  const deadlineMs = Date.now() + WAIT_LIMIT_MS;
+  while ((await countInSlurm(rig, (state) => !state.includes("powered_down"))) > 0) {
+    verify(Date.now() < deadlineMs, "the suspended nodes were not returned to service");
     await rig.pass();
     await rig.untilQuiet();
   }

@@ -21,7 +21,7 @@ import { Instances } from "./instances.ts";
 import { withTimedHooks } from "./timed-hooks.ts";
 
 /** Enough for 50,000 nodes on a loaded machine. */
-const WAIT_LIMIT_MS = 600_000;
+export const WAIT_LIMIT_MS = 600_000;
 const POLL_MS = 20;
 /** Nothing listens here. */
 const NO_ADDRESS = "127.0.0.9";
@@ -67,7 +67,7 @@ export class Rig {
     const controller = await Controller.create(layout, local.config, programs);
     const rig = new Rig({ bench, layout, local, cloud, controller, compiled });
     try {
-      await rig.#start(slurmLines);
+      await rig.#start(slurmLines, site);
       return await use(rig);
     } catch (error) {
       throw new Error(`${messageOf(error)} The logs are in ${layout.log}.`, { cause: error });
@@ -143,7 +143,7 @@ export class Rig {
     return startNodeChild(this.layout, name, [compiled(program), ...args], variables, imports);
   }
 
-  async #start(slurmLines: string): Promise<void> {
+  async #start(slurmLines: string, { hasSlurmd = false }: Site): Promise<void> {
     const { slurm, local, cloud } = this;
     provisionCluster(cloud.pubsub, local.project, CLUSTER, (name) => this.functions.pusherFor(name));
     // The agent then points the hooks at its own, compiled code.
@@ -151,7 +151,7 @@ export class Rig {
     writeFileSync(join(slurm.dir, "topology.conf"), readFileSync(join(slurm.dir, "cloud_topology.conf")));
     const generated = inlineIncludes("include cloud.conf", slurm.dir);
     const timed = withTimedHooks(generated, this.layout.run, this.bench.options.profile);
-    await slurm.configure(`${slurmLines}\n${timed}`, { nodeAddress: NO_ADDRESS });
+    await slurm.configure(`${slurmLines}\n${timed}`, { nodeAddress: NO_ADDRESS, hasSlurmd });
     await slurm.startController();
     await this.startAgent();
     await this.pass();

@@ -54,7 +54,7 @@ function startsOf(bench: Bench, fastStart: boolean): Promise<Start[]> {
     });
     return Promise.all(starts);
   };
-  return Rig.with(bench, { nodes: jobs + 1, fastStart }, measure, USUAL_TIMERS);
+  return Rig.with(bench, { nodes: jobs + 1, fastStart, hasSlurmd: true }, measure, USUAL_TIMERS);
 }
 
 export const sbatchRow: Row = async (bench) => {

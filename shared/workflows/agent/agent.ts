@@ -54,10 +54,11 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
       } else if (applied().config.mode === "shadow") {
         ports.log.info("Shadow mode: dropped a command", { command: command.kind });
       } else {
-        if (command.kind === "reserve") await reporter.whileReserving(() => applyReserve(ports, applied, command));
+        if (command.kind === "reserve") await applyReserve(ports, applied, command);
         else await executor.apply(command);
         if (requeues.isWaiting) requeueing.runWithin(0);
-        reporting.runWithin(SETTLE_MS);
+        // An address changes nothing that a report holds unasked.
+        if (command.kind !== "address") reporting.runWithin(SETTLE_MS);
       }
     }
   };

@@ -167,7 +167,7 @@ export class Executor {
     if (names.length === 0) return nodes;
     const groups = await slurm.readNodes(names);
     // After Slurm, so that a state from the node's next life is never paired with the ledger of its last.
-    const ledger = currentLedger(await spool.read(), log);
+    const ledger = currentLedger(await spool.read(), log, new Set(names));
     if (!ledger) return nodes;
     const nowMs = clock.nowMs();
     for (const { nodes: hostlist, ...state } of groups) {

@@ -1,7 +1,6 @@
 import { ENTRY } from "../../core/controller/journal.ts";
-import { encodeLedger, type Ledger, noteSighting, UNKNOWN_LIFE } from "../../core/controller/ledger.ts";
+import { decodeLedger, encodeLedger, type Ledger, noteSighting, UNKNOWN_LIFE } from "../../core/controller/ledger.ts";
 import { REPORT, type Report } from "../../core/controller/report.ts";
-import type { Reservation } from "../../core/controller/reservations.ts";
 import { OBJECTS } from "../../core/deployment.ts";
 import { decodeOr } from "../../core/formats.ts";
 import { expandHostlist } from "../../core/hostlist.ts";
@@ -19,8 +18,6 @@ const MARK = ENTRY.encode({ kind: "mark" });
 const ANSWERS_KEPT = 10;
 /** Several sync passes, so that one of them sees a short job's user, or the address that it asked for. */
 const REMEMBER_MS = 300_000;
-/** Every Slurm command first parses the list of all nodes, which at 50,000 takes over 0.1 s. */
-const LARGE_CLUSTER_NODES = 1000;
 
 /** Writes reports, and keeps the ledger. One `report` runs at a time. */
 export class Reporter {
@@ -30,7 +27,6 @@ export class Reporter {
   #published: { blob: Blob; stamp: Stamp } | undefined;
   /** Spares decoding the ledger that the last report saved. */
   #saved: { text: string; ledger: Ledger } | undefined;
-  #unreserved: { atMs?: number } | undefined;
   #answers: string[] = [];
   #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
@@ -58,7 +54,7 @@ export class Reporter {
     const mark = await spool.append(MARK);
     await spool.markSent(mark);
     // Before the nodes, so that a node that is reserved and idle has had no chance to take a job in between.
-    const reservations = await this.#readReservations();
+    const reservations = await slurm.readReservations();
     const [states, holding, addresses] = await Promise.all([
       slurm.readNodes(),
       slurm.readJobs(),
@@ -89,24 +85,6 @@ export class Reporter {
     await spool.prune(Math.min(unsent?.counter ?? mark, mark));
   }
 
-  /** Every change to a reservation goes through here. */
-  async whileReserving(change: () => Promise<void>): Promise<void> {
-    this.#unreserved = undefined;
-    await change().finally(() => (this.#unreserved = undefined));
-  }
-
-  /** Only the agent makes our reservations, so a large cluster that had none is not asked each time. */
-  async #readReservations(): Promise<Reservation[]> {
-    const nowMs = this.#ports.clock.nowMs();
-    const isLarge = (this.#saved?.ledger.lives.size ?? 0) > LARGE_CLUSTER_NODES;
-    if (isLarge && Math.abs(nowMs - (this.#unreserved?.atMs ?? -Infinity)) < REMEMBER_MS) return [];
-    const reading: { atMs?: number } = {};
-    this.#unreserved = reading;
-    const reservations = await this.#ports.slurm.readReservations();
-    if (reservations.length === 0) reading.atMs = nowMs;
-    return reservations;
-  }
-
   async #readPublished(): Promise<{ blob: Blob; stamp: Stamp } | undefined> {
     const { blobs, log } = this.#ports;
     const blob = await blobs.read(OBJECTS.report, this.#published?.blob);
@@ -122,9 +100,8 @@ export class Reporter {
     // It is about to be changed, so it is kept again only once it has been saved again.
     const known = this.#saved;
     this.#saved = undefined;
-    const isKnown =
-      known?.text === contents.ledger && contents.items.some(({ counter }) => counter === known?.ledger.through);
-    const saved = isKnown ? known?.ledger : savedLedger(contents, log);
+    const decode = (text: string): Ledger => (text === known?.text ? known.ledger : decodeLedger(text));
+    const saved = savedLedger(contents, log, undefined, decode);
     if (saved && saved.through < mark && published < stampOf(saved.epoch, mark)) {
       const earlier = contents.items.filter(({ counter }) => counter <= mark);
       return noteItems(saved, earlier, log);
