@@ -1,7 +1,7 @@
 import { resolveDoubles } from "../core/fleet/doubles.ts";
 import { hearLackingJobs, hearMessage } from "../core/fleet/hear.ts";
 import { lookupsDue, takeLookups } from "../core/fleet/lookup.ts";
-import { plan, readyUnits } from "../core/fleet/plan.ts";
+import { launchGateMs, plan, readyUnits } from "../core/fleet/plan.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { Situation } from "../core/fleet/situation.ts";
 import { CREATE, type CreateMessage } from "../core/messages.ts";
@@ -25,7 +25,7 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
   const newId = (): string => newLaunchId(run.situation.config.slurm_cluster_name, clock);
   const hearAll = (fleet: Fleet, situation: Situation): void => {
     if (message.kind === "resume") hearMessage(fleet, message, situation);
-    hearLackingJobs(fleet, situation);
+    if (launchGateMs(fleet) !== undefined) hearLackingJobs(fleet, situation);
   };
   for (let round = 0; round < MAX_ROUNDS; round++) {
     // A trial on a draft shows what must be read, so that the wish and its claim can be one commit.

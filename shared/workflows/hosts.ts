@@ -1,32 +1,26 @@
 /** What a sync pass does about the machines' hosts, once its decision is committed. */
-import { COMMANDS } from "../core/controller/commands.ts";
 import type { SlurmView } from "../core/controller/report.ts";
 import { OBJECTS } from "../core/deployment.ts";
 import { messageOf } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { Survey } from "../core/fleet/pass.ts";
+import type { Situation } from "../core/fleet/situation.ts";
 import { isFencedAndIdle, noteAnswer } from "../core/fleet/upkeep.ts";
 import { workingVms } from "../core/fleet/vms.ts";
 import { decodeOr } from "../core/formats.ts";
 import type { MaintenanceRequest } from "../core/host.ts";
 import { hasTopology, NO_TOPOLOGY, TOPOLOGY, updatedTopology } from "../core/topology.ts";
-import { randomHex } from "./random.ts";
+import { awaitFreshReport } from "./fresh-report.ts";
 import type { Run } from "./run.ts";
 
 /** An agent that has just reported answers within a second or two. Without its answer, a later pass asks again. */
 const ANSWER_WAIT_MS = 10_000;
-const ANSWER_POLL_MS = 250;
 
+/** Undefined also if the cluster has been paused meanwhile. */
 async function askForReport(run: Run): Promise<SlurmView | undefined> {
-  const { clock } = run.ports;
-  const token = randomHex(clock, 18);
-  await run.publish("commands", COMMANDS.encode({ commands: [{ kind: "report", nodes: "", token }] }));
-  for (let waitedMs = 0; waitedMs < ANSWER_WAIT_MS; waitedMs += ANSWER_POLL_MS) {
-    await clock.sleep(ANSWER_POLL_MS);
-    if (!(await run.refresh())) return undefined;
-    if (run.situation.report?.answers.includes(token)) return run.situation.report;
-  }
-  return undefined;
+  const send = (body: string): Promise<void> => run.publish("commands", body);
+  const read = async (): Promise<Situation | undefined> => ((await run.refresh()) ? run.situation : undefined);
+  return (await awaitFreshReport({ clock: run.ports.clock, send, read }, ANSWER_WAIT_MS))?.report;
 }
 
 export async function beginMaintenance(run: Run, due: MaintenanceRequest[]): Promise<void> {

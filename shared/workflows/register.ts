@@ -1,16 +1,16 @@
+import { SYNC_PERIOD_SECONDS } from "../core/deployment.ts";
 import { ProviderError } from "../core/failure.ts";
 import { launchOf } from "../core/fleet/batches.ts";
-import { learn } from "../core/fleet/learn.ts";
-import { ABSENCE_POLL_MS, workIn } from "../core/fleet/review.ts";
-import { settle } from "../core/fleet/settle.ts";
+import type { Head } from "../core/fleet/records.ts";
+import { freeRoomOf, settle } from "../core/fleet/settle.ts";
+import { isLacking } from "../core/fleet/vms.ts";
 import type { Launch } from "../core/machine.ts";
-import type { RegisterMessage } from "../core/messages.ts";
+import { CREATE, type RegisterMessage } from "../core/messages.ts";
 import type { Progress, RunningLaunch } from "../ports/capacity.ts";
 import type { Cloud } from "./cloud.ts";
-import { ask, openRecords } from "./observe.ts";
-import { Run, WATCH_HORIZON_MS } from "./run.ts";
-import { SYNC_PERIOD_SECONDS } from "../core/deployment.ts";
-import type { Head } from "../core/fleet/records.ts";
+import { openRecords } from "./observe.ts";
+import { Run } from "./run.ts";
+import { watch } from "./watch.ts";
 
 /** By then a sync pass has sent the next follower. */
 const FOLLOW_LIMIT_MS = 75_000;
@@ -20,8 +20,6 @@ const BRISK: Pace = { limitMs: FOLLOW_LIMIT_MS, first: 250, longest: 5000 };
 const QUEUED_POLL_MS = 10_000;
 /** Keeps all waits together to 300 reads a minute. */
 const QUEUED_READ_GAP_MS = 200;
-/** The watcher reads this many awaited VMs in one round, within a small share of the read quota. */
-const MAX_AWAITED_READS = 25;
 
 interface Pace {
   limitMs: number;
@@ -69,7 +67,7 @@ async function awaitEnd(
   const startMs = clock.nowMs();
   for (let round = 0; round === 0 || Math.abs(clock.nowMs() - startMs) < limitMs; round++) {
     try {
-      const progress = await capacity.follow(running, launch);
+      const progress = await capacity.follow(running, launch, () => makeRoom(run, running.id));
       if (progress.done) return progress;
     } catch (error) {
       // A nack would slow the whole subscription, and other operations with it.
@@ -83,34 +81,12 @@ async function awaitEnd(
   return { done: false };
 }
 
-/** Stands in for a timer: until its lease ends it confirms absences, and wakes the others when a wait is over. */
-async function watch(run: Run, untilMs: number): Promise<void> {
-  const { clock } = run.ports;
-  for (;;) {
-    const before = await openRecords(run);
-    if (before.head.watchUntilMs !== untilMs) return;
-    const { awaited, isCreateDue, isDeleteDue, dueAtMs = Infinity } = workIn(before, run.situation);
-    const isEnding = clock.nowMs() >= untilMs - ABSENCE_POLL_MS || dueAtMs > clock.nowMs() + WATCH_HORIZON_MS;
-    if (awaited.length === 0 && !isCreateDue && !isDeleteDue && !isEnding) {
-      await clock.sleep(Math.max(Math.min(dueAtMs - clock.nowMs(), ABSENCE_POLL_MS), 0));
-      continue;
-    }
-    const start = Math.floor(clock.random() * Math.max(1, awaited.length - MAX_AWAITED_READS + 1));
-    const chosen = awaited.slice(start, start + MAX_AWAITED_READS);
-    const sightings = await ask(
-      run,
-      before,
-      chosen.map((name) => ({ name, hintedZones: [], isEverywhere: false })),
-    );
-    const { result: isOver, needs } = await run.decide((fleet, situation) => {
-      for (const sighting of sightings) learn(fleet, sighting, situation);
-      const { dueAtMs = Infinity } = workIn(fleet, situation);
-      const isOver = situation.nowMs >= untilMs - ABSENCE_POLL_MS || dueAtMs > situation.nowMs + WATCH_HORIZON_MS;
-      // Giving up the lease in the same commit means that a wait which comes later finds no watcher, and starts one.
-      if (isOver && fleet.head.watchUntilMs === untilMs) fleet.updateHead({ watchUntilMs: undefined });
-      return { result: isOver };
-    });
-    if (isOver) return;
-    await clock.sleep(Math.max(Math.min((needs.dueAtMs ?? 0) - clock.nowMs(), ABSENCE_POLL_MS), 0));
-  }
+/** Listing 5,000 VMs takes ten calls, one after the other. The next wave of a burst need not wait for those. */
+async function makeRoom(run: Run, id: string): Promise<void> {
+  const isAwaited = await run.record((fleet) => {
+    const isAwaited = fleet.records(isLacking).some(([, { claim }]) => claim === undefined);
+    if (isAwaited) freeRoomOf(fleet, id);
+    return isAwaited;
+  });
+  if (isAwaited) await run.publish("create", CREATE.encode({ kind: "wake" }));
 }

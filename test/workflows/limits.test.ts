@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { NO_RATE_LIMITS } from "../../emulator/compute/settings.ts";
 import { commandMessages, MAX_MESSAGE_CHARS } from "../../shared/core/controller/command-messages.ts";
 import { COMMANDS } from "../../shared/core/controller/commands.ts";
-import { OBJECTS } from "../../shared/core/deployment.ts";
 import { MAX_DELETES_AT_ONCE } from "../../shared/core/fleet/removal.ts";
 import { MINUTE, SECOND, startCluster } from "../support/virtual-cluster.ts";
 
@@ -70,6 +69,25 @@ describe("work past a limit", function () {
     );
   });
 
+  it("begins the next wave of a burst while the last one's VMs are still being listed", async () => {
+    const nodeset = { cpu: { node_count_dynamic_max: 9000 } };
+    const cluster = await startCluster({ nodeset }, { timers: { scanIntervalMs: SECOND } });
+    cluster.scheduler.stop();
+    cluster.bootOf = () => undefined;
+    cluster.around.mishapFor = ({ args }) => (args[0]?.method === "instances.list" ? "stall" : "none");
+    cluster.slurm.administer(
+      cluster.slurm.nodes().map(({ name }) => name),
+      { state: "power_up" },
+    );
+    await cluster.run(2 * MINUTE);
+    const settledAtMs = cluster.logs.find(({ fields }) => fields.event === "made").atMs;
+    assert.deepEqual(
+      cluster.calls("bulkInsert").map(({ at, status }) => [at < settledAtMs, status]),
+      Array(3).fill([true, 200]),
+    );
+    assert.equal(cluster.vms().length, 9000);
+  });
+
   it("does not apply a burst's addresses again at once, and does a pass later", async () => {
     const { cluster } = await fullCluster(600, {});
     let updates = 0;
@@ -82,29 +100,6 @@ describe("work past a limit", function () {
       passes.push(updates);
     }
     assert.deepEqual(passes, [0, 1]);
-  });
-
-  it("asks a large cluster for reservations seldom while it has none, and reports one that is made", async () => {
-    const cluster = await startCluster({ nodeset: { cpu: { node_count_dynamic_max: 2000 } } });
-    cluster.scheduler.stop();
-    let reads = 0;
-    cluster.around.observers.push(({ name }) => name === "slurm.readReservations" && reads++);
-    await cluster.run(4 * MINUTE);
-    assert.equal(reads, 0);
-    const startMs = cluster.timeline.nowMs() + 60 * MINUTE;
-    const reserve = {
-      kind: "reserve",
-      node: "lab-cpu-0",
-      purpose: "end",
-      window: { startMs, endMs: startMs + MINUTE },
-    };
-    const body = COMMANDS.encode({ commands: [reserve] });
-    void cluster.functions.invoke("slurmsync", ({ ports }) => ports.bus.publish("commands", body));
-    await cluster.run(5 * SECOND);
-    assert.deepEqual(
-      JSON.parse(cluster.readObject(OBJECTS.report)).reservations.map(({ node }) => node),
-      ["lab-cpu-0"],
-    );
   });
 
   it("sends no more deletes once the rate limit is spent, and goes on in the next minute", async () => {

@@ -22,7 +22,7 @@ import { Cloud, type CloudPorts } from "../../../shared/workflows/cloud.ts";
 import { readPilotStatus } from "../../../shared/workflows/fleet-status.ts";
 import { readControls } from "../../../shared/workflows/operator/controls.ts";
 import { makeRoundTrip } from "../../../shared/workflows/operator/round-trip.ts";
-import { REPORT_POLL_MS } from "../../../shared/workflows/operator/sync-now.ts";
+import { REPORT_POLL_MS } from "../../../shared/workflows/fresh-report.ts";
 import { controllerDir, readSettings } from "../../controller/settings.ts";
 import type { Check, RunCheck } from "./check.ts";
 

@@ -28,12 +28,18 @@ function shardOf(name: string): string {
 /** Names are mostly walked in order, and a key that is used again need not be hashed again. */
 let lastShard = { stem: "", part: Number.NaN, key: "" };
 
-/** A decision walks the records many times, and most documents never change under it. */
-const entriesByShard = new WeakMap<Shard, [string, NodeRecord][]>();
+export type RecordTest = (record: NodeRecord) => boolean;
+const isAny: RecordTest = () => true;
 
-function entriesOf(shard: Shard): [string, NodeRecord][] {
-  const entries = entriesByShard.get(shard) ?? [...shard];
-  entriesByShard.set(shard, entries);
+/** A decision walks the records many times, and most documents are the same as at the last decision. */
+const entriesByShard = new WeakMap<Shard, WeakMap<RecordTest, [string, NodeRecord][]>>();
+
+function entriesOf(shard: Shard, test: RecordTest): [string, NodeRecord][] {
+  const known = entriesByShard.get(shard) ?? new WeakMap<RecordTest, [string, NodeRecord][]>();
+  entriesByShard.set(shard, known);
+  const entries =
+    known.get(test) ?? (test === isAny ? [...shard] : entriesOf(shard, isAny).filter(([, record]) => test(record)));
+  known.set(test, entries);
   return entries;
 }
 
@@ -57,9 +63,13 @@ export class Fleet {
     return this.#shards.get(shardOf(name))?.get(name);
   }
 
-  /** A copy, so that records can be changed while it is walked. */
-  records(): [string, NodeRecord][] {
-    return ([] as [string, NodeRecord][]).concat(...Array.from(this.#shards.values(), entriesOf));
+  /**
+   * A copy, so that records can be changed while it is walked. `test` must go by the record alone, since its answers
+   * are kept for as long as a document stays the same.
+   */
+  records(test = isAny): [string, NodeRecord][] {
+    const parts = Array.from(this.#shards.values(), (shard) => entriesOf(shard, test));
+    return ([] as [string, NodeRecord][]).concat(...parts);
   }
 
   set(name: string, record: NodeRecord): void {

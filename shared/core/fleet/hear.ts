@@ -8,6 +8,7 @@ import { noteJoin } from "./breaker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { NodeRecord, Vm, Wish } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
+import { namesOf } from "./units.ts";
 import { failLostNode } from "./verdicts.ts";
 import { isLacking, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
@@ -34,7 +35,7 @@ export function hearReport(fleet: Fleet, names: Iterable<string>, situation: Sit
 
 /** Brings the nodes that lack a VM up to the report, with all other nodes of their jobs, so that no job is split. */
 export function hearLackingJobs(fleet: Fleet, situation: Situation): void {
-  const lacking = fleet.records().flatMap(([name, record]) => (isLacking(record) ? name : []));
+  const lacking = namesOf(fleet.records(isLacking));
   hearReport(fleet, lacking, situation);
   const report = freshReport(situation);
   for (const job of new Set(lacking.flatMap((name) => report?.jobs.get(name)?.[0] ?? []))) {

@@ -2,7 +2,7 @@ import type { Config } from "../config/types.ts";
 import type { Machine } from "../machine.ts";
 import { usesTopology } from "../topology.ts";
 import type { Fleet } from "./fleet.ts";
-import type { Vm } from "./records.ts";
+import type { NodeRecord, Vm } from "./records.ts";
 
 /** Whether a listing must say what hosts the machines are on. */
 export function needsHosts(fleet: Fleet, config: Config): boolean {
@@ -12,7 +12,11 @@ export function needsHosts(fleet: Fleet, config: Config): boolean {
       nodeset.enable_opportunistic_maintenance ||
       usesTopology(config, nodeset),
   );
-  return isAskedFor || fleet.records().some(([, { vms }]) => vms.some(({ upkeep }) => upkeep));
+  return isAskedFor || fleet.records(hasUpkeep).length > 0;
+}
+
+export function hasUpkeep({ vms }: NodeRecord): boolean {
+  return vms.some(({ upkeep }) => upkeep);
 }
 
 /** By id, the machines whose hosts a listing showed. */

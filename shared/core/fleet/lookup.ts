@@ -2,6 +2,7 @@ import type { Fleet } from "./fleet.ts";
 import { learn, type Sighting } from "./learn.ts";
 import type { Question } from "./listing.ts";
 import { postponeForDoubt, readyUnits } from "./plan.ts";
+import type { NodeRecord } from "./records.ts";
 import type { Situation } from "./situation.ts";
 import { namesOf, type Unit, updateAttempts } from "./units.ts";
 import { failBoot } from "./verdicts.ts";
@@ -22,8 +23,12 @@ function splitUnchecked(fleet: Fleet, ready: Unit[]): { due: string[]; waived: s
   return isBurst ? { due: forced, waived: routine } : { due: [...routine, ...forced], waived: [] };
 }
 
+function isLookupDue({ attempt }: NodeRecord): boolean {
+  return attempt?.check === "due";
+}
+
 export function takeLookups(fleet: Fleet, sightings: Sighting[], situation: Situation): void {
-  const isAnyDue = fleet.records().some(([, { attempt }]) => attempt?.check === "due");
+  const isAnyDue = fleet.records(isLookupDue).length > 0;
   const { waived } = splitUnchecked(fleet, isAnyDue ? readyUnits(fleet, situation) : []);
   updateAttempts(fleet, waived, () => ({ check: "done" }));
   for (const sighting of sightings) {

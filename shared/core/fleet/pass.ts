@@ -16,7 +16,7 @@ import { repairSlurm } from "./repairs.ts";
 import { freshReport, isAbandoned, reportAgeMs, type Situation } from "./situation.ts";
 import { namesOf } from "./units.ts";
 import { failLostNode } from "./verdicts.ts";
-import { isEmpty, workingVms } from "./vms.ts";
+import { hasLeavingVm, isEmpty, workingVms } from "./vms.ts";
 import { reportedWish, wantOf } from "./wish.ts";
 import { endCommands } from "./ends.ts";
 import { failLateBoots } from "./late-boots.ts";
@@ -121,7 +121,7 @@ function heedSilence(fleet: Fleet, situation: Situation): void {
   const { silent_controller_seconds, delete_when_silent_seconds = Infinity } = situation.config.tuning;
   const ageSeconds = (reportAgeMs(situation) ?? 0) / 1000;
   const isGivenUp = isAbandoned(situation);
-  for (const [name, { vms }] of fleet.records()) {
+  for (const [name, { vms }] of isGivenUp ? fleet.records() : fleet.records(hasLeavingVm)) {
     for (const vm of vms) {
       if (isGivenUp && vm.doom === undefined) fleet.updateVm(name, vm.id, { doom: "silent" });
       if (!isGivenUp && vm.doom === "silent") fleet.updateVm(name, vm.id, { doom: undefined });
@@ -139,7 +139,7 @@ function heedSilence(fleet: Fleet, situation: Situation): void {
 /** A delete can be accepted and then fail. */
 function retryLingeringDeletes(fleet: Fleet, { coverage }: Survey, { nowMs }: Situation): void {
   if (coverage === "none") return;
-  for (const [name, { vms }] of fleet.records()) {
+  for (const [name, { vms }] of fleet.records(hasLeavingVm)) {
     for (const vm of vms) {
       if (vm.isDeleting && (vm.deleteAfterMs ?? 0) <= nowMs)
         fleet.updateVm(name, vm.id, { isDeleting: undefined, doom: vm.doom ?? "lost" });
@@ -162,10 +162,10 @@ function expire(fleet: Fleet, { nowMs, config }: Situation): void {
 
 /** The report says of a powered-down node all that its record would, so only activity takes up room. */
 function prune(fleet: Fleet, report: SlurmView, { nowMs }: Situation): void {
-  for (const [name, record] of fleet.records()) {
+  for (const [name, record] of fleet.records(isEmpty)) {
     const { wish, restUntilMs = 0 } = record;
     const isIdle = wish.want === "gone" || (wish.want === "wait" && !record.verdict);
-    if (!isIdle || !isEmpty(record) || wish.stamp > report.stamp || restUntilMs > nowMs) continue;
+    if (!isIdle || wish.stamp > report.stamp || restUntilMs > nowMs) continue;
     fleet.drop(name);
     if (fleet.head.prunedAt < report.stamp) fleet.updateHead({ prunedAt: report.stamp });
   }

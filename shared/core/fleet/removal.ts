@@ -8,7 +8,7 @@ import { forget } from "./learn.ts";
 import { isPermanent } from "./plan.ts";
 import type { NodeRecord, Vm } from "./records.ts";
 import type { Situation } from "./situation.ts";
-import { DOOM_TEXTS, doomOf } from "./vms.ts";
+import { DOOM_TEXTS, doomOf, hasLeavingVm } from "./vms.ts";
 
 /** Time for the function that picked a VM to make its call, before another may. */
 const DELETE_LEASE_MS = 30_000;
@@ -47,7 +47,7 @@ export function pickDoomed(fleet: Fleet, situation: Situation): Doomed[] {
   const dueVms = (name: string, record: NodeRecord | undefined): Vm[] =>
     record?.vms.filter((vm) => (deleteDueMs(fleet, name, record, vm, situation) ?? Infinity) <= situation.nowMs) ?? [];
   const names: string[] = [];
-  for (const [name, record] of fleet.records()) {
+  for (const [name, record] of fleet.records(hasLeavingVm)) {
     if (names.length < MAX_DELETES_AT_ONCE && dueVms(name, record).length > 0) names.push(name);
   }
   hearReport(

@@ -11,9 +11,9 @@ import { cancelDueMs } from "./queue.ts";
 import type { NodeRecord, Verdict } from "./records.ts";
 import { deleteDueMs } from "./removal.ts";
 import type { Situation } from "./situation.ts";
-import { isBlocked, unitsOf } from "./units.ts";
+import { isBlocked, namesOf, unitsOf } from "./units.ts";
 import { restOf } from "./verdicts.ts";
-import { workingVms } from "./vms.ts";
+import { hasLeavingVm, workingVms } from "./vms.ts";
 import { endCommands } from "./ends.ts";
 
 /** How often a VM that a node or a job waits to see gone is looked at. */
@@ -36,10 +36,10 @@ export interface Needs extends Work {
 /** Runs after every decision. A command is marked as sent here; if it is lost, a sync pass sees that and unmarks it. */
 export function review(fleet: Fleet, situation: Situation): Needs {
   const units = unitsOf(fleet, situation);
-  const records = fleet.records();
-  const incomplete = new Set(units.flatMap(({ provided }) => provided.map(([name]) => name)));
-  const fails = failCommands(fleet, records, situation);
-  const addresses = addressCommands(fleet, records, incomplete);
+  const incomplete = new Set<string>();
+  for (const { provided } of units) for (const [name] of provided) incomplete.add(name);
+  const fails = failCommands(fleet, situation);
+  const addresses = addressCommands(fleet, incomplete);
   const addressed = addresses.flatMap((each) =>
     each.kind === "address" ? each.addresses.map(({ node }) => node) : [],
   );
@@ -49,7 +49,6 @@ export function review(fleet: Fleet, situation: Situation): Needs {
 
 export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet, situation)): Work {
   const { nowMs } = situation;
-  const records = fleet.records();
   const gateMs = launchGateMs(fleet);
   const free = gateMs === undefined ? [] : units.filter((unit) => !isBlocked(fleet, unit, situation));
   const createTimes = [
@@ -58,11 +57,12 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
   ];
   const deleteTimes = new Set(Object.values(fleet.head.operations).flatMap((each) => cancelDueMs(fleet, each) ?? []));
   for (const atMs of placementRemovalsDue(fleet, situation).values()) deleteTimes.add(atMs);
-  const blocking = new Set(units.flatMap(({ toMake }) => toMake.map(([name]) => name)));
+  const leaving = fleet.records(hasLeavingVm);
+  const blocking = new Set(leaving.length === 0 ? [] : units.flatMap(({ toMake }) => namesOf(toMake)));
   const awaited: string[] = [];
   const isAnyWaiting =
     situation.config.max_hourly_cost !== undefined && free.some(({ attempt }) => attempt.notBeforeMs);
-  for (const [name, record] of records) {
+  for (const [name, record] of leaving) {
     for (const vm of record.vms) {
       const dueMs = deleteDueMs(fleet, name, record, vm, situation);
       // Repeating a delete that was accepted is left to the sync passes, which see first whether the VM is still there.
@@ -81,10 +81,18 @@ export function workIn(fleet: Fleet, situation: Situation, units = unitsOf(fleet
   };
 }
 
+function mayLackAddress({ vms }: NodeRecord): boolean {
+  return vms.some(({ isRegistered }) => !isRegistered);
+}
+
+function hasUnsentVerdict({ verdict }: NodeRecord): boolean {
+  return verdict !== undefined && !verdict.isSent;
+}
+
 /** A job that is still short of nodes may be rolled back, so its addresses wait. */
-function addressCommands(fleet: Fleet, records: [string, NodeRecord][], incomplete: Set<string>): Command[] {
+function addressCommands(fleet: Fleet, incomplete: Set<string>): Command[] {
   const byLife = new Map<Stamp, Extract<Command, { kind: "address" }>>();
-  for (const [node, record] of records) {
+  for (const [node, record] of fleet.records(mayLackAddress)) {
     const { want, stamp: life } = record.wish;
     if ((want !== "boot" && want !== "up") || record.verdict || incomplete.has(node)) continue;
     const [vm, double] = workingVms(record);
@@ -100,10 +108,10 @@ function addressCommands(fleet: Fleet, records: [string, NodeRecord][], incomple
 }
 
 /** Idle nodes are rested first, or the requeued job would be given the next of them. */
-function failCommands(fleet: Fleet, records: [string, NodeRecord][], situation: Situation): Command[] {
+function failCommands(fleet: Fleet, situation: Situation): Command[] {
   const unsent: [string, Verdict & { wasBooting: boolean }][] = [];
-  for (const [name, { verdict, wish }] of records) {
-    if (!verdict || verdict.isSent) continue;
+  for (const [name, { verdict, wish }] of fleet.records(hasUnsentVerdict)) {
+    if (!verdict) continue;
     unsent.push([
       name,
       { ...verdict, address: undefined, life: Math.max(verdict.life, wish.stamp), wasBooting: wish.want === "boot" },

@@ -29,20 +29,15 @@ export interface Unit {
 /** Oldest first. */
 export function unitsOf(fleet: Fleet, situation: Situation): Unit[] {
   if (isAbandoned(situation)) return [];
-  const records = fleet.records();
-  const booting = records.filter(([, { wish, verdict }]) => wish.want === "boot" && !verdict);
-  if (!booting.some(([, record]) => isLacking(record))) return [];
+  const lacking = fleet.records(isLacking);
+  if (lacking.length === 0) return [];
   const joined = new Map<number | undefined, [string, Vm][]>();
-  for (const [name, record] of records) {
-    for (const vm of record.wish.want === "up" ? workingVms(record) : []) append(joined, vm.madeFor, [name, vm]);
+  for (const [name, record] of fleet.records(isUpForJob)) {
+    for (const vm of workingVms(record)) append(joined, vm.madeFor, [name, vm]);
   }
   const units: Unit[] = [];
-  const byJob = new Map<number, [string, NodeRecord][]>();
-  for (const entry of booting) {
-    const job = entry[1].wish.jobs?.[0];
-    if (job !== undefined) append(byJob, job, entry);
-    else if (isLacking(entry[1])) addUnits(units, { job, members: [entry], joined: undefined }, fleet, situation);
-  }
+  for (const entry of lacking) if (jobOf(entry[1]) === undefined) addLoneUnit(units, entry, fleet, situation);
+  const byJob = Map.groupBy(fleet.records(isBootingForJob), ([, record]) => jobOf(record));
   for (const [job, allocated] of byJob) {
     if (!allocated.some(([, record]) => isLacking(record))) continue;
     // A node that was already booting for another job is not one of this job's new nodes.
@@ -54,13 +49,47 @@ export function unitsOf(fleet: Fleet, situation: Situation): Unit[] {
   return units.sort((a, b) => a.attempt.sinceMs - b.attempt.sinceMs || (a.job ?? 0) - (b.job ?? 0));
 }
 
+function jobOf({ wish }: NodeRecord): number | undefined {
+  return wish.jobs?.[0];
+}
+
+function isBootingForJob(record: NodeRecord): boolean {
+  return record.wish.want === "boot" && !record.verdict && jobOf(record) !== undefined;
+}
+
+function isUpForJob({ wish, vms }: NodeRecord): boolean {
+  return wish.want === "up" && vms.some(({ madeFor }) => madeFor !== undefined);
+}
+
 function append<Key, Value>(groups: Map<Key, Value[]>, key: Key, value: Value): void {
   const group = groups.get(key);
   if (group) group.push(value);
   else groups.set(key, [value]);
 }
 
-/** The new nodes of one job, or a node that no job has. */
+/** A node that no job has. A burst can be 50,000 of these. */
+function addLoneUnit(units: Unit[], entry: [string, NodeRecord], fleet: Fleet, situation: Situation): void {
+  const nodeset = findNode(situation.config, entry[0])?.nodeset;
+  if (!nodeset) return;
+  const lacking = [entry];
+  units.push({
+    nodeset,
+    job: undefined,
+    lacking,
+    toMake: toMakeFor(lacking, nodeset, fleet, situation),
+    provided: [],
+    joined: [],
+    booting: [entry[0]],
+    hasOtherVms: false,
+    attempt: jointAttempt(lacking, situation.nowMs),
+  });
+}
+
+function toMakeFor(lacking: Unit["lacking"], nodeset: Nodeset, fleet: Fleet, situation: Situation): Unit["toMake"] {
+  return (nodeset.group_size ?? 1) > 1 ? withGroups(fleet, namesOf(lacking), situation) : lacking;
+}
+
+/** The new nodes of one job. */
 interface Allocation {
   job: number | undefined;
   members: [string, NodeRecord][];
@@ -70,10 +99,7 @@ interface Allocation {
 function addUnits(units: Unit[], { job, members, joined }: Allocation, fleet: Fleet, situation: Situation): void {
   const nodesetOf = ([name]: [string, unknown]): Nodeset | undefined => findNode(situation.config, name)?.nodeset;
   const names = namesOf(members);
-  const [only, second] = members;
-  // A burst can be 50,000 allocations of one node, and a map for each costs more than all the rest.
-  const parts = only && !second ? [[nodesetOf(only), members] as const] : Map.groupBy(members, nodesetOf);
-  for (const [nodeset, own] of parts) {
+  for (const [nodeset, own] of Map.groupBy(members, nodesetOf)) {
     const lacking = own.filter(([, record]) => isLacking(record));
     if (!nodeset || lacking.length === 0) continue;
     const provided: [string, Vm][] = [];
@@ -82,7 +108,7 @@ function addUnits(units: Unit[], { job, members, joined }: Allocation, fleet: Fl
       nodeset,
       job,
       lacking,
-      toMake: (nodeset.group_size ?? 1) > 1 ? withGroups(fleet, namesOf(lacking), situation) : lacking,
+      toMake: toMakeFor(lacking, nodeset, fleet, situation),
       provided,
       joined: joined?.filter((each) => nodesetOf(each) === nodeset) ?? [],
       booting: names,

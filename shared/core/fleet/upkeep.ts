@@ -12,6 +12,7 @@ import { findNode } from "../names.ts";
 import { hasLowMemory, isOurReason, isSetByPerson } from "../reasons.ts";
 import { isDown } from "../slurm-state.ts";
 import type { Fleet } from "./fleet.ts";
+import { hasUpkeep } from "./hosts.ts";
 import type { Survey } from "./pass.ts";
 import type { Upkeep, Vm } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
@@ -54,7 +55,8 @@ export function decideUpkeep(fleet: Fleet, { hosted, coverage }: Survey, situati
   const fences = report.reservations.filter(({ purpose }) => purpose === "maintenance_now");
   const fenceEnds = new Map(fences.map(({ node, endMs }) => [node, endMs]));
   const windows = new Map<string, Window>();
-  for (const [name, record] of fleet.records()) {
+  const isAskedFor = Object.values(config.nodeset).some((nodeset) => nodeset.enable_opportunistic_maintenance);
+  for (const [name, record] of isAskedFor ? fleet.records() : fleet.records(hasUpkeep)) {
     const [vm] = workingVms(record);
     const nodeset = findNode(config, name)?.nodeset;
     const node = (vm?.upkeep || nodeset?.enable_opportunistic_maintenance) && report.nodes.get(name);

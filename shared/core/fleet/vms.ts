@@ -41,6 +41,11 @@ export function workingVms({ vms, wish }: NodeRecord): Vm[] {
   return vms.filter((vm) => !vm.isDeleting && !isStopped(vm) && doomOf(vm, wish) === undefined);
 }
 
+/** One of its VMs is to go, or is going. */
+export function hasLeavingVm({ vms, wish }: NodeRecord): boolean {
+  return vms.some((vm) => vm.isDeleting || doomOf(vm, wish) !== undefined);
+}
+
 /** Slurm waits for this node, and nothing has been made or decided for it. */
 export function isLacking(record: NodeRecord): boolean {
   return record.wish.want === "boot" && !record.verdict && workingVms(record).length === 0;

@@ -7,8 +7,8 @@ import { CREATE, DELETE } from "../../core/messages.ts";
 import type { Blob, Blobs } from "../../ports/blobs.ts";
 import type { Bus } from "../../ports/bus.ts";
 import type { Clock } from "../../ports/clock.ts";
+import { ASK_AGAIN_MS, REPORT_POLL_MS } from "../fresh-report.ts";
 import { randomHex } from "../random.ts";
-import { ASK_AGAIN_MS, REPORT_POLL_MS } from "./sync-now.ts";
 
 export interface RoundTripPorts {
   /** Publishes as a hook does. */

@@ -1,4 +1,3 @@
-import { COMMANDS } from "../../core/controller/commands.ts";
 import { messageOf } from "../../core/failure.ts";
 import { Fleet } from "../../core/fleet/fleet.ts";
 import type { FleetEvent } from "../../core/fleet/history.ts";
@@ -6,15 +5,13 @@ import { pickDoomed } from "../../core/fleet/removal.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { isBlocked, namesOf, unitsOf } from "../../core/fleet/units.ts";
 import type { Cloud } from "../cloud.ts";
-import { randomHex } from "../random.ts";
+import { awaitFreshReport } from "../fresh-report.ts";
 import { type PassResult, runSync } from "../sync.ts";
 import { readControls } from "./controls.ts";
 
 /** Covers an agent that is restarting, and the reading of a large cluster. */
 export const REPORT_WAIT_MS = 30_000;
-export const REPORT_POLL_MS = 250;
-/** An agent that restarts forgets what it was asked. */
-export const ASK_AGAIN_MS = 8000;
+export { ASK_AGAIN_MS, REPORT_POLL_MS } from "../fresh-report.ts";
 
 export interface SyncOutcome extends Pick<PassResult, "events" | "idleBecause" | "coverage"> {
   /** Why the pass could not decide everything, and the cure. */
@@ -32,22 +29,13 @@ export async function syncNow(cloud: Cloud, { isDry = false } = {}): Promise<Syn
 
 async function awaitReport(cloud: Cloud): Promise<Situation> {
   const { bus, clock } = cloud.ports;
-  const token = randomHex(clock, 18);
-  const request = COMMANDS.encode({ commands: [{ kind: "report", nodes: "", token }] });
-  const endMs = clock.nowMs() + REPORT_WAIT_MS;
-  let askAtMs = 0;
-  while (clock.nowMs() < endMs) {
-    if (clock.nowMs() >= askAtMs) {
-      await bus.publish("commands", request).catch((error: unknown) => {
-        const cure = "Check that Pub/Sub can be reached, and that you may publish to the cluster's topics";
-        throw new Error(`Cannot ask the agent for a fresh report (${messageOf(error)}). ${cure}.`, { cause: error });
-      });
-      askAtMs = clock.nowMs() + ASK_AGAIN_MS;
-    }
-    await clock.sleep(REPORT_POLL_MS);
-    const situation = await cloud.readSituation();
-    if (situation.report?.answers.includes(token)) return situation;
-  }
+  const send = (body: string): Promise<void> =>
+    bus.publish("commands", body).catch((error: unknown) => {
+      const cure = "Check that Pub/Sub can be reached, and that you may publish to the cluster's topics";
+      throw new Error(`Cannot ask the agent for a fresh report (${messageOf(error)}). ${cure}.`, { cause: error });
+    });
+  const situation = await awaitFreshReport({ clock, send, read: () => cloud.readSituation() }, REPORT_WAIT_MS);
+  if (situation) return situation;
   throw new Error(
     `No fresh report came from the controller within ${REPORT_WAIT_MS / 1000} s, so nothing was decided. ` +
       "Check that slurmctld and the slurmburst agent are running.",
