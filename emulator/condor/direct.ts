@@ -1,11 +1,17 @@
 import { LOCAL_POOL, type PilotFilter, type Schedd } from "../../shared/adapters/condor/api.ts";
+import { failed } from "../../shared/adapters/condor/link.ts";
+import { parseReference } from "../../shared/adapters/condor/reference.ts";
+import { routeTo } from "../../shared/adapters/condor/route.ts";
+import { DEADLINES } from "../../shared/adapters/condor/tools.ts";
 import type { CondorSite } from "../../shared/core/config/types.ts";
 import { ProviderError } from "../../shared/core/failure.ts";
 import { adOf, type CondorJob } from "./job.ts";
 import type { CondorModel } from "./model.ts";
 
-/** `condor_q` gives a hung schedd up after this long. */
-const HANG_MS = 20_000;
+const PING_DURING = {
+  down: { stderr: "CEDAR:6001:Failed to connect" },
+  hung: { stderr: "", breakdown: "did not answer in time" },
+};
 
 /** How the adapter over HTCondor's tools fails when it cannot tell what became of a call. */
 export function noAnswer(method: keyof Schedd, message: string): ProviderError {
@@ -17,40 +23,47 @@ function fits(job: CondorJob, filter: PilotFilter): boolean {
   return "tag" in filter ? job.tag === filter.tag : filter.references.includes(job.reference);
 }
 
-/** One site's schedd straight over the model, with no tools. */
-export function directSchedd(model: CondorModel, { ce, use_local_schedd }: CondorSite): Schedd {
-  const pool = ce ?? LOCAL_POOL;
-  const among = (jobs: Iterable<CondorJob>, filter: PilotFilter): CondorJob[] =>
-    [...jobs].filter((job) => job.pool === pool && fits(job, filter));
+const idOf = ({ reference }: CondorJob): string => parseReference(reference).id;
+const ID_ORDER = new Intl.Collator("en", { numeric: true });
 
-  async function answer<T>(method: keyof Schedd, act: () => T): Promise<T> {
-    const outage = model.outages.get(pool);
+/** One site's schedd straight over the model, with no tools. */
+export function directSchedd(model: CondorModel, site: CondorSite): Schedd {
+  const route = routeTo(site);
+  const [pool, isSpooled] = [route.ce, route.kind === "remote"];
+  const among = (jobs: Iterable<CondorJob>, filter: PilotFilter): CondorJob[] =>
+    [...jobs].filter((job) => job.pool === pool && job.isSpooled === isSpooled && fits(job, filter));
+
+  /** Even a submit fails for certain, since the adapter begins each call by asking the schedd who we are. */
+  async function answer<T>(act: () => T): Promise<T> {
+    // On the grid route, only the local schedd talks to the CE.
+    const outage = model.outages.get(isSpooled ? pool : LOCAL_POOL);
     if (outage === undefined) return act();
-    if (outage === "down")
-      throw new ProviderError({ kind: "transient", code: "UNREACHABLE", message: "CEDAR:6001:Failed to connect" });
-    await new Promise<void>((resolve) => model.timeline.after(HANG_MS, resolve));
-    throw noAnswer(method, "The schedd did not answer in time");
+    if (outage === "hung") await new Promise<void>((resolve) => model.timeline.after(DEADLINES.queryMs, resolve));
+    throw failed({ tool: "condor_ping", ok: false, stdout: "", ...PING_DURING[outage] }, route);
   }
 
   return {
     submit: (submission) =>
-      answer("submit", () =>
-        model.submit(pool, submission, { isSpooled: !use_local_schedd }).map(({ reference }) => reference),
+      answer(() => model.submit(pool, submission, { isSpooled }).map(({ reference }) => reference)),
+    queue: (filter) => answer(() => among(model.queue, filter).map(adOf)),
+    history: (filter) =>
+      answer(() =>
+        among(model.history, filter)
+          .sort((a, b) => ID_ORDER.compare(idOf(a), idOf(b)))
+          .map(adOf),
       ),
-    queue: (filter) => answer("queue", () => among(model.queue, filter).map(adOf)),
-    history: (filter) => answer("history", () => among(model.history, filter).map(adOf).reverse()),
     remove: (references) =>
-      answer("remove", () =>
+      answer(() =>
         references.map((reference) => {
           const [job] = among(model.queue, { references: [reference] });
           return job && model.remove(job, "delete") ? "removed" : "absent";
         }),
       ),
     output: (reference) =>
-      answer("output", () => {
+      answer(() => {
         const [job] = among([...model.queue, ...model.history], { references: [reference] });
-        if (job?.status === "done") return { stdout: "", stderr: job.output };
-        throw new ProviderError({ kind: "gone", code: "NO_OUTPUT", message: `${reference} has left no output` });
+        if (job) return { stdout: "", stderr: job.output };
+        throw new ProviderError({ kind: "gone", code: "NO_PILOT_FILES", message: `${reference} has no files` });
       }),
     clean: () => Promise.resolve(),
   };

@@ -51,7 +51,14 @@ export function vmOf(pilot: Pilot, pool: string, serial: number, { processors }:
   };
 }
 
-/** What a query shows of a job. */
-export function adOf({ pool: _pool, isSpooled: _isSpooled, vm: _vm, output: _output, ...pilot }: CondorJob): Pilot {
-  return pilot;
+/** What a query shows of a job. A schedd keeps its times in whole seconds. */
+export function adOf({
+  pool: _pool,
+  isSpooled: _isSpooled,
+  vm: _vm,
+  output: _output,
+  role,
+  ...pilot
+}: CondorJob): Pilot {
+  return { ...pilot, submittedAtMs: Math.floor(pilot.submittedAtMs / 1000) * 1000, ...(role && { role }) };
 }

@@ -1,10 +1,15 @@
-import { EVICTED_HOLD_REASON, type Pilot, type Submission } from "../../shared/adapters/condor/api.ts";
+import {
+  EVICTED_HOLD_REASON,
+  NO_SLOT_HOLD_REASON,
+  type Pilot,
+  type Submission,
+} from "../../shared/adapters/condor/api.ts";
 import { formatReference } from "../../shared/adapters/condor/reference.ts";
 import type { Vm, VmCause, VmChange, VmStatus } from "../compute/vm.ts";
 import type { Timeline } from "../timeline.ts";
 import { type CondorJob, vmOf, vmStatusOf } from "./job.ts";
 
-export const WAITED_TOO_LONG = "The pilot found no slot";
+export const WAITED_TOO_LONG = NO_SLOT_HOLD_REASON;
 
 /** HTCondor pools, each with one schedd. Time comes only from the timeline. */
 export class CondorModel {
@@ -12,6 +17,8 @@ export class CondorModel {
   readonly timings = { matchMs: 20_000, removalMs: 3000, policyMs: 60_000 };
   /** In each pool. It is looked at in each negotiation, and takes no slot back. */
   slots = Infinity;
+  /** A pilot that asks for more waits for ever. */
+  slotProcessors = Infinity;
   /** By pool, the schedds that refuse connections, or accept them and never answer. */
   readonly outages = new Map<string, "down" | "hung">();
   /** Every submit that a schedd took. */
@@ -29,6 +36,7 @@ export class CondorModel {
   /** Nothing is de-duplicated: neither a tag nor a node. */
   submit(pool: string, submission: Submission, { isSpooled = false, cause = "create" as VmCause } = {}): CondorJob[] {
     const { tag, pilots, maxWaitSeconds } = submission;
+    const tooLong = `${WAITED_TOO_LONG} within ${maxWaitSeconds} s`;
     const clusterId = this.submissions.push(submission);
     const roles =
       typeof pilots === "number"
@@ -42,7 +50,7 @@ export class CondorModel {
       for (const listener of this.#listeners) listener({ vm: job.vm, to: job.vm.status, cause });
       this.#negotiate(job);
       if (maxWaitSeconds !== undefined)
-        this.#byPolicy(maxWaitSeconds * 1000, () => isUnstarted(job) && this.hold(job, WAITED_TOO_LONG));
+        this.#byPolicy(maxWaitSeconds * 1000, () => isUnstarted(job) && this.hold(job, tooLong));
       return job;
     });
   }
@@ -52,8 +60,9 @@ export class CondorModel {
     if (!this.queue.has(job)) return false;
     if (job.status === "aborted") return true;
     const leavesInMs = job.status === "running" ? this.timings.removalMs : 0;
-    this.#change(job, { status: "aborted", output: "" }, cause);
-    this.timeline.after(leavesInMs, () => this.#retire(job, cause));
+    // A finished spooled job leaves the queue by being removed, and is still one that finished.
+    if (job.status !== "done") this.#change(job, { status: "aborted" }, cause);
+    this.timeline.after(leavesInMs, () => this.queue.has(job) && this.#retire(job, cause));
     return true;
   }
 
@@ -99,7 +108,7 @@ export class CondorModel {
 
   #negotiate(job: CondorJob): void {
     this.timeline.after(this.timings.matchMs, () => {
-      if (job.status !== "waiting") return;
+      if (job.status !== "waiting" || job.vm.vcpus > this.slotProcessors) return;
       const busy = this.jobs().filter(({ pool, status }) => pool === job.pool && status === "running");
       if (busy.length >= this.slots || this.outages.has(job.pool)) return this.#negotiate(job);
       this.#change(job, { status: "running", starts: job.starts + 1 }, "create");

@@ -20,7 +20,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/contract": { seconds: 130, cores: 0.5 },
   "test/simulation.test.ts": { seconds: 120, cores: 1.2 },
   "test/infra/engine.test.ts": { seconds: 110, cores: 1 },
-  "test/contract/condor.test.ts": { seconds: 100, cores: 0.2 },
+  "test/contract/condor.test.ts": { seconds: 125, cores: 0.2 },
   "test/contract/fast-start.test.ts": { seconds: 85, cores: 0.1 },
   "test/e2e/life-cycle.test.ts": { seconds: 70, cores: 0.6 },
   "test/e2e/config-change.test.ts": { seconds: 55, cores: 0.4 },

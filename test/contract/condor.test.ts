@@ -8,6 +8,8 @@ import { formatReference, parseReference } from "../../shared/adapters/condor/re
 import { routeTo } from "../../shared/adapters/condor/route.ts";
 import { connectSchedd } from "../../shared/adapters/condor/schedd.ts";
 import { failsWith, script, siteIn, submissionOf, until, usePools } from "../support/schedd.ts";
+import { scheddCases } from "./condor-cases.ts";
+import { modelWorld, realWorld } from "./condor-worlds.ts";
 
 const HOSTILE = [
   "a b",
@@ -23,8 +25,10 @@ const HOSTILE = [
   "' queue 5 '",
 ];
 
+describe("a schedd, as the simulator models it", () => scheddCases(modelWorld()));
+
 describe("a schedd, through real HTCondor", function () {
-  this.timeout(90_000);
+  this.timeout(240_000);
   const lab = usePools();
   const sites = {
     local: () => ({}),
@@ -94,7 +98,8 @@ describe("a schedd, through real HTCondor", function () {
         });
         assert.deepEqual([ended.status, ended.holdReason], ["aborted", undefined]);
         assert.deepEqual(await schedd.remove([reference]), ["absent"]);
-        assert.equal((await schedd.output(reference)).stdout, route === "local" ? "up\ngot TERM\n" : "");
+        const kept = route === "local" ? "up\ngot TERM\n" : "";
+        await until(`the output ${JSON.stringify(kept)}`, async () => (await schedd.output(reference)).stdout === kept);
       }),
     );
   });
@@ -137,7 +142,7 @@ describe("a schedd, through real HTCondor", function () {
         const starts = join(lab.dir, `starts-${route}`);
         const submission = running(`echo start >> ${starts}; ${SLEEPER}`, { pilots: forNodes("lab-p-1") });
         const [reference] = await schedd.submit(submission);
-        await until("its start", () => existsSync(starts));
+        await until("its start", () => existsSync(starts) && readFileSync(starts, "utf8") !== "");
         await reaches(schedd, reference, "running");
         const pool = route === "local" ? lab.local : lab.ce;
         await pool.run("condor_vacate_job", ["-constraint", `SlurmburstTag == "${submission.tag}"`]);
@@ -197,6 +202,8 @@ describe("a schedd, through real HTCondor", function () {
     assert.deepEqual([await listed(ours), await listed(theirs)], [[own], [other]]);
     await assert.rejects(connect("remote", { grid_env }).queue({ cluster: "two" }), /credentials|proxy or token/);
   });
+
+  scheddCases(realWorld(lab));
 
   it("throws for a hung or dead schedd, and knows that nothing was submitted", async () => {
     const reference = formatReference({ ce: lab.ce.host, id: "1.0", tag: "t" });
