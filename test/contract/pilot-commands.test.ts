@@ -103,6 +103,11 @@ describe("slurmburst pilot, on real HTCondor", function () {
       [["submit", "missing.sh"], /not a file/],
       [["submit", "/bin/true", "a\nqueue"], /cannot carry/],
       [["submit", "--no-local-schedd", "/bin/true"], /needs a CE/],
+      [["submit", "--port", "9618", "/bin/true"], /--port needs a CE/],
+      [["submit", "--tag", "a b", "/bin/true"], /not a tag. Use 1 to 128 letters, digits and hyphens/],
+      [["submit", "/bin/true", "--fast"], /put -- before it/],
+      [["status", "--working-directory", "/bin/true"], /is a file/],
+      [["clean", "--working-directory", "misspelt"], /does not exist/],
       [["submit", "--token-file", "missing", "/bin/true"], /token .* cannot be read/],
       [["submit", "/bin/true"], /condor_submit is not on PATH/, { PATH: lab.dir }],
     ] as const) {

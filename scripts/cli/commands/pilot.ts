@@ -17,6 +17,7 @@ export function register(program: Command): void {
   add("submit", "submit pilots, and print a reference for each")
     .argument("[executable]", "the file to run (default: the nodeset's `executable`)")
     .argument("[arguments...]", "its arguments; put -- before any that begins with a hyphen")
+    .configureOutput({ outputError: (text, write) => write(withHyphenHint(text)) })
     .option("--count <n>", "how many pilots", wholeNumber(1, MAX_COUNT), 1)
     .option("--processors <n>", "for each pilot (default: 1)", wholeNumber(1))
     .option("--memory-mb <n>", "for each pilot (default: 128)", wholeNumber(1))
@@ -96,6 +97,10 @@ function wholeNumber(least: number, most = 2 ** 31 - 1): (text: string) => numbe
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
   };
+}
+
+function withHyphenHint(error: string): string {
+  return error.replace(/^error: unknown option .*/, "$&. If it is meant for the executable, put -- before it.");
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

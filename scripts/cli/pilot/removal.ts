@@ -1,5 +1,8 @@
+import { existsSync } from "node:fs";
 import type { Command } from "commander";
+import { shown } from "../../../shared/adapters/condor/reference.ts";
 import { routeTo } from "../../../shared/adapters/condor/route.ts";
+import { InputError } from "../../../shared/core/failure.ts";
 import { formatTable } from "../plain-table.ts";
 import { askEach, connect, groupBySite, type SiteOptions, sitesInUse } from "./sites.ts";
 import { inOrder } from "./status.ts";
@@ -22,6 +25,12 @@ export async function kill(references: string[], options: Options, command: Comm
 }
 
 export async function clean(options: Options, command: Command): Promise<void> {
+  const { workingDirectory: folder } = options;
+  // A misspelt folder in a crontab would otherwise be reported as clean for ever.
+  if (folder !== undefined && !existsSync(folder))
+    throw new InputError(
+      `The working directory ${shown(folder)} does not exist. Name the one that you submitted with.`,
+    );
   await askEach(
     await sitesInUse(options, command),
     async (site) => {

@@ -1,5 +1,5 @@
 /** From flags, a nodeset, references and the working directory to the sites that a command asks. */
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Command } from "commander";
@@ -35,12 +35,17 @@ export function connect(site: CondorSite): ToolSchedd {
 
 export async function settingsFrom(options: SiteOptions, command: Command): Promise<Settings> {
   const base = options.nodeset === undefined ? defaults() : await nodesetSettings(options.nodeset, command);
+  const working_directory = resolve(options.workingDirectory ?? base.working_directory);
+  if (existsSync(working_directory) && !statSync(working_directory).isDirectory())
+    throw new InputError(
+      `The working directory ${working_directory} is a file. Name a folder with --working-directory.`,
+    );
   return {
     ...base,
     ce: options.ce ?? base.ce,
     port: options.port ?? base.port,
     use_local_schedd: options.localSchedd && base.use_local_schedd,
-    working_directory: resolve(options.workingDirectory ?? base.working_directory),
+    working_directory,
     x509_proxy: options.x509Proxy ?? base.x509_proxy,
     token_file: options.tokenFile ?? base.token_file,
     grid_env: options.gridEnv ?? base.grid_env,

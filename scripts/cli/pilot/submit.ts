@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Command } from "commander";
 import type { Schedd, Submission } from "../../../shared/adapters/condor/api.ts";
+import { checkTag } from "../../../shared/adapters/condor/files.ts";
 import { shown } from "../../../shared/adapters/condor/reference.ts";
 import { InputError, ProviderError } from "../../../shared/core/failure.ts";
 import { connect, requireCe, type SiteOptions, settingsFrom } from "./sites.ts";
@@ -28,6 +29,8 @@ export async function submit(
 ): Promise<void> {
   const settings = await settingsFrom(options, command);
   requireCe(options, settings);
+  if (options.port !== undefined && settings.ce === undefined)
+    throw new InputError("--port needs a CE. Add --ce HOST.");
   const executable = given ?? settings.executable;
   if (executable === undefined) throw new InputError("No executable is named. Write `slurmburst pilot submit FILE`.");
   const submission: Submission = {
@@ -42,6 +45,7 @@ export async function submit(
     maxWaitSeconds: options.maxWaitSeconds,
     pilots: options.count,
   };
+  checkTag(submission.tag);
   const schedd = connect(settings);
   const earlier = options.tag === undefined ? [] : await referencesOf(schedd, options.tag);
   if (earlier.length > 0) console.error(`The tag ${submission.tag} has its pilots already. Nothing was submitted.`);

@@ -22,7 +22,7 @@ import { decodeOr, defineFormat } from "../../core/formats.ts";
 import { unlessMissing } from "../spool/durable-files.ts";
 import { LOCAL_POOL, type Submission } from "./api.ts";
 import { invalid } from "./errors.ts";
-import { isCe, isTag, shown } from "./reference.ts";
+import { isCe, isTag, MAX_TAG_LENGTH, shown } from "./reference.ts";
 import type { Route } from "./route.ts";
 
 export const DAY_SECONDS = 24 * 60 * 60;
@@ -49,8 +49,14 @@ export async function routesIn(workingDirectory: string, otherPort: number): Pro
   });
 }
 
+export function checkTag(tag: string): void {
+  if (isTag(tag)) return;
+  const rule = `1 to ${MAX_TAG_LENGTH} letters, digits and hyphens, and no hyphen first`;
+  throw invalid("BAD_TAG", `${shown(tag)} is not a tag. Use ${rule}.`);
+}
+
 export function tagFolder(root: string, tag: string): string {
-  if (!isTag(tag)) throw invalid("BAD_TAG", `The tag ${shown(tag)} may hold only letters, digits and hyphens.`);
+  checkTag(tag);
   return join(root, createHash("sha256").update(tag).digest("hex").slice(0, 2), tag);
 }
 

@@ -11,8 +11,10 @@ export interface PilotAddress {
 /** These three become file names, arguments and ClassAd strings, and need no quoting in any of them. */
 const CE = /^[A-Za-z0-9](?:[A-Za-z0-9.-]{0,198}[A-Za-z0-9])?$/;
 const JOB_ID = /^(?:0|[1-9]\d{0,9})\.(?:0|[1-9]\d{0,9})$/;
-const TAG = /^[A-Za-z0-9][A-Za-z0-9-]{0,127}$/;
+const TAG = /^[A-Za-z0-9][A-Za-z0-9-]*$/;
 const REFERENCE = /^htcondorce:\/\/([^/]*)\/([^:]*):::(.*)$/;
+/** Well within the length of a folder's name. */
+export const MAX_TAG_LENGTH = 128;
 /** Enough of a wrong text to recognise it by. */
 const MAX_SHOWN_LENGTH = 120;
 
@@ -21,7 +23,7 @@ export function isCe(text: string): boolean {
 }
 
 export function isTag(text: string): boolean {
-  return TAG.test(text);
+  return text.length <= MAX_TAG_LENGTH && TAG.test(text);
 }
 
 export function formatReference({ ce, id, tag }: PilotAddress): string {
