@@ -7,8 +7,8 @@ import type { Figure } from "./figure.ts";
 
 export const PROBE = "scripts/benchmark/rig/probe.ts";
 const USUAL_RUNS = 3;
-/** A burst this large takes a minute or more, so it runs once unless more runs are asked for. */
-const LONG_BURST_NODES = 50_000;
+/** A burst up to this size takes under a second, which varies by a third from one run to the next. */
+const SHORT_BURST = { nodes: 5000, runs: 9 } as const;
 
 export interface BenchOptions {
   /** Replaces each row's own sizes. */
@@ -44,9 +44,9 @@ export class Bench {
     return this.options.only?.includes(row) ?? row !== "status";
   }
 
-  /** How often to measure something that brings up this many nodes. */
-  runs(burstNodes = 0): number {
-    return this.options.runs ?? (burstNodes < LONG_BURST_NODES ? USUAL_RUNS : 1);
+  /** How often to measure something, such as a burst of this many nodes on real time. */
+  runs(burstNodes = Infinity): number {
+    return this.options.runs ?? (burstNodes <= SHORT_BURST.nodes ? SHORT_BURST.runs : USUAL_RUNS);
   }
 
   async repeat<Run>(run: (index: number) => Promise<Run>, count = this.runs()): Promise<Run[]> {

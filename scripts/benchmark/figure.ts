@@ -36,6 +36,11 @@ export function figuresOf<Run>(runs: Run[], nodes: number) {
   });
 }
 
+/** For a peak of processes that serve every run. It only rises, so its median would be no more than a middle run's. */
+export function highest(figure: Figure): Figure {
+  return { ...figure, samples: [Math.max(...figure.samples)] };
+}
+
 /** A figure counts only if its work was done. */
 export function verify(isTrue: boolean, otherwise: string): asserts isTrue {
   if (!isTrue) throw new Error(`The work was not done: ${otherwise}.`);

@@ -1,5 +1,5 @@
 import type { Bench, Row } from "../bench.ts";
-import { type Figure, figuresOf, type Goal, sum } from "../figure.ts";
+import { type Figure, figuresOf, type Goal, highest, sum } from "../figure.ts";
 import { type Burst, markUp, resume, suspend } from "../rig/power.ts";
 import { Rig } from "../rig/rig.ts";
 import { surroundingFigures } from "../rig/span.ts";
@@ -44,8 +44,8 @@ function partsOf(bursts: Burst[], nodes: number, main: "create" | "delete", hook
       figure(`cpu.${name}`, `CPU of ${name}`, "s", ({ product }) => product[name].cpuSeconds),
     ),
     figure("cpu.commands", "CPU of the agent's Slurm commands", "s", ({ product }) => product.agent.childCpuSeconds),
-    figure("memory.main", `peak memory of ${main}`, "MB", ({ product }) => product[main].peakMb),
-    figure("memory.register", "peak memory of register", "MB", ({ product }) => product.register.peakMb),
+    highest(figure("memory.main", `peak memory of ${main}`, "MB", ({ product }) => product[main].peakMb)),
+    highest(figure("memory.register", "peak memory of register", "MB", ({ product }) => product.register.peakMb)),
     ...surroundingFigures(bursts, nodes),
   ];
 }

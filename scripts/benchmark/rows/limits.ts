@@ -40,7 +40,7 @@ export const limitsRow: Row = async (bench) => {
     const allowed = allowedSeconds(nodes);
     const goal = nodes === GOAL.nodes ? { target: allowed * GOAL.slack } : undefined;
     for (const size of new Set(JOB_NODES.map((each) => Math.min(each, nodes)))) {
-      const runs = await bench.repeat((index) => secondsToRun(nodes, size, index + 1), bench.runs(nodes));
+      const runs = await bench.repeat((index) => secondsToRun(nodes, size, index + 1));
       const figure = figuresOf(runs, nodes);
       figures.push(
         figure(

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { SYNC_PERIOD_SECONDS } from "../../../shared/core/deployment.ts";
 import type { Bench, Row } from "../bench.ts";
-import { type Figure, figuresOf, verify } from "../figure.ts";
+import { type Figure, figuresOf, highest, verify } from "../figure.ts";
 import { markUp, resume, runningByRecords } from "../rig/power.ts";
 import { Rig } from "../rig/rig.ts";
 import { type Span, startSpan, surroundingFigures } from "../rig/span.ts";
@@ -76,10 +76,11 @@ export const syncRow: Row = async (bench) => {
     const periods = await periodsOf(bench, nodes);
     const figure = figuresOf(periods, nodes);
     const goal = nodes === GOAL.nodes ? GOAL : undefined;
-    const minute = (run: Period): number => run.product.slurmsync.cpuSeconds + REPORTS_PER_PASS * reportCpuSeconds(run);
+    const passWith = (reports: number) => (run: Period) =>
+      run.product.slurmsync.cpuSeconds + reports * reportCpuSeconds(run);
     const memory = ({ product }: Period): number => product.slurmsync.peakMb + product.agent.peakMb;
     figures.push(
-      figure("cpu", `Sync: CPU of a pass and ${REPORTS_PER_PASS} reports`, "s", minute, goal?.cpu),
+      figure("cpu", "Sync: CPU of a pass and the agent's report for it", "s", passWith(1), goal?.cpu),
       figure("cpu.slurmsync", "CPU of the pass", "s", ({ product }) => product.slurmsync.cpuSeconds),
       figure("cpu.agent", "CPU of the agent, for one report", "s", ({ product }) => product.agent.cpuSeconds),
       figure(
@@ -88,11 +89,12 @@ export const syncRow: Row = async (bench) => {
         "s",
         ({ product }) => product.agent.childCpuSeconds,
       ),
+      figure("cpu.minute", `CPU of a minute, which has ${REPORTS_PER_PASS} reports`, "s", passWith(REPORTS_PER_PASS)),
       figure("time.pass", "wall time of the pass", "s", (run) => run.passSeconds),
       ...surroundingFigures(periods, nodes),
-      figure("memory", "Sync: peak memory, function plus agent", "MB", memory, goal?.memory),
-      figure("memory.slurmsync", "slurmsync", "MB", ({ product }) => product.slurmsync.peakMb),
-      figure("memory.agent", "agent", "MB", ({ product }) => product.agent.peakMb),
+      highest(figure("memory", "Sync: peak memory, function plus agent", "MB", memory, goal?.memory)),
+      highest(figure("memory.slurmsync", "slurmsync", "MB", ({ product }) => product.slurmsync.peakMb)),
+      highest(figure("memory.agent", "agent", "MB", ({ product }) => product.agent.peakMb)),
     );
   }
   return figures;
