@@ -7,6 +7,7 @@ import { ShieldedChild, statusOfSignal } from "./shielded-child.ts";
 import { StepSignals } from "./step-signals.ts";
 
 const PASSED_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+const SLURM_TOOLS = ["srun", "scontrol", "scancel", "sstat"];
 
 /** Runs the command in the job that this process is in, and returns its exit status. */
 export async function runStep(command: Argv, isMpi: boolean, given: Environment): Promise<number> {
@@ -19,7 +20,7 @@ export async function runStep(command: Argv, isMpi: boolean, given: Environment)
     const child = new ShieldedChild(command, env);
     return child.status;
   }
-  for (const tool of ["srun", "scontrol", "scancel"]) requireProgram(tool, env, "Put Slurm's commands on PATH.");
+  for (const tool of SLURM_TOOLS) requireProgram(tool, env, "Put Slurm's commands on PATH.");
   const argv: Argv = ["srun", ...srunArguments(command, env)];
   listen((signal) => signals.pass(signal));
   const srun = new ShieldedChild(argv, env);

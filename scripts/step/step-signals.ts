@@ -11,13 +11,6 @@ import type { ShieldedChild } from "./shielded-child.ts";
 const RETRY_MS = { first: 200, most: 5000 } as const;
 /** Failures before this many are taken for a task that is just starting or ending. */
 const QUIET_TRIES = 3;
-/** From a step's creation, which Slurm rounds down to a second, until its task surely runs on a healthy node. */
-const LAUNCH_MS = 3000;
-
-interface Step {
-  id: string;
-  createdAtMs: number;
-}
 
 export class StepSignals {
   /** The signal that came before the step existed, and so kept the command from running. */
@@ -25,15 +18,15 @@ export class StepSignals {
   readonly #srun: ShieldedChild;
   readonly #jobId: string;
   readonly #env: Environment;
-  #step: Step | undefined;
+  /** As Slurm names it, such as `12.0` or, in an array, `10_2.0`. */
+  #step: string | undefined;
   #deliveries = Promise.resolve();
 
   constructor(srun: ShieldedChild, jobId: string, env: Environment) {
     this.#srun = srun;
     this.#jobId = jobId;
     // A user's defaults for scancel could send the signal elsewhere, or make it ask.
-    const kept = Object.entries(env).filter(([name]) => !name.startsWith("SCANCEL_"));
-    this.#env = { ...Object.fromEntries(kept), SLURM_TIME_FORMAT: "%s" };
+    this.#env = Object.fromEntries(Object.entries(env).filter(([name]) => !name.startsWith("SCANCEL_")));
   }
 
   /** Signals arrive in the order in which they were passed. */
@@ -61,21 +54,27 @@ export class StepSignals {
     this.#step ??= (await this.#findStep()) ?? (await this.#withdraw(signal));
     if (this.#step === undefined) return;
     // scancel asks every node of the job, and fails if one of them lacks the step. So only with a single node does
-    // that failure mean that the task has yet to start. With more, the task is given time, and the signal goes once.
+    // that failure mean that the task has yet to start. With more, the signal goes once, when the task is there.
     const isFailureTelling = this.#env.SLURM_JOB_NUM_NODES === "1";
-    if (!isFailureTelling) {
-      const restMs = Math.min(this.#step.createdAtMs + LAUNCH_MS - Date.now(), LAUNCH_MS);
-      if (restMs > 0) await sleep(restMs, undefined, { signal: this.#srun.ended });
-    }
+    if (!isFailureTelling) await this.#requireTask(this.#step);
     // Without --verbose, scancel does not say which failure it was.
-    const args = ["--verbose", `--signal=${signal.slice("SIG".length)}`, this.#step.id];
+    const args = ["--verbose", `--signal=${signal.slice("SIG".length)}`, this.#step];
     await this.#run("scancel", args).catch((error: unknown) => {
       if (isFailureTelling || !messageOf(error).includes("Invalid job id")) throw error;
     });
   }
 
+  /** sstat asks only the step's own node. It goes by the job's own number, also in an array. */
+  async #requireTask(step: string): Promise<void> {
+    const id = step.replace(/^[^.]*/, this.#jobId);
+    const args = ["--noheader", "--parsable2", "--format=JobID,Pids", `--jobs=${id}`];
+    const { stdout, stderr } = await this.#run("sstat", args);
+    const isRunning = stdout.split("\n").some((row) => row.startsWith(`${id}|`) && /\|\d/.test(row));
+    if (!isRunning) throw new Error(stderr || "sstat shows no process of it");
+  }
+
   /** Ends an srun that has no step, else returns the step. It is stopped meanwhile, so that it starts no task. */
-  async #withdraw(signal: NodeJS.Signals): Promise<Step | undefined> {
+  async #withdraw(signal: NodeJS.Signals): Promise<string | undefined> {
     this.#srun.signalGroup("SIGSTOP");
     try {
       const step = await this.#findStep();
@@ -90,18 +89,16 @@ export class StepSignals {
   }
 
   /** By its srun, since a name of its own would replace the command's SLURM_JOB_NAME. A waiting step has no number. */
-  async #findStep(): Promise<Step | undefined> {
+  async #findStep(): Promise<string | undefined> {
     const { stdout } = await this.#run("scontrol", ["--all", "--oneliner", "show", "step", this.#jobId]).catch(
       (error: { stdout?: string }) => {
         if (/^Job step \S+ not found/.test(error.stdout ?? "")) return { stdout: "" };
         throw error;
       },
     );
-    const steps = [...stdout.matchAll(/^StepId=(\S+\.\d+) .*?StartTime=(\d+) .* SrunHost:Pid=([^\s.:]+)\S*:(\d+)/gm)];
+    const steps = [...stdout.matchAll(/^StepId=(\S+\.\d+) .* SrunHost:Pid=([^\s.:]+)\S*:(\d+)/gm)];
     const thisHost = hostname().split(".")[0];
-    const [, id, seconds] =
-      steps.find(([, , , host, pid]) => host === thisHost && this.#srun.includes(Number(pid))) ?? [];
-    return id === undefined ? undefined : { id, createdAtMs: Number(seconds) * 1000 };
+    return steps.find(([, , host, pid]) => host === thisHost && this.#srun.includes(Number(pid)))?.[1];
   }
 
   #run(tool: string, args: string[]): Promise<{ stdout: string; stderr: string }> {

@@ -50,10 +50,11 @@ describe("slurmburst step, in a job of four tasks with two CPUs each on two node
   }
 
   /** As the job's script would start it, but as the leader of a process group. */
-  function start(args, env = {}, input = "", job = jobEnv) {
+  function start(args, env = {}, input?, job = jobEnv) {
     const options = { cwd: cluster.dir, env: { ...COMPILE_CACHE, ...job, ...env }, detached: true };
     const child = spawn(SLURMBURST, ["step", ...args], options);
     started.add(child);
+    // Even an empty text is a write, which fails if the child has ended already.
     child.stdin.end(input);
     const output = { stdout: "", stderr: "" };
     for (const stream of ["stdout", "stderr"]) child[stream].on("data", (text) => (output[stream] += text));
@@ -181,15 +182,19 @@ describe("slurmburst step, in a job of four tasks with two CPUs each on two node
     assert.equal(existsSync(path("fifth")), false);
   });
 
-  it("keeps a signal for a step whose task has not started yet, in one node of a job array", async () => {
-    writeFileSync(path("prolog"), "#!/bin/sh\n: >in-prolog; until [ -e go ]; do sleep 0.1; done\n", { mode: 0o755 });
-    const step = start(["--", "sleep", "600"], { SLURM_PROLOG: path("prolog") }, "", oneNodeEnv);
-    await until("srun is in its prolog", () => existsSync(path("in-prolog")));
-    process.kill(step.pid, "SIGTERM");
-    await until("the delay is told", () => step.output.stderr.includes("SIGTERM has not reached the step yet"));
-    writeFileSync(path("go"), "");
-    const { code, stderr } = await step.ended;
-    assert.equal(code, 143, stderr);
+  it("keeps a signal until the task has started, in a job of two nodes and in one node of a job array", async () => {
+    const prolog = '#!/bin/sh\n: >"$MARK.waits"; until [ -e "$MARK.go" ]; do sleep 0.1; done\n';
+    writeFileSync(path("prolog"), prolog, { mode: 0o755 });
+    const cases = Object.entries({ two: jobEnv, one: oneNodeEnv }).map(async ([MARK, job]) => {
+      const step = start(["--", "sleep", "600"], { SLURM_PROLOG: path("prolog"), MARK }, undefined, job);
+      await until(`srun is in its prolog (${MARK})`, () => existsSync(path(`${MARK}.waits`)));
+      process.kill(step.pid, "SIGTERM");
+      await until(`the delay is told (${MARK})`, () => step.output.stderr.includes("SIGTERM has not reached the step"));
+      writeFileSync(path(`${MARK}.go`), "");
+      const { code, stderr } = await step.ended;
+      assert.equal(code, 143, stderr);
+    });
+    await Promise.all(cases);
   });
 
   for (const [what, args, env, message] of [
