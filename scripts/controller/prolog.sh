@@ -51,26 +51,20 @@ is_recent() {
 
 # The agent's map has a line for each nodeset: its names' prefix, and a 1 for each node that was up.
 has_cold_node() {
-  local stamp lifetime prefix marks ranges range first count
-  read -r stamp lifetime && is_recent "$stamp" "$lifetime" || return
-  while read -r prefix marks; do
-    local rest=,$SLURM_JOB_NODELIST, part='' part_first=0
-    while [[ $rest =~ ,$prefix(\[([0-9,-]+)\]|([0-9]+))(,.*) ]]; do
-      ranges=${BASH_REMATCH[2]}${BASH_REMATCH[3]} rest=${BASH_REMATCH[4]}
-      local IFS=,
-      for range in $ranges; do
-        first=$((10#${range%-*})) count=$((10#${range#*-} - first + 1))
-        # bash copies a whole text to cut from it, so neighbouring ranges share a short part of the line.
-        if ((first < part_first || first + count > part_first + ${#part})); then
-          part=${marks:first:count+1000} part_first=$first
-          ((count > ${#part})) && return
-        fi
-        [[ ${part:first-part_first:count} == *0* ]] && return
-      done
-      unset IFS
-    done
-  done
-  return 1
+  local stamp lifetime
+  read -r stamp lifetime && is_recent "$stamp" "$lifetime" && awk '{
+      rest = "," ENVIRON["SLURM_JOB_NODELIST"] ","
+      while (match(rest, "," $1 "([[][0-9,-]+]|[0-9]+),")) {
+        list = substr(rest, RSTART + length($1) + 1, RLENGTH - length($1) - 2); rest = substr(rest, RSTART + RLENGTH - 1)
+        gsub(/[][]/, "", list)
+        for (i = split(list, ranges, ","); i > 0; i--) {
+          last = split(ranges[i], ends, "-"); count = ends[last] - ends[1] + 1
+          marks = substr($2, ends[1] + 1, count)
+          if (length(marks) < count || index(marks, "0")) { is_cold = 1; exit }
+        }
+      }
+    }
+    END { exit !is_cold }'
 }
 
 # Slurm times a prolog from the start of its process group, which may be a site's program that called this one.
@@ -105,7 +99,8 @@ await_release() {
   fi
   has_timer || longest_nap=$COSTLY_NAP_SECONDS
   SECONDS=0
-  # Opened for writing too, so that the open does not wait for the agent.
+  # Opened for writing too, so that the open does not wait for the agent. If the agent has released the job already,
+  # this makes an empty file, which ends the first nap.
   ((deadline > 0)) && mkfifo -m 660 "$ticket" && exec 3<>"$ticket" || return
   while ((left = deadline - SECONDS, left > 0)); do
     nap $((left < longest_nap ? left : longest_nap)) && return
@@ -127,5 +122,6 @@ if [[ $1 != wait && -z $SLURMBURST_IN_PROLOG && -f $site && -x $site ]]; then
   "$site" || exit
 fi
 
-trap 'exit 0' EXIT
+# systemd stops slurmctld with a TERM to all its processes, and Slurm fails a job whose prolog dies of it.
+trap 'exit 0' EXIT TERM
 if $is_cold; then await_release >/dev/null; fi

@@ -3,10 +3,12 @@ import {
   appendFileSync,
   chmodSync,
   existsSync,
+  mkdirSync,
   mkdtempSync,
   readdirSync,
   readFileSync,
   rmSync,
+  watch,
   writeFileSync,
 } from "node:fs";
 import { execFileSync } from "node:child_process";
@@ -28,13 +30,16 @@ const NODES = `ResumeProgram=/bin/true
 SuspendProgram=/bin/true
 SuspendTime=3600
 ResumeTimeout=600
+SlurmctldDebug=debug2
 NodeName=lab-cpu-[0-19] State=CLOUD CPUs=4
 PartitionName=batch Nodes=ALL Default=YES`;
 
 describe("the prolog of fast_start, under a real slurmctld", function () {
   this.timeout(TEST_LIMIT_MS);
-  let cluster, config, slurm, stopAgent, calls, hang, ourLine;
+  let cluster, config, slurm, stopAgent, calls, hang, ourLine, roomWatch;
   let used = 0;
+  /** A ticket may come and go between two polls. */
+  const haveWaited = new Set<string>();
   const path = (name) => join(cluster.dir, name);
   const read = (name) => readFileSync(path(name), "utf8");
   const coldNode = () => `lab-cpu-${used++}`;
@@ -55,7 +60,7 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
 
   async function waitingJob(node, ...options) {
     const id = await submit(node, ...options);
-    await until(`job ${id} waits`, () => tickets(id).length > 0);
+    await until(`job ${id} waits`, () => haveWaited.has(id));
     return id;
   }
 
@@ -102,6 +107,8 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
     const hooks = await installController({ dir: cluster.dir, spoolDir: path("spool"), config, env: cluster.env });
     ourLine = prologLines(hooks.resumeProgram, cluster.programs.version).join("\n");
     await configure();
+    mkdirSync(path("spool/fast-start"), { recursive: true });
+    roomWatch = watch(path("spool/fast-start"), (_, name) => haveWaited.add(String(name).split(".")[0]));
   });
   beforeEach(async () => {
     calls = Object.fromEntries(Object.keys(slurm).map((name) => [name, 0]));
@@ -114,6 +121,7 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
     await cluster.run("scancel", ["--partition=batch"]);
   });
   after(async () => {
+    roomWatch?.close();
     await cluster.stop();
     rmSync(cluster.dir, { recursive: true });
   });
@@ -186,8 +194,12 @@ describe("the prolog of fast_start, under a real slurmctld", function () {
     hang.resolve();
     await stopAgent();
     const next = await submit(node);
+    // If it ended only after the boot, it would start the job.
+    await until("the next prolog has ended", () =>
+      read("log/slurmctld.log").includes(`JobId=${next} prolog completed`),
+    );
     await boot(node);
-    assert.deepEqual(tickets(next), []);
+    assert.equal(haveWaited.has(next), false);
     for (const job of [id, next]) {
       await untilState(job, "COMPLETED");
       assert.deepEqual([startedByProlog(job), await field(job, "RestartCnt")], [false, "0"]);

@@ -8,8 +8,8 @@ import { FILE_MODE } from "./layout.ts";
 
 /** The job's id and the prolog's process id. */
 const TICKET_NAME = /^\d+\.\d+$/;
-/** No such file, nobody is reading any more, or a link. */
-const NO_READER_CODES = ["ENOENT", "ENXIO", "EPIPE", "ELOOP"];
+/** No such file, or a link. */
+const NO_PIPE_CODES = ["ENOENT", "ELOOP"];
 
 export function roomIn(spoolDir: string): string {
   return join(spoolDir, "fast-start");
@@ -35,10 +35,12 @@ export class FileWaitingRoom implements WaitingRoom {
   async release({ name }: Ticket): Promise<void> {
     const path = join(this.#dir, name);
     try {
-      await using pipe = await open(path, constants.O_WRONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+      // Held open until its name is gone: a prolog that has made the pipe may be only about to open it.
+      await using pipe = await open(path, constants.O_RDWR | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+      await rm(path, { force: true });
       if ((await pipe.stat()).isFIFO()) await pipe.write("\n");
     } catch (error) {
-      if (!NO_READER_CODES.some((code) => hasCode(error, code))) throw error;
+      if (!NO_PIPE_CODES.some((code) => hasCode(error, code))) throw error;
     } finally {
       await rm(path, { force: true });
     }

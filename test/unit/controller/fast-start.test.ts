@@ -22,6 +22,7 @@ describe("fast_start", function () {
   const config = testConfig({ fast_start: true, nodeset: { cpu: {}, "cpu-2": {} } });
   const owner = isRoot() ? NOBODY : undefined;
   let dir, env, room, onTicket;
+  let jobs = 0;
 
   before(async () => {
     dir = mkdtempSync(join(tmpdir(), "it's fast-"));
@@ -40,14 +41,24 @@ describe("fast_start", function () {
     const post = (lifetime = 600) =>
       room.postMap(nodeMap(config, new Set(expandHostlist("lab-cpu-[0-9,20]"))), lifetime);
 
-    async function waits(nodes) {
+    async function waits(nodes, end = (ticket) => room.release(ticket)) {
+      // The room also tells of a ticket's removal, which may be that of the run before.
+      const job = ++jobs;
       let hasWaited = false;
-      onTicket = async () => {
-        hasWaited = true;
-        for (const ticket of await room.tickets()) await room.release(ticket);
+      let looks = Promise.resolve();
+      onTicket = () => {
+        looks = looks.then(async () => {
+          const ticket = (await room.tickets()).find((each) => each.job === job);
+          if (ticket === undefined || hasWaited) return;
+          hasWaited = true;
+          await end(ticket);
+        });
       };
-      const options = { env: { SLURM_JOB_ID: "7", SLURM_JOB_NODELIST: nodes }, stdio: "ignore", cwd: "/", ...owner };
+      const env = { SLURM_JOB_ID: String(job), SLURM_JOB_NODELIST: nodes };
+      const options = { env, stdio: "ignore", cwd: "/", ...owner };
       assert.deepEqual(await once(spawn(join(dir, "slurmburst-prolog"), options), "exit"), [0, null]);
+      onTicket = undefined;
+      await looks;
       return hasWaited;
     }
 
@@ -63,6 +74,8 @@ describe("fast_start", function () {
         "lab-cpu-1,r1,lab-cpu-30",
         "lab-cpu-1,lab-cpu-2-1",
         "lab-cpu-100",
+        "lab-cpu-[1,15,20]",
+        "lab-cpu-[1-2],r[1,2],lab-cpu-[20-21]",
       ]) {
         assert.equal(await waits(nodes), true, nodes);
       }
@@ -77,6 +90,12 @@ describe("fast_start", function () {
       assert.equal(await waits("lab-cpu-10"), false);
       await post();
       assert.equal(await waits("lab-cpu-10"), true);
+    });
+
+    it("ends with success on the SIGTERM with which systemd stops slurmctld", async () => {
+      await post();
+      const terminate = async ({ name }) => void process.kill(Number(name.split(".")[1]), "SIGTERM");
+      assert.equal(await waits("lab-cpu-10", terminate), true);
     });
 
     it("runs the site's own only where Slurm does not", async () => {
