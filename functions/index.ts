@@ -1,5 +1,5 @@
+import "./heap.ts";
 import { type HttpFunction, http } from "@google-cloud/functions-framework";
-import { keepHeapSmall } from "../shared/adapters/small-heap.ts";
 import { messageOf } from "../shared/core/failure.ts";
 import { FormatError } from "../shared/core/formats.ts";
 import { type PushedTopic, workflowFor } from "../shared/workflows/deliver.ts";
@@ -45,7 +45,6 @@ const remove = defineSubscriber("delete");
 export { remove as delete };
 
 export const slurmsync = define("slurmsync", async (runtime) => {
-  keepHeapSmall();
   const [{ cloud, config }, { runScheduledSync }] = await Promise.all([
     runtime.connect(),
     import("../shared/workflows/scheduled-sync.ts"),

@@ -14,7 +14,7 @@ import { tokenOf } from "./shell-env.ts";
 /** A function keeps the environment that it was loaded with, so loading it anew gives it an identity of its own. */
 async function loadAs(name: string): Promise<void> {
   const { env } = process;
-  process.env = { ...env, SLURMBURST_ACCESS_TOKEN: tokenOf(name, env) };
+  process.env = { ...env, SLURMBURST_ACCESS_TOKEN: tokenOf(name, env), FUNCTION_TARGET: process.argv[3] };
   await import(`${pathToFileURL(ownFile("functions/index.ts")).href}?as=${name}`);
   process.env = env;
 }

@@ -7,4 +7,6 @@ import { setFlagsFromString } from "node:v8";
 export function keepHeapSmall(): void {
   setFlagsFromString("--heap-growing-percent=30");
   setFlagsFromString("--semi-space-growth-factor=1");
+  // The young generation is then too small to be worth waking other threads for.
+  setFlagsFromString("--no-parallel-scavenge");
 }

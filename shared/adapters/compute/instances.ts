@@ -152,7 +152,7 @@ function isOurs({ labels }: Instance, cluster: string): boolean {
   return labels?.[LABELS.cluster] === cluster && labels[LABELS.role] === COMPUTE_ROLE;
 }
 
-/** Neighbours in a listing mostly repeat a link. A name that was cut from each would keep each link in memory. */
+/** Neighbours in a listing mostly repeat a link or a launch, and a name that was cut from each would keep each in memory. */
 function namer(): (link: string) => string {
   let last = { link: "", name: "" };
   return (link) => {
@@ -160,7 +160,7 @@ function namer(): (link: string) => string {
     return last.name;
   };
 }
-const [zoneIn, typeIn] = [namer(), namer()];
+const [zoneIn, typeIn, launchIn] = [namer(), namer(), namer()];
 
 function machineOf(instance: Instance): Machine {
   const machine: Machine = {
@@ -178,7 +178,7 @@ function machineOf(instance: Instance): Machine {
   const launch = instance.labels?.[LABELS.launch];
   if (address) machine.address = address;
   if (/^\d+$/.test(generation) && Number.isSafeInteger(Number(generation))) machine.generation = Number(generation);
-  if (launch) machine.launch = launch;
+  if (launch) machine.launch = launchIn(launch);
   const endsAtMs = endIn(instance.resourceStatus);
   if (endsAtMs !== undefined) machine.endsAtMs = endsAtMs;
   const placement = instance.resourcePolicies?.map(nameIn).find((name) => name.includes(PLACEMENT_INFIX));

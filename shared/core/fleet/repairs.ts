@@ -59,6 +59,8 @@ export function repairSlurm(fleet: Fleet, report: SlurmView, isListed: boolean, 
   const groups = new Map<ReportedNode, Map<Repair, string[]>>();
   const toRest: ConfiguredNode[] = [];
   for (const [name, node] of report.nodes) {
+    // Most nodes of a busy cluster, and nothing that the records say would call for a repair of these.
+    if (powerPhase(node.state) === "up" && !isDown(node.state)) continue;
     const configured = findNode(situation.config, name);
     if (!configured || (node.life.call?.stamp ?? 0) > report.stamp) continue;
     const record = fleet.get(name);
