@@ -38,13 +38,23 @@ write_launcher() {
   chmod 755 "$SLURM_HOME/bin/$name"
 }
 
+# Slurm 24.11 runs a hook by starting itself again with the hook's environment, so past its launcher.
+bind_slurm_to_libraries() {
+  local libraries=$1 name
+  for name in sbin/slurmctld sbin/slurmd sbin/slurmstepd bin/srun; do
+    LD_LIBRARY_PATH=$libraries quietly "$SLURM_HOME/usr/bin/patchelf" --set-rpath "$libraries" "$SLURM_HOME/usr/$name" ||
+      fail "could not tell $name where its libraries are; the reason is above."
+  done
+}
+
+# The arguments are further packages.
 unpack_debian_slurm() {
   local work=$SLURM_HOME/apt archive plugins libraries name program
   say "unpacking Debian's Slurm and munge into $SLURM_HOME"
   mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
   # One unreachable source need not matter; the download says if it does.
   private_apt "$work" update || true
-  private_apt "$work" install --download-only --reinstall --no-install-recommends --yes "${SLURM_PACKAGES[@]}" ||
+  private_apt "$work" install --download-only --reinstall --no-install-recommends --yes "${SLURM_PACKAGES[@]}" "$@" ||
     fail "apt could not download Slurm. Check the network and apt's sources, and run this again."
   for archive in "$work"/cache/archives/*.deb; do
     # shellcheck disable=SC2016 # These are dpkg's fields.
@@ -63,6 +73,7 @@ unpack_debian_slurm() {
       if [[ -x $program ]]; then write_launcher "$name" "$program" "$libraries"; fi
     done
   done
+  if [[ -x $SLURM_HOME/usr/bin/patchelf ]]; then bind_slurm_to_libraries "$libraries"; fi
 }
 
 link_installed_slurm() {
@@ -86,11 +97,14 @@ ensure_slurm() {
   release=$(system_release)
   # The launchers hold absolute paths, and the libraries belong to one release.
   stamp="$release $SLURM_HOME"
+  # A copy that patchelf has not been through runs no hook.
+  if [[ $release == debian-13 ]]; then stamp+=" patchelf"; fi
   [[ -x $SLURM_HOME/bin/slurmctld && $(cat "$SLURM_HOME/made-for" 2>/dev/null) == "$stamp" ]] && return
   rm -rf "$SLURM_HOME"
   mkdir -p "$SLURM_HOME/bin"
   case $release in
-    debian-12 | debian-13) unpack_debian_slurm ;;
+    debian-12) unpack_debian_slurm ;;
+    debian-13) unpack_debian_slurm patchelf ;;
     *) link_installed_slurm ;;
   esac
   { quietly "$SLURM_HOME/bin/munged" --version && quietly "$SLURM_HOME/bin/slurmd" -V; } ||
