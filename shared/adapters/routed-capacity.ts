@@ -64,7 +64,7 @@ export function routedCapacity(apis: { compute: ComputeApi; tpu: TpuApi }, owner
     describe: (nodeset, config) => (nodeset.tpu ? tpu : compute).describe(nodeset, config),
     create: (launch) => byRecipe(launch).create(launch),
     locate: (launch) => byRecipe(launch).locate(launch),
-    follow: (running, ...rest) => byHandle(running.handle).follow(running, ...rest),
+    follow: (running, launch) => byHandle(running.handle).follow(running, launch),
     cancel: (running) => byHandle(running.handle).cancel(running),
     async list(sight) {
       const [vms, slices] = await Promise.all([compute.list(sight), tpu.list(sight)]);

@@ -54,10 +54,9 @@ export interface Capacity {
   runningLaunches(regions: string[]): Promise<RunningLaunch[]>;
   /**
    * Waits for the operation for up to about two minutes, and may return at once. With `launch`, `made` is complete
-   * even when listings lag; without it (the records were lost) it is what the listing shows. A provider that
-   * learns that every machine was made, and then needs several calls to list them, calls `onFulfilled` first.
+   * even when listings lag; without it (the records were lost) it is what the listing shows.
    */
-  follow(running: RunningLaunch, launch?: Launch, onFulfilled?: () => Promise<void>): Promise<Progress>;
+  follow(running: RunningLaunch, launch?: Launch): Promise<Progress>;
   /** Takes a launch out of the provider's queue, so that `follow` ends. What it has made already stays. */
   cancel(running: RunningLaunch): Promise<void>;
   /** This cluster's queued launches, waiting or over, that have left anything besides machines in these regions. */

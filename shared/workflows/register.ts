@@ -2,10 +2,9 @@ import { SYNC_PERIOD_SECONDS } from "../core/deployment.ts";
 import { ProviderError } from "../core/failure.ts";
 import { launchOf } from "../core/fleet/batches.ts";
 import type { Head } from "../core/fleet/records.ts";
-import { freeRoomOf, settle } from "../core/fleet/settle.ts";
-import { isLacking } from "../core/fleet/vms.ts";
+import { settle } from "../core/fleet/settle.ts";
 import type { Launch } from "../core/machine.ts";
-import { CREATE, type RegisterMessage } from "../core/messages.ts";
+import type { RegisterMessage } from "../core/messages.ts";
 import type { Progress, RunningLaunch } from "../ports/capacity.ts";
 import type { Cloud } from "./cloud.ts";
 import { openRecords } from "./observe.ts";
@@ -67,7 +66,7 @@ async function awaitEnd(
   const startMs = clock.nowMs();
   for (let round = 0; round === 0 || Math.abs(clock.nowMs() - startMs) < limitMs; round++) {
     try {
-      const progress = await capacity.follow(running, launch, () => makeRoom(run, running.id));
+      const progress = await capacity.follow(running, launch);
       if (progress.done) return progress;
     } catch (error) {
       // A nack would slow the whole subscription, and other operations with it.
@@ -79,14 +78,4 @@ async function awaitEnd(
     await clock.sleep(Math.min(first * 2 ** round, longest));
   }
   return { done: false };
-}
-
-/** Listing 5,000 VMs takes ten calls, one after the other. The next wave of a burst need not wait for those. */
-async function makeRoom(run: Run, id: string): Promise<void> {
-  const isAwaited = await run.record((fleet) => {
-    const isAwaited = fleet.records(isLacking).some(([, { claim }]) => claim === undefined);
-    if (isAwaited) freeRoomOf(fleet, id);
-    return isAwaited;
-  });
-  if (isAwaited) await run.publish("create", CREATE.encode({ kind: "wake" }));
 }

@@ -192,21 +192,6 @@ function failing() {
     assert.deepEqual([made.length, failure?.code], [2, "ZONE_RESOURCE_POOL_EXHAUSTED"]);
   });
 
-  it("says before it lists a large launch that it is fulfilled, but not if it came short", async () => {
-    const listingsAtNotice = async (from: number) => {
-      const launch = await lab.plan({ names: names(600, from), minCount: 1 });
-      const running = { id: launch.id, handle: await lab.capacity.create(launch) };
-      await lab.timeline.runFor(SETTLE_MS);
-      const notices: number[] = [];
-      const listings = () => lab.model.calls().filter(({ method }) => method === "instances.list").length;
-      await lab.capacity.follow(running, launch, async () => void notices.push(listings()));
-      return notices;
-    };
-    assert.deepEqual(await listingsAtNotice(0), [0]);
-    lab.model.faults.stockout({ remaining: 599, isLate: true });
-    assert.deepEqual(await listingsAtNotice(600), []);
-  });
-
   it("counts nothing that was rolled back, and finds the cause that the operation hides", async () => {
     lab.model.faults.stockout({ remaining: 2, isLate: true });
     lab.model.quirks.hidesShortfallCause = true;

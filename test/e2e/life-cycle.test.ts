@@ -106,6 +106,8 @@ describe("two local clusters side by side", function () {
   });
 
   it("leaves no process after `down` when a hook has lost its parent", async () => {
+    const hasApplied = ({ message }) => message === "Applied the configuration";
+    await until("the agent has written the hooks", () => slow().log("agent").some(hasApplied));
     // In a process group of its own, which Slurm does not end with the hook.
     const hook = "#!/bin/bash\nset -m\n/bin/sleep 601 </dev/null >/dev/null 2>&1 &\n";
     writeFileSync(join(slow().dir, "slurm/slurmburst-resume"), hook);

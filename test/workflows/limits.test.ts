@@ -69,24 +69,29 @@ describe("work past a limit", function () {
     );
   });
 
-  it("begins the next wave of a burst while the last one's VMs are still being listed", async () => {
-    const nodeset = { cpu: { node_count_dynamic_max: 9000 } };
-    const cluster = await startCluster({ nodeset }, { timers: { scanIntervalMs: SECOND } });
-    cluster.scheduler.stop();
-    cluster.bootOf = () => undefined;
-    cluster.around.mishapFor = ({ args }) => (args[0]?.method === "instances.list" ? "stall" : "none");
-    cluster.slurm.administer(
-      cluster.slurm.nodes().map(({ name }) => name),
-      { state: "power_up" },
-    );
-    await cluster.run(2 * MINUTE);
-    const settledAtMs = cluster.logs.find(({ fields }) => fields.event === "made").atMs;
-    assert.deepEqual(
-      cluster.calls("bulkInsert").map(({ at, status }) => [at < settledAtMs, status]),
-      Array(3).fill([true, 200]),
-    );
-    assert.equal(cluster.vms().length, 9000);
-  });
+  for (const { title, younger } of [
+    { title: "planned beside it", younger: [3000] },
+    { title: "planned while its first call runs", younger: [2000, 1000, 3000] },
+  ]) {
+    it(`keeps the cap's share of a job that needs several calls from a younger job that is ${title}`, async () => {
+      const nodeset = { cpu: { hourly_cost: 1, node_count_dynamic_max: 16_000 } };
+      const max_hourly_cost = 9000 + younger.reduce((sum, size) => sum + size) - 1;
+      const cluster = await startCluster({ max_hourly_cost, nodeset }, { timers: { scanIntervalMs: SECOND } });
+      cluster.scheduler.stop();
+      cluster.bootOf = () => undefined;
+      // The oldest job's first call is the last to be settled.
+      let first;
+      cluster.around.mishapFor = ({ args: [call] }) => {
+        if (Number(call?.body?.count) === 5000) first ??= call.params.requestId;
+        return call?.method === "instances.list" && call.params.filter.includes(first) ? "stall" : "none";
+      };
+      const jobs = [9000, ...younger].map((size) => cluster.submit(size));
+      await cluster.run(2 * MINUTE);
+      const jobsWith = (kind) => cluster.logs.flatMap(({ fields }) => (fields.event === kind ? fields.job : []));
+      assert.ok(first);
+      assert.deepEqual([jobsWith("rolledBack"), new Set(jobsWith("failed"))], [[], new Set([jobs.at(-1)])]);
+    });
+  }
 
   it("does not apply a burst's addresses again at once, and does a pass later", async () => {
     const { cluster } = await fullCluster(600, {});

@@ -223,6 +223,23 @@ describe("a partition of pilots alone", () => {
     });
   }
 
+  it("counts each try of a job that comes back to a pilot which has waited since an earlier try", async () => {
+    await start({ max_wait_seconds: 200 }, { tuning: { ...tuning, max_job_retries: 1 } });
+    cluster.condor.slots = 0;
+    const job = cluster.submit(2, { partition: "grid" });
+    const pilots = () => cluster.slurm.job(job).nodes.flatMap((name) => cluster.condor.jobs(name));
+    const holds = [];
+    for (let tries = 0; tries < 4; tries++) {
+      await cluster.until("it has two pilots", () => pilots().length === 2);
+      await cluster.run(3 * SECOND);
+      cluster.condor.hold(pilots()[0], "no such input");
+      await cluster.until("it is requeued", () => cluster.requeues(job) > tries);
+      holds.push(cluster.slurm.job(job).isHeld === true);
+      if (holds.at(-1)) cluster.slurm.release(job);
+    }
+    assert.deepEqual(holds, [false, true, false, true]);
+  });
+
   it("lets a job wait for a busy pool beyond max_job_retries, and tells it why", async () => {
     await start({}, { tuning });
     cluster.condor.slots = 0;

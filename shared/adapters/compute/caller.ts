@@ -15,7 +15,7 @@ const BATCHES_AT_ONCE = 3;
 /** Up to here, separate calls are as quick as a batch. */
 const UNBATCHED_CALLS = 4;
 /** Compute's largest page. */
-export const PAGE_SIZE = 500;
+const PAGE_SIZE = 500;
 
 export { type Outcome, unwrap };
 

@@ -34,10 +34,8 @@ export function computeCapacity(
     create: (launch) => startLaunch(context, launch),
     locate: (launch) => (isQueuedLaunch(launch) ? locateQueued : locateLaunch)(context, launch),
     runningLaunches: (regions) => findRunningLaunches(context, regions),
-    follow: (running, launch, onFulfilled) =>
-      isQueueHandle(running.handle)
-        ? followQueued(context, running, launch)
-        : followLaunch(context, running, launch, onFulfilled),
+    follow: (running, launch) =>
+      (isQueueHandle(running.handle) ? followQueued : followLaunch)(context, running, launch),
     // A bulk operation waits in no queue, and Compute has no way to stop one.
     cancel: (running) => (isQueueHandle(running.handle) ? cancelQueued(context, running) : Promise.resolve()),
     queues: (regions) => listQueues(context, regions),

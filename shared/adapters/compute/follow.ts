@@ -1,7 +1,7 @@
 import { type Failure, ProviderError } from "../../core/failure.ts";
 import type { Launch, Machine } from "../../core/machine.ts";
 import type { Progress, RunningLaunch } from "../../ports/capacity.ts";
-import { inBatches, PAGE_SIZE, unwrap } from "./caller.ts";
+import { inBatches, unwrap } from "./caller.ts";
 import type { Context } from "./context.ts";
 import { MINIMUM_MISSED, operationFailure, unanswered } from "./errors.ts";
 import { listEverywhere, listInZone, readPlaces } from "./instances.ts";
@@ -22,12 +22,7 @@ interface Tally {
   failed: number;
 }
 
-export async function followLaunch(
-  context: Context,
-  running: RunningLaunch,
-  launch?: Launch,
-  onFulfilled?: () => Promise<void>,
-): Promise<Progress> {
+export async function followLaunch(context: Context, running: RunningLaunch, launch?: Launch): Promise<Progress> {
   const { scope, operation: name } = parseHandle(running.handle);
   const method = "zone" in scope ? "zoneOperations.wait" : "regionOperations.wait";
   const outcome = await context.caller.send({ method, params: { ...scope, operation: name } }, operationSchema, "read");
@@ -38,8 +33,6 @@ export async function followLaunch(
 
   const tallies = talliesOf(operation);
   const stated = operationFailure([operation]);
-  const count = tallies.reduce((sum, { made }) => sum + made, 0);
-  if (!stated && count === launch?.names.length && count > PAGE_SIZE) await onFulfilled?.();
   // No tallies beside a plain refusal mean that nothing was made. Beside anything else they prove nothing.
   const isCounted = tallies.length > 0 || (stated !== undefined && stated.kind !== "transient");
   const made = isCounted

@@ -50,11 +50,9 @@ interface Batch {
   latest: Stamp;
 }
 
-/** A call that the provider has queued or fulfilled no longer counts towards its limits. */
+/** A call that the provider has queued no longer counts towards its limits. */
 function runningIn({ operations }: Head): Operation[] {
-  return Object.values(operations).filter(
-    ({ isQueued, isFulfilled, handle }) => !isFulfilled && (!isQueued || handle === undefined),
-  );
+  return Object.values(operations).filter(({ isQueued, handle }) => !isQueued || handle === undefined);
 }
 
 export function isAtLimit(head: Head): boolean {

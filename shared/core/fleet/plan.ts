@@ -33,17 +33,23 @@ export function launchGateMs({ head }: Fleet): number | undefined {
 
 /** The units that something can be decided for now. */
 export function readyUnits(fleet: Fleet, situation: Situation): Unit[] {
-  if ((launchGateMs(fleet) ?? Infinity) > situation.nowMs) return [];
-  const isDue = ({ attempt }: Unit): boolean => (attempt.notBeforeMs ?? 0) <= situation.nowMs;
-  return unitsOf(fleet, situation).filter((unit) => isDue(unit) && !isBlocked(fleet, unit, situation));
+  return sortUnits(fleet, situation).ready ?? [];
+}
+
+function sortUnits(fleet: Fleet, situation: Situation): { ready?: Unit[]; waiting?: Unit[] } {
+  if ((launchGateMs(fleet) ?? Infinity) > situation.nowMs) return {};
+  const isReady = (unit: Unit): boolean =>
+    (unit.attempt.notBeforeMs ?? 0) <= situation.nowMs && !isBlocked(fleet, unit, situation);
+  return Object.groupBy(unitsOf(fleet, situation), (unit) => (isReady(unit) ? "ready" : "waiting"));
 }
 
 /** Decides every ready unit: it is claimed for a launch, failed, rolled back, or given a time to wait for. */
 export function plan(fleet: Fleet, facts: FactsByNodeset, situation: Situation, newId: () => string): Plan {
-  const units = readyUnits(fleet, situation);
+  const { ready: units = [], waiting = [] } = sortUnits(fleet, situation);
   const commands: Command[] = [];
   if (units.length === 0) return { claimed: [], commands };
   const spend = new Spend(fleet, situation);
+  for (const unit of waiting) reserveRest(fleet, unit, spend);
   const batches = new Batches(fleet, situation);
   for (const unit of units) {
     // Giving each of the rest a time to wait for would rewrite all their records.
@@ -75,9 +81,19 @@ export function plan(fleet: Fleet, facts: FactsByNodeset, situation: Situation, 
     if (unit.lacking.some(([name]) => batches.holds(name))) continue;
     const choice = choose(unit, { fleet, facts: known, spend, situation });
     if (choice.kind !== "buy") commands.push(...forgo(fleet, unit, choice, situation));
-    else spend.add(nodeset, choice.option.purchase, batches.add(unit, choice, known), choice.option.hourlyCost ?? 0);
+    else if (batches.add(unit, choice, known) > 0 || unit.provided.length > 0)
+      spend.add(nodeset, choice.option.purchase, unit.toMake.length, choice.option.hourlyCost ?? 0);
   }
   return { claimed: batches.claim(newId), commands };
+}
+
+/** A job that has been begun counts whole. A younger one could otherwise take the rest, and its VMs would go unused. */
+function reserveRest(fleet: Fleet, { nodeset, lacking, provided }: Unit, spend: Spend): void {
+  const rest = lacking.filter(([, { claim }]) => claim === undefined).length;
+  const claim = lacking.find(([, record]) => record.claim !== undefined)?.[1].claim;
+  const operation = claim === undefined ? undefined : fleet.head.operations[claim];
+  const begun = operation ? { ...operation.launch.purchase, hourlyCost: operation.hourlyCost } : provided[0]?.[1];
+  if (begun) spend.add(nodeset.nodeset_name, begun, rest, begun.hourlyCost ?? 0);
 }
 
 export function isPermanent({ kind }: Failure): boolean {

@@ -158,8 +158,6 @@ const operationSchema = z.object({
   handle: z.string().optional(),
   /** It waits in the provider's queue, and so is none of the concurrent operations. */
   isQueued: flag,
-  /** It has made all its machines, and is no longer one of those operations. They have yet to be listed. */
-  isFulfilled: flag,
   cancelAfterMs: z.number().optional(),
 });
 /** A claim on nodes, on a share of the spending cap, and on one of the provider's concurrent operations. */

@@ -46,12 +46,6 @@ export function settle(fleet: Fleet, id: string, { made, failure }: Outcome, sit
   }
 }
 
-/** Lets waiting launches have a fulfilled operation's room, while its machines are still being listed. */
-export function freeRoomOf(fleet: Fleet, id: string): void {
-  const operation = fleet.head.operations[id];
-  if (operation && !operation.isFulfilled) fleet.put("operations", id, { ...operation, isFulfilled: true });
-}
-
 /** Gives up a claim whose call is certain to have had no effect. Its nodes are looked up again before the next. */
 export function abandon(fleet: Fleet, id: string): void {
   const operation = fleet.head.operations[id];

@@ -43,13 +43,13 @@ export function failBoot(
   }
 }
 
-/** Counts a node that has lost its machine before it was up. All nodes that began to boot before then are the same try. */
+/** Counts a node that has lost its machine before it was up. All that one decision finds so are the same try. */
 export function countTry(fleet: Fleet, name: string, cause: Cause, situation: Situation): Cause & { holdJob?: number } {
   const { wish, attempt, verdict } = fleet.get(name) ?? {};
   const job = wish?.jobs?.[0];
   if (job === undefined || !attempt || verdict) return cause;
   const last = entryOf(fleet.head.jobFailures, String(job));
-  const isCounted = last !== undefined && last.atMs > attempt.sinceMs;
+  const isCounted = last?.atMs === situation.nowMs;
   // Whichever of the job's nodes is failed first must hold it.
   const earlier = last?.count === 0 ? afterTries(job, situation.config.tuning.max_job_retries + 1) : undefined;
   const heldBecause = isCounted ? earlier : whyHold(fleet, job, "counted", situation);
