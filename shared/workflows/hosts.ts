@@ -5,7 +5,7 @@ import { messageOf } from "../core/failure.ts";
 import type { Fleet } from "../core/fleet/fleet.ts";
 import type { Survey } from "../core/fleet/pass.ts";
 import type { Situation } from "../core/fleet/situation.ts";
-import { isFencedAndIdle, noteAnswer } from "../core/fleet/upkeep.ts";
+import { isFencedAndIdle, noteAnswer, type UpkeepDecision, withdrawRequest } from "../core/fleet/upkeep.ts";
 import { workingVms } from "../core/fleet/vms.ts";
 import { decodeOr } from "../core/formats.ts";
 import type { MaintenanceRequest } from "../core/host.ts";
@@ -23,14 +23,23 @@ async function askForReport(run: Run): Promise<SlurmView | undefined> {
   return (await awaitFreshReport({ clock: run.ports.clock, send, read }, ANSWER_WAIT_MS))?.report;
 }
 
-export async function beginMaintenance(run: Run, due: MaintenanceRequest[]): Promise<void> {
+export async function beginMaintenance(
+  run: Run,
+  due: MaintenanceRequest[],
+  unsent?: UpkeepDecision["unsent"],
+): Promise<void> {
   if (due.length === 0 || run.idleBecause) return;
   // Since the pass's report, a person or a loss of Slurm's state may have lifted a fence and let a job in.
   const report = await askForReport(run);
   const requests = due.filter(({ name }) => report && isFencedAndIdle(report, name));
-  if (requests.length === 0) return;
-  const failures = await run.ports.capacity.performMaintenance(requests);
-  await run.record((fleet) => requests.forEach((request, at) => noteAnswer(fleet, request, failures[at])));
+  const failures = requests.length > 0 ? await run.ports.capacity.performMaintenance(requests) : [];
+  await run.record((fleet) => {
+    requests.forEach((request, at) => noteAnswer(fleet, request, failures[at]));
+    for (const request of new Set(due).difference(new Set(requests))) {
+      const step = unsent?.get(request.requestId);
+      if (step) withdrawRequest(fleet, request, step);
+    }
+  });
 }
 
 export async function publishTopology(run: Run, fleet: Fleet, { hosted }: Survey): Promise<void> {

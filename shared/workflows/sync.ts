@@ -54,15 +54,15 @@ export async function runSync(cloud: Cloud, { isDry = false } = {}): Promise<Pas
       adoptPlacements(fleet, placements);
       heedWindows(fleet, windowed, situation);
       const commands = decidePass(fleet, found, situation);
-      const { requests, commands: fences } = decideUpkeep(fleet, found, situation);
+      const { requests, unsent, commands: fences } = decideUpkeep(fleet, found, situation);
       commands.push(...fences, ...followWindows(fleet, found, situation));
       const started = Object.values(fleet.head.operations).flatMap(({ launch: { id }, handle }) =>
         handle ? { id, handle } : [],
       );
-      return { result: { fleet, requests, operations: [...started, ...fleet.head.inherited] }, commands };
+      return { result: { fleet, requests, unsent, operations: [...started, ...fleet.head.inherited] }, commands };
     });
     await followAll(run, decided.operations);
-    await beginMaintenance(run, decided.requests);
+    await beginMaintenance(run, decided.requests, decided.unsent);
     await publishTopology(run, decided.fleet, found);
     await findSpentQueues(run, decided.fleet);
     if (run.idleBecause && needs.isDeleteDue) await deleteUnwanted(run, { kind: "wake" });

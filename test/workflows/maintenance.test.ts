@@ -240,6 +240,23 @@ describe("an early maintenance whose fence is lifted after the pass's report", (
   });
 });
 
+describe("an early maintenance whose node is drained after the pass's report", () => {
+  it("is not begun, and the next pass lifts the fence", async () => {
+    const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
+    announce(cluster, 24, { canReschedule: true });
+    await cluster.until("the node is fenced", () => cluster.slurm.reservations().length > 0);
+    cluster.scheduler.stop();
+    await cluster.run(30 * SECOND);
+    cluster.slurm.administer([NODE], { state: "drain", reason: "bad disk" });
+    for (let passes = 0; passes < 2; passes++) {
+      void cluster.sync();
+      await cluster.run(MINUTE);
+    }
+    assert.ok(cluster.logs.some(({ message }) => message.startsWith("Beginning the host maintenance")));
+    assert.deepEqual([cluster.calls("performMaintenance"), cluster.slurm.reservations()], [[], []]);
+  });
+});
+
 describe("a VM that is stopped before its early maintenance has begun", () => {
   it("is replaced, and its node is not left fenced", async () => {
     const cluster = await staticCluster({ enable_opportunistic_maintenance: true });

@@ -147,6 +147,21 @@ describe("a sync pass", () => {
       assert.equal(cluster.alerts("double").length, 1);
     });
 
+    it("leaves a second VM whose delete was refused as it started to the next pass, which chooses anew", async () => {
+      await pass();
+      cluster.compute.quirks.refusesEarlyDeletes = true;
+      const double = addVm(NODE, { zone: "us-central1-c", status: "STAGING" });
+      await pass();
+      assert.deepEqual(
+        cluster.calls("instances.delete").map(({ status }) => status),
+        [400],
+      );
+      cluster.compute.quirks.refusesEarlyDeletes = false;
+      await pass();
+      assert.equal(double.status, "GONE");
+      assertUndisturbed(id, vm);
+    });
+
     it("writes nothing once all is in step", async () => {
       await pass(2);
       const { writes } = cluster.firestore.counters;

@@ -77,6 +77,10 @@ export function noteRemoval(
   if (outcome.kind === "absent") return forget(fleet, name, id, situation);
   if (outcome.kind !== "refused")
     return fleet.updateVm(name, id, { isDeleting: true, deleteAfterMs: nowMs + DELETE_PATIENCE_MS });
+  const vm = fleet.get(name)?.vms.find((each) => each.id === id);
+  // It was chosen for not running yet. By a later try its slurmd may be the one that registered, so a pass chooses anew.
+  if (vm?.doom === "double" && vm.state === "starting" && outcome.failure.kind !== "unknown")
+    return fleet.updateVm(name, id, { doom: undefined, deleteAfterMs: undefined });
   const isForbidden = isPermanent(outcome.failure);
   const untilRefillMs = RATE_WINDOW_MS - (nowMs % RATE_WINDOW_MS) + REFILL_MARGIN_MS;
   const waitMs = outcome.failure.kind === "throttled" ? untilRefillMs : REFUSED_RETRY_MS;

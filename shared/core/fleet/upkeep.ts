@@ -45,11 +45,13 @@ export interface UpkeepDecision {
   commands: Command[];
   /** To be sent once the decision is committed. */
   requests: MaintenanceRequest[];
+  /** By request id, the steps of those requests that have never been sent. */
+  unsent: Map<string, Upkeep>;
 }
 
 export function decideUpkeep(fleet: Fleet, { hosted, coverage }: Survey, situation: Situation): UpkeepDecision {
   const { config, nowMs } = situation;
-  const decision: UpkeepDecision = { commands: [], requests: [] };
+  const decision: UpkeepDecision = { commands: [], requests: [], unsent: new Map() };
   const report = freshReport(situation);
   if (!report?.reservations) return decision;
   const fences = report.reservations.filter(({ purpose }) => purpose === "maintenance_now");
@@ -76,7 +78,11 @@ export function decideUpkeep(fleet: Fleet, { hosted, coverage }: Survey, situati
       fleet.updateVm(name, vm.id, { upkeep });
       const text = upkeep && upkeep.step !== vm.upkeep?.step && TEXTS[upkeep.step];
       if (text) fleet.note([name], { kind: "repair", text });
-      if (upkeep?.step === "asked") decision.requests.push(requestFor(name, vm, upkeep));
+      if (upkeep?.step === "asked") {
+        const request = requestFor(name, vm, upkeep);
+        decision.requests.push(request);
+        if (vm.upkeep?.step === "fencing") decision.unsent.set(request.requestId, upkeep);
+      }
     }
     if (upkeep?.step === "returning" && awaitsReturn(node)) decision.commands.push(returnCommand(name, node, report));
     if (upkeep && upkeep.step !== "spent") windows.set(name, { startMs: 0, endMs: upkeep.untilMs });
@@ -167,6 +173,14 @@ function returnCommand(name: string, { state }: ReportedNode, report: SlurmView)
 function requestFor(name: string, { id, zone }: Vm, { untilMs }: Upkeep): MaintenanceRequest {
   const hex = [0, 1, 2, 3].map((part) => fingerprint(`${part} ${id} ${untilMs}`)).join("");
   return { name, zone, id, requestId: hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})/, "$1-$2-4$3-8$4-") };
+}
+
+/** No call was made after all, so the fence need not stand until one could no longer take effect. */
+export function withdrawRequest(fleet: Fleet, { name, id }: MaintenanceRequest, unsent: Upkeep): void {
+  const upkeep = fleet.get(name)?.vms.find((vm) => vm.id === id)?.upkeep;
+  // A later time means that another pass has taken the call over.
+  if (upkeep?.step === "asked" && upkeep.atMs === unsent.atMs)
+    fleet.updateVm(name, id, { upkeep: { ...upkeep, step: "fencing" } });
 }
 
 /** A refusal that a repeat cannot mend leaves the maintenance to its window. After any other, the call is repeated. */
