@@ -65,6 +65,8 @@ const ONLY_ITS_OWNER: PoolSettings = {
   SEC_TOKEN_POOL_SIGNING_KEY_FILE: "$(LOCAL_DIR)/keys/POOL",
   SEC_TOKEN_DIRECTORY: "$(LOCAL_DIR)/tokens",
   SEC_TOKEN_SYSTEM_DIRECTORY: "$(LOCAL_DIR)/tokens",
+  // The default is the user's own ~/.condor/known_hosts.
+  SEC_KNOWN_HOSTS: "$(LOCAL_DIR)/known_hosts",
   UID_DOMAIN: POOL_HOST,
   TRUST_DOMAIN: POOL_HOST,
   COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE: "false",
