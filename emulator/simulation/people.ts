@@ -71,6 +71,8 @@ export const PEOPLE_FAULTS: Record<string, Fault> = {
     );
     const zone = ZONES.find((each) => each !== first?.zone);
     if (!first || !zone || cluster.slurm.node(first.name)?.address !== first.address) return false;
+    // A TPU's worker may have a stray VM of its name there.
+    if (cluster.compute.vms(first.name).some((vm) => vm.zone === zone)) return false;
     cluster.compute.addVm({ name: first.name, zone, cluster: cluster.name, ageMs: chance.oneOf([0, 3_600_000]) });
     return true;
   },
