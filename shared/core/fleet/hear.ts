@@ -2,13 +2,13 @@ import { resumeTimeoutSeconds } from "../config/timeouts.ts";
 import { expandHostlist } from "../hostlist.ts";
 import type { HookMessage } from "../messages.ts";
 import { findNode, nodesetNameOf } from "../names.ts";
+import type { SlurmJob } from "../slurm-state.ts";
 import { epochOf, NEVER } from "../stamp.ts";
 import { bill } from "./billing.ts";
 import { noteJoin } from "./breaker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { NodeRecord, Vm, Wish } from "./records.ts";
 import { freshReport, type Situation } from "./situation.ts";
-import { namesOf } from "./units.ts";
 import { failLostNode } from "./verdicts.ts";
 import { isLacking, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
@@ -28,17 +28,27 @@ export function hearMessage(fleet: Fleet, message: HookMessage, situation: Situa
 /** Brings these nodes' records up to the report. It makes no new records. */
 export function hearReport(fleet: Fleet, names: Iterable<string>, situation: Situation): void {
   for (const name of names) {
-    const wish = fleet.get(name) && reportedWish(situation, name);
-    if (wish) hear(fleet, name, wish, situation);
+    const record = fleet.get(name);
+    if (record) hearIfNew(fleet, name, record, situation);
   }
+}
+
+/** The same for a record that is at hand, which spares looking it up where the report repeats it. */
+export function hearIfNew(fleet: Fleet, name: string, record: NodeRecord, situation: Situation): void {
+  const wish = reportedWish(situation, name);
+  if (wish && !isSameInEffect(record.wish, newerWish(record.wish, wish))) hear(fleet, name, wish, situation);
 }
 
 /** Brings the nodes that lack a VM up to the report, with all other nodes of their jobs, so that no job is split. */
 export function hearLackingJobs(fleet: Fleet, situation: Situation): void {
-  const lacking = namesOf(fleet.records(isLacking));
-  hearReport(fleet, lacking, situation);
   const report = freshReport(situation);
-  for (const job of new Set(lacking.flatMap((name) => report?.jobs.get(name)?.[0] ?? []))) {
+  const jobs = new Set<SlurmJob>();
+  for (const [name, record] of fleet.records(isLacking)) {
+    hearIfNew(fleet, name, record, situation);
+    const job = report?.jobs.get(name)?.[0];
+    if (job) jobs.add(job);
+  }
+  for (const job of jobs) {
     for (const name of expandHostlist(job.nodes)) {
       const wish = reportedWish(situation, name);
       if (wish?.want === "boot") hear(fleet, name, wish, situation);

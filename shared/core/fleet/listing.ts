@@ -3,7 +3,7 @@ import { isOurName } from "../names.ts";
 import type { Fleet } from "./fleet.ts";
 import { basisOf, type Sighting } from "./learn.ts";
 import { freshReport, type Situation } from "./situation.ts";
-import { doomOf, workingVms } from "./vms.ts";
+import { doomOf, isServing, workingVms } from "./vms.ts";
 import { newerWish, reportedWish, wantOf } from "./wish.ts";
 
 /** A node to read directly, and the zones where a listing hints that it has a VM. */
@@ -58,13 +58,15 @@ function compareNode(
   const stored = fleet.get(name);
   // What a claim makes is known when its operation ends.
   const listed = stored?.claim === undefined ? machines : machines.filter(({ launch }) => launch !== stored.claim);
-  const reported = reportedWish(situation, name);
-  const wish = stored && reported ? newerWish(stored.wish, reported) : (stored?.wish ?? reported);
   const vms = stored?.vms ?? [];
-  const isUpWithNothing = wish?.want === "up" && workingVms({ wish, vms }).length === 0 && !stored?.verdict;
   const isAsRecorded =
     listed.length === vms.length &&
     vms.every((vm) => listed.some(({ id, state }) => id === vm.id && (state === vm.state || vm.isDeleting)));
+  // Nearly every node. Whatever the report says, it is not up with nothing.
+  if (isAsRecorded && stored && isServing(stored)) return undefined;
+  const reported = reportedWish(situation, name);
+  const wish = stored && reported ? newerWish(stored.wish, reported) : (stored?.wish ?? reported);
+  const isUpWithNothing = wish?.want === "up" && workingVms({ wish, vms }).length === 0 && !stored?.verdict;
   if (isAsRecorded && !isUpWithNothing) return undefined;
 
   const sighting = { name, basis: basisOf(fleet, name), present: listed, certainZones: [], isWhole: false };

@@ -7,14 +7,13 @@ import { applyBrake } from "./brake.ts";
 import { noteBootFailure } from "./breaker.ts";
 import { resolveDoubles } from "./doubles.ts";
 import type { Fleet } from "./fleet.ts";
-import { hear, hearReport } from "./hear.ts";
+import { hear, hearIfNew } from "./hear.ts";
 import { DAY_MS } from "./history.ts";
 import type { Hosted } from "./hosts.ts";
 import { learn, type Sighting } from "./learn.ts";
 import type { NodeRecord, Wish } from "./records.ts";
 import { repairSlurm } from "./repairs.ts";
 import { freshReport, isAbandoned, reportAgeMs, type Situation } from "./situation.ts";
-import { namesOf } from "./units.ts";
 import { failLostNode } from "./verdicts.ts";
 import { hasLeavingVm, isEmpty, workingVms } from "./vms.ts";
 import { reportedWish, wantOf } from "./wish.ts";
@@ -46,7 +45,7 @@ export function decidePass(fleet: Fleet, survey: Survey, situation: Situation): 
     const node = report.nodes.get(name);
     if (!node || record.wish.stamp > report.stamp) continue;
     noteFailedBoot(fleet, name, record, node, situation);
-    repeatLostCommands(fleet, name, node);
+    if (record.verdict || powerPhase(node.state) === "poweringUp") repeatLostCommands(fleet, name, node);
   }
   failLateBoots(fleet, situation);
   const questions = [...resolveDoubles(fleet, situation), ...checkCounter(fleet, report)];
@@ -62,7 +61,7 @@ export function takeSurvey(fleet: Fleet, { sightings, coverage }: Survey, situat
 }
 
 function hearEveryNode(fleet: Fleet, report: SlurmView, situation: Situation): void {
-  hearReport(fleet, namesOf(fleet.records()), situation);
+  for (const [name, record] of fleet.records()) hearIfNew(fleet, name, record, situation);
   for (const [name, { state, life }] of report.nodes) {
     if (fleet.get(name) || !(isWanted(wantOf(state)) || life.call?.kind === "resume")) continue;
     const wish = reportedWish(situation, name);
@@ -101,6 +100,7 @@ function noteFailedBoot(
   { state }: ReportedNode,
   situation: Situation,
 ): void {
+  if (!record.unjoined && !hasLowMemory(state)) return;
   const lowMemory = `registered with too little memory (${state.reason})`;
   if (record.unjoined) {
     fleet.update(name, { unjoined: undefined });
@@ -109,7 +109,7 @@ function noteFailedBoot(
     else if (hasLowMemory(state)) noteBootFailure(fleet, name, { ...record.unjoined, symptom: lowMemory }, situation);
     return;
   }
-  const [vm] = hasLowMemory(state) && powerPhase(state) === "up" && !isDown(state) ? workingVms(record) : [];
+  const [vm] = powerPhase(state) === "up" && !isDown(state) ? workingVms(record) : [];
   if (!vm) return;
   fleet.updateVm(name, vm.id, { doom: "lost", keepsConsole: true });
   failLostNode(fleet, name, { code: "low-memory", text: `The VM ${lowMemory}` });

@@ -41,6 +41,11 @@ export function workingVms({ vms, wish }: NodeRecord): Vm[] {
   return vms.filter((vm) => !vm.isDeleting && !isStopped(vm) && doomOf(vm, wish) === undefined);
 }
 
+/** The node is up, on a VM that works. */
+export function isServing(record: NodeRecord): boolean {
+  return record.wish.want === "up" && !record.verdict && workingVms(record).length > 0;
+}
+
 /** One of its VMs is to go, or is going. */
 export function hasLeavingVm({ vms, wish }: NodeRecord): boolean {
   return vms.some((vm) => vm.isDeleting || doomOf(vm, wish) !== undefined);

@@ -2,12 +2,13 @@ import { z } from "zod";
 import type { Config } from "../config/types.ts";
 import { rateOf } from "../cost/rate.ts";
 import { openBreaker } from "../fleet/breaker.ts";
-import { entryOf, type Fleet } from "../fleet/fleet.ts";
+import { entryOf, type Fleet, type RecordTest } from "../fleet/fleet.ts";
 import { eventSchema, type HistoryPage, pageId } from "../fleet/history.ts";
 import type { NodeRecord } from "../fleet/records.ts";
 import { type Situation, whyIdle } from "../fleet/situation.ts";
 import { restOf } from "../fleet/verdicts.ts";
-import { workingVms } from "../fleet/vms.ts";
+import { namesOf } from "../fleet/units.ts";
+import { isServing } from "../fleet/vms.ts";
 import { defineFormat, hostlistSchema } from "../formats.ts";
 import { compressHostlist } from "../hostlist.ts";
 import { type MachineShape, PILOT } from "../machine.ts";
@@ -85,17 +86,15 @@ export function describeFleet(
   shapes: Record<string, MachineShape>,
 ): Omit<FleetStatus, "events"> {
   const { config, nowMs } = situation;
-  const records = fleet.records();
-  const nodesThat = (fits: (record: NodeRecord) => boolean): string =>
-    compressHostlist(records.filter(([, record]) => fits(record)).map(([name]) => name));
+  const nodesThat = (test: RecordTest): string => compressHostlist(namesOf(fleet.records(test)));
   const isPriced = Object.values(config.nodeset).some((nodeset) =>
     [nodeset, ...nodeset.fallbacks].some(({ hourly_cost }) => hourly_cost !== undefined),
   );
   return {
     configVersion: situation.configVersion,
     idleBecause: whyIdle(situation),
-    vms: groupVms(records, config, shapes),
-    running: nodesThat((record) => record.wish.want === "up" && !record.verdict && workingVms(record).length > 0),
+    vms: groupVms(fleet.records(), config, shapes),
+    running: nodesThat(isServing),
     booting: nodesThat(({ wish, verdict }) => wish.want === "boot" && !verdict),
     failing: nodesThat(({ verdict, restUntilMs = 0 }) => verdict !== undefined || restUntilMs > nowMs),
     held: situation.controls.held,
