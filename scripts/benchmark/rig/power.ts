@@ -101,7 +101,8 @@ export async function markUp(rig: Rig, count: number): Promise<void> {
   await restartAgent(rig, async () => {
     for (const state of ["future", "down", "idle"]) await setState(rig, hostlistOf(count), state);
   });
-  const up = await countInSlurm(rig, (state) => /\sidle(\+cloud)?\s*$/.test(state));
+  // No slurmd answers, so a ping that slurmctld began in an earlier run may end at any moment and say so.
+  const up = await countInSlurm(rig, (state) => /\sidle(\+cloud)?(\+not_responding)?\s*$/.test(state));
   verify(up === count, `Slurm shows ${up} of ${count} nodes as up`);
   await rig.pass();
   await rig.until(`the records to show ${count} nodes as up`, () => runningByRecords(rig) === count, HURRY_MS);
