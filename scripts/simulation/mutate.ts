@@ -6,7 +6,8 @@ import type { Tally } from "../../emulator/simulation/tally.ts";
 import { type Edit, MUTATIONS } from "./mutations.ts";
 
 const ROOT = join(import.meta.dirname, "..", "..");
-const SEEDS = 3000;
+/** As many as the published run has. The rarest guard is put to the test in about one of 3,000. */
+const SEEDS = 10_000;
 /** A crash of the simulator or of a workflow shows a broken edit, not a missed guard. */
 const NOT_PROMISES = new Set(["harness", "defect"]);
 
