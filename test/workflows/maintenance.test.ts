@@ -24,6 +24,16 @@ function announce(cluster, inHours, more = {}) {
   return { node: NODE, purpose: "maintenance", ...window };
 }
 
+/** A report shows its node fenced for an early maintenance. Passes come only when a test makes them. */
+async function fencedCluster() {
+  const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
+  announce(cluster, 24, { canReschedule: true });
+  await cluster.until("the node is fenced", () => cluster.slurm.reservations().length > 0);
+  cluster.scheduler.stop();
+  await cluster.run(30 * SECOND);
+  return cluster;
+}
+
 function watch(cluster, isWatched) {
   const seen = [];
   cluster.around.observers.push((call) => isWatched(call) && seen.push(call));
@@ -226,11 +236,7 @@ describe("the published topology", () => {
 
 describe("an early maintenance whose fence is lifted after the pass's report", () => {
   it("is not begun under the job that got the node", async () => {
-    const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
-    announce(cluster, 24, { canReschedule: true });
-    await cluster.until("the node is fenced", () => cluster.slurm.reservations().length > 0);
-    cluster.scheduler.stop();
-    await cluster.run(30 * SECOND);
+    const cluster = await fencedCluster();
     await cluster.timeline.run(cluster.slurm.removeReservation({ node: NODE, purpose: "maintenance_now" }));
     await cluster.runJob();
     void cluster.sync();
@@ -242,11 +248,7 @@ describe("an early maintenance whose fence is lifted after the pass's report", (
 
 describe("an early maintenance whose node is drained after the pass's report", () => {
   it("is not begun, and the next pass lifts the fence", async () => {
-    const cluster = await staticCluster({ enable_opportunistic_maintenance: true });
-    announce(cluster, 24, { canReschedule: true });
-    await cluster.until("the node is fenced", () => cluster.slurm.reservations().length > 0);
-    cluster.scheduler.stop();
-    await cluster.run(30 * SECOND);
+    const cluster = await fencedCluster();
     cluster.slurm.administer([NODE], { state: "drain", reason: "bad disk" });
     for (let passes = 0; passes < 2; passes++) {
       void cluster.sync();

@@ -87,6 +87,7 @@ export function describeFleet(
 ): Omit<FleetStatus, "events"> {
   const { config, nowMs } = situation;
   const nodesThat = (test: RecordTest): string => compressHostlist(namesOf(fleet.records(test)));
+  const isFailing = ({ verdict, restUntilMs = 0 }: NodeRecord): boolean => verdict !== undefined || restUntilMs > nowMs;
   const isPriced = Object.values(config.nodeset).some((nodeset) =>
     [nodeset, ...nodeset.fallbacks].some(({ hourly_cost }) => hourly_cost !== undefined),
   );
@@ -96,7 +97,7 @@ export function describeFleet(
     vms: groupVms(fleet.records(), config, shapes),
     running: nodesThat(isServing),
     booting: nodesThat(({ wish, verdict }) => wish.want === "boot" && !verdict),
-    failing: nodesThat(({ verdict, restUntilMs = 0 }) => verdict !== undefined || restUntilMs > nowMs),
+    failing: compressHostlist(namesOf(fleet.records().filter(([, record]) => isFailing(record)))),
     held: situation.controls.held,
     shortages: Object.entries(fleet.head.shortages).flatMap(([key, { untilMs }]) => {
       const [zone = "", machineType = "", model] = key.split("/");
