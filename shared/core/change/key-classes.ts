@@ -33,7 +33,7 @@ const SECTIONS = {
       slurm_key_secret slurm_key_mount network_storage disable_default_mounts compute_startup_scripts_timeout
       preemption_signal slurm_backup_controller_name slurm_backup_controller_ip health_check`,
     // A VM that booted without a prolog or an epilog fetches them when Slurm first asks for one.
-    slurm: "hybrid fast_start install_dir prolog_scripts epilog_scripts",
+    slurm: "budgets hybrid fast_start install_dir prolog_scripts epilog_scripts",
     // Slurm fails every task on a VM that lacks the TaskProlog, and a task's user cannot fetch the scripts.
     cluster: "task_prolog_scripts task_epilog_scripts",
     "next-start": "google_app_cred_path endpoint_versions",

@@ -1,5 +1,6 @@
 import { resolveCondorNodesets, withPilotTimeouts } from "./nodesets/pilots.ts";
 import { BLOCK_PLUGIN, hasRacks, TREE_PLUGIN } from "../machines/placement.ts";
+import { resolveBudgets } from "./budgets.ts";
 import { checkController, withControllerDefaults } from "./controller.ts";
 import { resolveFaults } from "./faults.ts";
 import type { Findings, KeyPath } from "./reading/findings.ts";
@@ -27,6 +28,7 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     nodeset_tpu: writtenTpus,
     nodeset_condor: writtenPilots = {},
     slurm_key_mount: keyMount,
+    budgets: writtenBudgets = [],
     ...written
   } = withControllerDefaults(given);
   const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
@@ -72,6 +74,8 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     if (config.nodeset[name]) checkPlacement(config.nodeset[name], config.slurm_cluster_name, path, findings);
     if (config.nodeset[name]) checkSpares(config, config.nodeset[name], path, findings);
   }
+  const budgets = resolveBudgets(writtenBudgets, config, findings);
+  if (budgets) config.budgets = budgets;
   checkVersions(config, findings);
   checkSilence(config, findings);
   checkController(config, findings);

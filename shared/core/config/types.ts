@@ -2,6 +2,7 @@
  * A checked configuration. Its keys are declared in schema/, with their meanings. This file adds only what checking
  * changes: the values that it fills in or respells, and the keys that it derives.
  */
+import type { Budget } from "./schema/budget-schema.ts";
 import type { WrittenCondorNodeset } from "./schema/condor-schema.ts";
 import type { WrittenConfig, WrittenNodeset, WrittenTpuNodeset } from "./schema/config-schema.ts";
 
@@ -97,6 +98,7 @@ export type Config = Replace<
   Omit<Filled<WrittenConfig, "slurm_control_host">, "nodeset_tpu">,
   {
     cloud_parameters: CloudParameters;
+    budgets?: Budget[];
     /** The nodesets of VMs, and those of the file's `nodeset_tpu`. */
     nodeset: Record<string, Nodeset>;
     nodeset_dyn: Record<string, DynamicNodeset>;

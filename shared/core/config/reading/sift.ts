@@ -20,6 +20,7 @@ const FEATURE_KEYS = new Set([
   "partition_nodeset_condor",
   "fast_start",
   "warm_spares",
+  "budgets",
   "rollout",
   "task_prolog_scripts",
   "task_epilog_scripts",

@@ -1,6 +1,7 @@
 /** The keys of a configuration file, with their defaults. The types in ../types.ts are derived from these schemas. */
 import { z } from "zod";
 import { isTpu7x, TPU7X_CAUSE } from "../../machines/tpu7x.ts";
+import { budgetSchema } from "./budget-schema.ts";
 import { condorNodesetSchema } from "./condor-schema.ts";
 import { FUTURE_RESERVATION, RESERVATION } from "../nodesets/reservation-names.ts";
 import { warmSparesSchema } from "./spares-schema.ts";
@@ -242,6 +243,8 @@ export const configSchema = openMapping({
   bucket_path: matching(/^gs:\/\/[a-z0-9][a-z0-9._-]+[a-z0-9](\/.*)?$/, "gs://BUCKET/FOLDER").optional(),
   mode: oneOf("active", "shadow").default("active"),
   max_hourly_cost: cost.optional(),
+  /** Unset when there are none. */
+  budgets: z.array(budgetSchema).optional(),
   repair_on_drain: flag.optional(),
   region: value.region.optional(),
   hybrid: flag.default(false),
@@ -315,6 +318,7 @@ export const ADDED_KEYS = new Set([
   "slurm_key_secret",
   "slurm_key_mount",
   "warm_spares",
+  "budgets",
   "shielded_instance_config",
   "slurm_backup_controller_name",
   "slurm_backup_controller_ip",
