@@ -30,6 +30,7 @@ export interface JobSpec {
   nodes?: string[];
   partition?: string;
   user?: string;
+  account?: string;
   /** False for `srun` and `--no-requeue`: such a job fails with its node. */
   canRequeue?: boolean;
 }

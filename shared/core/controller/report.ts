@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { definitionSchema, waitSchema } from "../change/formats.ts";
+import { fingerprint } from "../deployment/resources.ts";
 import { defineFormat, hostlistSchema, stampSchema } from "../formats/all-formats.ts";
 import { expandHostlist } from "../slurm/hostlist.ts";
 import type { NodeState, SlurmJob } from "../slurm/node-state.ts";
@@ -30,6 +31,8 @@ const reportSchema = z.object({
       state: z.string(),
       nodes: hostlistSchema,
       user: z.string(),
+      account: z.string().optional(),
+      partition: z.string().optional(),
       limitSeconds: z.number().optional(),
     }),
   ),
@@ -58,6 +61,15 @@ const reportSchema = z.object({
 export type Report = z.infer<typeof reportSchema>;
 
 export const REPORT = defineFormat("report", 1, reportSchema);
+
+/** Without accounting a user can give any text as an account, and 5,000 names must fit a page of the history. */
+const MAX_NAME_LENGTH = 64;
+
+/** A name as costs are kept under it. A long one is cut, and ends with a hash of the whole. */
+export function keptName(name: string): string {
+  if (name.length <= MAX_NAME_LENGTH) return name;
+  return `${name.slice(0, MAX_NAME_LENGTH - 9).toWellFormed()}~${fingerprint(name)}`;
+}
 
 export interface ReportedNode {
   state: NodeState;

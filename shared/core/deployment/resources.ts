@@ -60,6 +60,7 @@ export const OBJECTS = {
   facts: "published/facts.json",
   topology: "published/topology.json",
   fleet: "published/fleet.json",
+  spend: "published/spend.json",
   goodConfig: "published/good-config.json",
   /** Written after each scheduled pass, also in shadow mode, when nothing is recorded in Firestore. */
   lastPass: "published/last-pass.json",

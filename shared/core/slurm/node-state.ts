@@ -23,6 +23,9 @@ export interface SlurmJob {
   /** A hostlist; empty while the job has no nodes. */
   nodes: string;
   user: string;
+  /** These two are read only for reports. A job need not have an account. */
+  account?: string;
+  partition?: string;
   /** Its time limit, if it has one. */
   limitSeconds?: number;
 }

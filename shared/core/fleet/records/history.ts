@@ -44,13 +44,15 @@ const usageSchema = z.object({
   /** Absent while the VM was booting for no job, idle or being deleted. */
   job: z.int().optional(),
   user: z.string().optional(),
+  account: z.string().optional(),
+  partition: z.string().optional(),
   /** The VM had no job, and was a warm spare. */
   isSpare: z.literal(true).optional(),
   /** Absent where the configuration gives no price. */
   hourlyCost: z.number().optional(),
 });
 
-const chargeSchema = usageSchema.extend({ nodeMs: z.number(), sinceMs: z.number(), untilMs: z.number() });
+export const chargeSchema = usageSchema.extend({ nodeMs: z.number(), sinceMs: z.number(), untilMs: z.number() });
 /** VM time, spread evenly between two moments. */
 export type Charge = z.infer<typeof chargeSchema>;
 
