@@ -12,9 +12,10 @@ SUITE=trixie
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 HOST_PACKAGES=(mmdebstrap iproute2 e2fsprogs openssl gcc libc6-dev)
 BASE_PACKAGES=(systemd systemd-sysv dbus udev kmod curl ca-certificates iproute2 procps git netbase
-  munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin nfs-kernel-server nfs-ganesha nfs-ganesha-vfs)
+  munge slurmctld slurmd slurm-client slurm-wlm-jwt-plugin nfs-kernel-server nfs-ganesha nfs-ganesha-vfs
+  sackd slurmdbd mariadb-server e2fsprogs)
 # Debian starts every daemon that it installs. An image for Slurm must not.
-DISABLED_UNITS=(munge slurmctld slurmd nfs-server nfs-ganesha nfs-blkmap)
+DISABLED_UNITS=(munge slurmctld slurmd sackd slurmdbd mariadb nfs-server nfs-ganesha nfs-blkmap)
 QEMU_PACKAGES=(qemu-system-x86 linux-image-cloud-amd64)
 DISK_SIZE=2G
 
