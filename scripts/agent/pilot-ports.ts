@@ -1,26 +1,18 @@
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
 import { pilotCapacity } from "../../shared/adapters/condor/capacity.ts";
 import { pilotJob } from "../../shared/adapters/condor/pilot-job.ts";
 import { connectSchedd } from "../../shared/adapters/condor/schedd/schedd.ts";
 import type { Environment } from "../../shared/adapters/connection.ts";
 import { documentFile, type KeptText } from "../../shared/adapters/document-file.ts";
-import { replaceFile, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import type { PilotPorts } from "../../shared/workflows/agent/ports.ts";
+import { textIn } from "./spool-text.ts";
 
 const RECORDS_NAME = "pilots.json";
-/** Owner only, since the file holds the pilots' environment. */
-const RECORDS_MODE = 0o600;
 
 /** The pilots' state is stored in the spool, because a backup controller shares that. */
 export function recordsIn(spoolDir: string): KeptText {
-  const path = join(spoolDir, RECORDS_NAME);
-  return {
-    load: () => unlessMissing(readFile(path, "utf8")),
-    save: (text) => replaceFile(path, text, { mode: RECORDS_MODE }),
-  };
+  return textIn(spoolDir, RECORDS_NAME);
 }
 
 export function connectPilots(records: KeptText, config: () => Config, env: Environment, log: Log): PilotPorts {

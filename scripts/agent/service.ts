@@ -19,6 +19,7 @@ import { withKeptApplied } from "../../shared/core/change/kept-lines.ts";
 import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import type { Topology } from "../../shared/core/machines/topology.ts";
 import type { Log } from "../../shared/ports/log.ts";
+import { AlertRelay } from "../../shared/workflows/agent/alert-relay.ts";
 import { runAgent } from "../../shared/workflows/agent/agent.ts";
 import type { AgentPorts, AppliedConfig } from "../../shared/workflows/agent/ports.ts";
 import { watchedSlurm } from "../../shared/workflows/agent/watched-slurm.ts";
@@ -42,6 +43,7 @@ import { withPrologWatcher } from "./prolog-watcher.ts";
 import { parseRestartCommand, restartController } from "./restart-command.ts";
 import { changeSlurmFiles, presentConf } from "./slurm-change.ts";
 import { ownJobSettings } from "./slurm-conf.ts";
+import { textIn } from "./spool-text.ts";
 import { changeTopology, keptTopology } from "./topology-change.ts";
 import { TopologyFollower } from "./topology-follower.ts";
 import { readTopologySite } from "./topology-site.ts";
@@ -64,6 +66,9 @@ export interface AgentOptions {
  */
 const START_RETRY_MS = { first: 1000, longest: 60_000 } as const;
 
+/** The file in the spool that holds the alerts which have yet to be published. */
+const ALERTS_NAME = "alerts.json";
+
 /** Connects the agent's ports and runs it until the signal. */
 export async function serveAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
   const { location, env } = options;
@@ -72,12 +77,14 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   let writeLine = writeToStderr;
   let isDebugOn = (): boolean => false;
   let traceScope = (): TraceScope | undefined => undefined;
-  const log = jsonLog(
+  const ownLog = jsonLog(
     "agent",
     (line) => writeLine(line),
     () => isDebugOn(),
     () => traceScope(),
   );
+  const alerts = new AlertRelay(ownLog, systemClock);
+  const { log } = alerts;
   const good = await waitOut("read the configuration", () => openGoodConfig(location, env, log), log, signal);
   const first = await waitOut("read the configuration", () => good.load(), log, signal);
   const cluster = first.config.slurm_cluster_name;
@@ -117,6 +124,8 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     pilots: connectPilots(recordsIn(spoolDir), () => inForce(), env, log),
     log,
   };
+  // Not awaited: it runs beside all that follows, never fails, and ends at the signal.
+  void alerts.routine({ ...ports, backlog: textIn(spoolDir, ALERTS_NAME) }).run(signal);
   const dir = controllerDir(env);
   const recall = (): Promise<Stages | undefined> => recallStages(ports.blobs, cluster, good.inherited?.config);
   const follower = new ConfigFollower(

@@ -1,5 +1,5 @@
 import { decodeAuditEntry } from "../core/formats/audit-event.ts";
-import { CREATE, DELETE, REGISTER } from "../core/formats/messages.ts";
+import { type AlertsMessage, CREATE, DELETE, REGISTER } from "../core/formats/messages.ts";
 import type { Cloud } from "./cloud.ts";
 import { runCreate } from "./functions/create.ts";
 import { runDelete } from "./functions/delete.ts";
@@ -21,6 +21,7 @@ export function workflowFor(topic: PushedTopic, body: string): (cloud: Cloud) =>
     }
     case "delete": {
       const message = DELETE.decode(body);
+      if (message.kind === "alerts") return bind(logAlerts, message);
       return message.kind === "ping" ? bind(runPing, message) : bind(runDelete, message);
     }
     case "register":
@@ -30,6 +31,12 @@ export function workflowFor(topic: PushedTopic, body: string): (cloud: Cloud) =>
       return interruption ? bind(runInterrupt, interruption) : () => Promise.resolve();
     }
   }
+}
+
+/** Logs the agent's alerts where the alert policies see them. See agent/alert-relay.ts. */
+function logAlerts({ ports: { log } }: Cloud, { alerts }: AlertsMessage): Promise<void> {
+  for (const { message, ...fields } of alerts) log.error(message, { ...fields, raisedBy: "agent" });
+  return Promise.resolve();
 }
 
 function bind<T>(workflow: (cloud: Cloud, message: T) => Promise<void>, message: T): (cloud: Cloud) => Promise<void> {

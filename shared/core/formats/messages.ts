@@ -29,8 +29,19 @@ const dismantleSchema = z.object({
   queues: z.array(z.object({ id: z.string(), handle: z.string() })),
 });
 
+/** `details` has the log entry's other fields as JSON, perhaps cut short. `raisedAt` is by the controller's clock. */
+const alertSchema = z.object({ alert: z.string(), message: z.string(), details: z.string(), raisedAt: z.string() });
+/** From the agent. The receiver logs these alerts, and does nothing else. */
+const alertsSchema = z.object({ kind: z.literal("alerts"), alerts: z.array(alertSchema) });
+
 const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema, pingSchema]);
-const deleteSchema = z.discriminatedUnion("kind", [suspendSchema, wakeSchema, dismantleSchema, pingSchema]);
+const deleteSchema = z.discriminatedUnion("kind", [
+  suspendSchema,
+  wakeSchema,
+  dismantleSchema,
+  pingSchema,
+  alertsSchema,
+]);
 const registerSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("follow"), id: z.string(), handle: z.string() }),
   /** Asks `register` to stay up and watch, because some node waits for a time to come or for a VM to go. */
@@ -39,8 +50,10 @@ const registerSchema = z.discriminatedUnion("kind", [
 
 export type HookMessage = z.infer<typeof resumeSchema> | z.infer<typeof suspendSchema>;
 export type PingMessage = z.infer<typeof pingSchema>;
+export type AgentAlert = z.infer<typeof alertSchema>;
+export type AlertsMessage = z.infer<typeof alertsSchema>;
 export type CreateMessage = Exclude<z.infer<typeof createSchema>, PingMessage>;
-export type DeleteMessage = Exclude<z.infer<typeof deleteSchema>, PingMessage>;
+export type DeleteMessage = Exclude<z.infer<typeof deleteSchema>, PingMessage | AlertsMessage>;
 export type RegisterMessage = z.infer<typeof registerSchema>;
 
 export const CREATE = defineFormat("create message", 1, createSchema);
