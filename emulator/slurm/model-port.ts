@@ -33,10 +33,10 @@ export class ModelPort implements Slurm, SlurmQueue {
 
   readNodes(names?: string[]): Promise<NodeGroup[]> {
     return this.#call(() => {
-      const { nodes, release } = this.controller.cluster;
+      const { nodes, release, reservations } = this.controller.cluster;
       const chosen = names ? [...new Set(names)].flatMap((name) => nodes.get(name) ?? []) : [...nodes.values()];
       const groups = Map.groupBy(
-        chosen.map((node) => ({ name: node.name, state: stateOf(node, release) })),
+        chosen.map((node) => ({ name: node.name, state: stateOf(node, release, reservations.isShownOn(node.name)) })),
         ({ state }) => `${state.base}+${state.flags.join("+")} ${state.setBy ?? ""} ${state.reason ?? ""}`,
       );
       return [...groups.values()].flatMap((members) =>
@@ -203,8 +203,9 @@ export class ModelPort implements Slurm, SlurmQueue {
 const ACCOUNTS = { slurmctld: USER_IDS.slurm, slurmd: USER_IDS.root, agent: USER_IDS.slurm };
 
 /** As the real adapter does, this marks a Reason that reads as automatic but that Slurm has under another user. */
-function stateOf(node: ModelNode, { keepsReasonUsers }: Release): NodeState {
-  const state = node.state();
+function stateOf(node: ModelNode, { keepsReasonUsers }: Release, isReserved: boolean): NodeState {
+  const own = node.state();
+  const state = isReserved ? { ...own, flags: [...own.flags, "MAINTENANCE", "RESERVED"].toSorted() } : own;
   if (state.reason === undefined || !isOut(state) || isSetByPerson(state)) return state;
   // Slurm shows a user that it has forgotten as root.
   const user = node.reasonUser ?? "root";

@@ -31,6 +31,7 @@ export function readConfiguration(cluster: ModelCluster, queue: JobQueue, spec: 
  * After a reconfigure and a restart, Slurm builds its set of available nodes anew, and running daemons register again.
  */
 export function reviewNodes(cluster: ModelCluster): void {
+  cluster.reservations.noteRestart();
   for (const node of cluster.nodes.values()) {
     node.isAvailableThoughSilent = false;
     if (node.isUp && node.answers && node.registered === node.slurmd) node.owesRegistration = true;

@@ -1,10 +1,14 @@
 import type { Closed } from "../../shared/core/change/plan.ts";
 import { type Reservation, type ReservationKey, reservationName } from "../../shared/core/controller/reservations.ts";
 
+/** After a restart, nodes lack the flags of their reservations until slurmctld's next scan for them. */
+const FLAG_SCAN_MS = 5000;
+
 /** Reservations of one node each. A job is taken to have its duration as its time limit. */
 export class ModelReservations {
   readonly #all = new Map<string, Reservation & { isPersons: boolean }>();
   readonly #nowMs: () => number;
+  #shownFromMs = 0;
   /** The two reservations of a configuration change, each of many nodes and without an end. */
   closed: Closed = { replace: [], remove: [] };
 
@@ -33,6 +37,15 @@ export class ModelReservations {
   clear(): void {
     this.#all.clear();
     this.closed = { replace: [], remove: [] };
+  }
+
+  /** Whether Slurm shows the node as MAINTENANCE and RESERVED, which it does in a reservation that has begun. */
+  isShownOn(node: string): boolean {
+    return this.#nowMs() >= this.#shownFromMs && this.blocks(node, 1);
+  }
+
+  noteRestart(): void {
+    this.#shownFromMs = this.#nowMs() + FLAG_SCAN_MS;
   }
 
   /** Whether a job that started now would run into one. */

@@ -3,7 +3,7 @@ import { slurmQueue } from "../../shared/adapters/slurm/queue.ts";
 import { until } from "../support/local-cluster.ts";
 import { modelSite, realSite, TIMERS } from "../support/slurm/sites.ts";
 
-const NAMES = ["n-0", "n-1", "n-2"];
+const NAMES = ["n-0", "n-1", "n-2", "n-3"];
 const SITES = {
   "the model": async () => modelSite("22.05.8", NAMES, TIMERS),
   "a real slurmctld": () => realSite(NAMES, TIMERS),
@@ -45,6 +45,16 @@ for (const [title, open] of Object.entries(SITES)) {
           await untilBooting(late);
         })(),
       ));
+
+    it("shows a closed node as reserved, and has it closed at once after a restart", async () => {
+      const flags = async () => (await site.drive(site.slurm.readNodes(["n-3"])))[0].flags.toSorted();
+      assert.equal(await site.drive(queue.close("replace", ["n-3"])), true);
+      assert.deepEqual(await flags(), ["CLOUD", "MAINTENANCE", "POWERED_DOWN", "RESERVED"]);
+      await site.drive(site.reconfigure(NAMES));
+      assert.deepEqual(await site.drive(site.slurm.readClosed()), { replace: ["n-3"], remove: [] });
+      assert.equal(await site.drive(queue.close("replace", [])), true);
+      assert.deepEqual(await flags(), ["CLOUD", "POWERED_DOWN"]);
+    });
 
     it("refuses a node that Slurm does not have", async () => {
       assert.equal(await site.drive(queue.close("remove", ["no-such-0"])), false);

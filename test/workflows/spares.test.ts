@@ -240,6 +240,26 @@ for (const version of ["22.05.8", "24.11.5"]) {
       assert.deepEqual([types(), idle().length], [["n2-standard-8", "n2-standard-8"], 2]);
     });
 
+    it("powers up no spare of new hardware before the functions can know of that hardware", async () => {
+      cluster = await startCluster(settingsOf(), { version, followsConfig: true });
+      await untilIdle(2);
+      let isSwitched = false;
+      cluster.controller.following.reconfigureListeners.push(() => (isSwitched = true));
+      cluster.around.mishapFor = ({ process, name }) =>
+        isSwitched && process.kind === "agent" && name === "blobs.write" ? "fail" : "none";
+      const config = testConfig(settingsOf({ machine_type: "n2-standard-8" }));
+      cluster.loaded = { config, version: contentHash(config), unused: [] };
+      await cluster.until("Slurm has the new hardware", () => isSwitched, 10 * MINUTE);
+      await cluster.run(MINUTE);
+      assert.deepEqual(cluster.vms(), []);
+      cluster.around.mishapFor = () => "none";
+      await untilIdle(2);
+      assert.deepEqual(
+        cluster.vms().map(({ machineType }) => machineType),
+        ["n2-standard-8", "n2-standard-8"],
+      );
+    });
+
     it("has its own row in cost", async () => {
       await start();
       const sinceMs = cluster.timeline.nowMs();

@@ -43,7 +43,7 @@ function nameOf(closing: Closing): string {
   return `slurmburst_change_${closing}`;
 }
 
-async function readClosed(run: RunSlurm): Promise<Closed> {
+export async function readClosed(run: RunSlurm): Promise<Closed> {
   const text = await run("scontrol", ["--oneliner", "show", "reservation"]);
   const nodesOf = (closing: Closing): string[] =>
     expandHostlist(hostlistIn(new RegExp(`^ReservationName=${nameOf(closing)} .*? Nodes=(\\S*)`, "m").exec(text)?.[1]));

@@ -13,6 +13,7 @@ import type { Stamp } from "../../core/formats/stamp.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../state/spooled-calls.ts";
 import { attempt } from "./attempt.ts";
+import { withoutClosed } from "./change/closed-nodes.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import type { Requeues } from "./requeues.ts";
 
@@ -78,8 +79,10 @@ export class Executor {
         return this.#setEach(await this.#fitting(command), powerDownFor, "Powered down warm spares");
       case "returnToService":
         return this.#returnToService(await this.#fitting(command));
-      case "powerUp":
-        return this.#set([...(await this.#fitting(command)).keys()], { state: "power_up" }, "Powered up static nodes");
+      case "powerUp": {
+        const names = await withoutClosed(this.#ports.slurm, [...(await this.#fitting(command)).keys()]);
+        return this.#set(names, { state: "power_up" }, "Powered up static nodes");
+      }
     }
   }
 

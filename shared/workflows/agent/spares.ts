@@ -7,6 +7,7 @@ import { isAllocated, type NodeState } from "../../core/slurm/node-state.ts";
 import { type Pool, poolOf, resetPeriodMs, type Wanted, wantedSpares } from "../../core/spares/pool.ts";
 import { type Standing, standingOf } from "../../core/spares/standing.ts";
 import { readControls } from "../operator/controls.ts";
+import { withoutClosed } from "./change/closed-nodes.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 
 /** How often Slurm is read while spares are wanted. A job that takes an idle node calls no hook. */
@@ -171,7 +172,7 @@ export class SpareKeeper {
     }
     await this.#inTurn(async () => {
       // Slurm is read again, since a job or a person may have taken a node meanwhile.
-      const states = await this.#read([...chosen.keys()]);
+      const states = await this.#read(await withoutClosed(slurm, [...chosen.keys()]));
       const names = [...states].flatMap(([node, state]) => (standingOf(state) === "off" ? node : []));
       if (names.length === 0) return;
       await slurm.setState(names, { state: "power_up" });

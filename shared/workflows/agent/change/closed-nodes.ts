@@ -84,3 +84,13 @@ export class ClosedNodes {
     return !isEqual((await reportedDefinition(this.#ports.blobs)) ?? definition, definition);
   }
 }
+
+/**
+ * Those of the nodes that the agent may power up. The functions may not know a closed node's new hardware yet, and would
+ * make its VM of the old kind. Its flags do not tell, since a restarted slurmctld shows none for some seconds.
+ */
+export async function withoutClosed(slurm: Pick<SlurmQueue, "readClosed">, names: string[]): Promise<string[]> {
+  if (names.length === 0) return names;
+  const closed = new Set(Object.values(await slurm.readClosed()).flat());
+  return names.filter((name) => !closed.has(name));
+}
