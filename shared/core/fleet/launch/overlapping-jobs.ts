@@ -12,21 +12,28 @@ import type { LaunchUnit } from "./launch-unit.ts";
 
 type Entry = [string, NodeRecord];
 
-/** Whether the node boots for a job, or is up on a VM that was made for one. */
-function isNewForJob({ wish, verdict, vms }: NodeRecord): boolean {
-  if (!wish.jobs || verdict) return false;
-  return wish.want === "boot" || (wish.want === "up" && vms.some(({ madeFor }) => madeFor !== undefined));
+/** The node came up before the end of its create was recorded. It is in no unit, and its zone is not yet known. */
+function isUpEarly({ wish, claim }: NodeRecord): boolean {
+  return wish.want === "up" && claim !== undefined;
 }
 
-function isShared(record: NodeRecord): boolean {
-  return (record.wish.jobs?.length ?? 0) > 1 && isNewForJob(record);
+/** Whether the node boots for a job, or is up on a VM that was made for one. */
+function isNewForJob(record: NodeRecord): boolean {
+  const { wish, verdict, vms } = record;
+  if (!wish.jobs || verdict) return false;
+  if (wish.want === "boot" || isUpEarly(record)) return true;
+  return wish.want === "up" && vms.some(({ madeFor }) => madeFor !== undefined);
+}
+
+function maySplitJob(record: NodeRecord): boolean {
+  return ((record.wish.jobs?.length ?? 0) > 1 || isUpEarly(record)) && isNewForJob(record);
 }
 
 /**
  * `units` are oldest first. Sets `joined` to a VM that fixes a unit's zone, or `awaitsZone` while there is none yet.
  */
 export function tieOverlappingJobs(units: LaunchUnit[], fleet: FleetDraft, { config }: Situation): void {
-  if (fleet.records(isShared).length === 0) return;
+  if (fleet.records(maySplitJob).length === 0) return;
   // A node that an earlier resume call named was booting already, and is not new to the job.
   const keysOf = ([name, { wish }]: Entry): string[] =>
     (wish.jobs ?? []).map((job) => `${nodesetNameOf(config, name)} ${wish.call} ${job}`);
@@ -53,7 +60,7 @@ export function tieOverlappingJobs(units: LaunchUnit[], fleet: FleetDraft, { con
 /** The new nodes of one nodeset that must share a zone, since jobs overlap on them. */
 interface Tie {
   first: LaunchUnit;
-  /** The nodes lie in the launch units of more than one job. */
+  /** The nodes do not all lie in the launch unit of one job. */
   isSplit: boolean;
   vms: [string, Vm][];
   isClaimed: boolean;
@@ -62,7 +69,7 @@ interface Tie {
 function tieOf(first: LaunchUnit, entries: Entry[]): Tie {
   return {
     first,
-    isSplit: entries.some(([, { wish }]) => wish.jobs?.[0] !== first.job),
+    isSplit: entries.some(([, record]) => record.wish.jobs?.[0] !== first.job || isUpEarly(record)),
     vms: entries.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
     isClaimed: entries.some(([, { claim }]) => claim !== undefined),
   };

@@ -1,0 +1,22 @@
+import assert from "node:assert/strict";
+import { isBlocked, unitsOf } from "../../../shared/core/fleet/launch/units.ts";
+import { BOOT, fleetOf, situationOf, UP } from "./draft.ts";
+
+const ATTEMPT = { sinceMs: 0, check: "done", refusals: [], faults: 0 };
+const claimed = (wish, jobs) => ({ wish: { ...wish, call: 1, jobs }, vms: [], claim: "running" });
+
+describe("a launch for job 5, while another node's create still runs", () => {
+  for (const [title, other, waits] of [
+    ["that node boots for it, with another job first", claimed(BOOT, [4, 5]), true],
+    ["that node is already up for it, with another job first", claimed(UP, [4, 5]), true],
+    ["that node is already up for it alone", claimed(UP, [5]), true],
+    ["that node is already up for another job", claimed(UP, [4]), false],
+  ]) {
+    it(`${waits ? "waits to learn the zone" : "goes ahead"} if ${title}`, () => {
+      const lacking = { wish: { ...BOOT, call: 1, jobs: [5] }, vms: [], attempt: ATTEMPT };
+      const [fleet, situation] = [fleetOf({ "lab-cpu-0": other, "lab-cpu-1": lacking }), situationOf()];
+      const unit = unitsOf(fleet, situation).find(({ job }) => job === 5);
+      assert.equal(isBlocked(fleet, unit, situation), waits);
+    });
+  }
+});
