@@ -1,7 +1,7 @@
 import type { Closed } from "../../shared/core/change/plan.ts";
 import { type Reservation, type ReservationKey, reservationName } from "../../shared/core/controller/reservations.ts";
 
-/** After a restart, nodes lack the flags of their reservations until slurmctld's next scan for them. */
+/** slurmctld gives nodes the flags of their reservations only in a scan, which it makes this often. */
 const FLAG_SCAN_MS = 5000;
 
 /** Reservations of one node each. A job is taken to have its duration as its time limit. */
@@ -44,6 +44,7 @@ export class ModelReservations {
     return this.#nowMs() >= this.#shownFromMs && this.blocks(node, 1);
   }
 
+  /** A restart clears the flags until the next scan. */
   noteRestart(): void {
     this.#shownFromMs = this.#nowMs() + FLAG_SCAN_MS;
   }

@@ -46,15 +46,18 @@ for (const [title, open] of Object.entries(SITES)) {
         })(),
       ));
 
-    it("shows a closed node as reserved, and has it closed at once after a restart", async () => {
-      const flags = async () => (await site.drive(site.slurm.readNodes(["n-3"])))[0].flags.toSorted();
-      assert.equal(await site.drive(queue.close("replace", ["n-3"])), true);
-      assert.deepEqual(await flags(), ["CLOUD", "MAINTENANCE", "POWERED_DOWN", "RESERVED"]);
-      await site.drive(site.reconfigure(NAMES));
-      assert.deepEqual(await site.drive(site.slurm.readClosed()), { replace: ["n-3"], remove: [] });
-      assert.equal(await site.drive(queue.close("replace", [])), true);
-      assert.deepEqual(await flags(), ["CLOUD", "POWERED_DOWN"]);
-    });
+    it("shows a closed node as reserved after a while, but lists it as closed at once after a restart", () =>
+      site.drive(
+        (async () => {
+          const flags = async () => (await site.slurm.readNodes(["n-3"]))[0].flags.toSorted().join();
+          assert.equal(await queue.close("replace", ["n-3"]), true);
+          while ((await flags()) !== "CLOUD,MAINTENANCE,POWERED_DOWN,RESERVED") await site.sleep(200);
+          await site.reconfigure(NAMES);
+          assert.deepEqual(await site.slurm.readClosed(), { replace: ["n-3"], remove: [] });
+          assert.equal(await queue.close("replace", []), true);
+          while ((await flags()) !== "CLOUD,POWERED_DOWN") await site.sleep(200);
+        })(),
+      ));
 
     it("refuses a node that Slurm does not have", async () => {
       assert.equal(await site.drive(queue.close("remove", ["no-such-0"])), false);

@@ -87,7 +87,7 @@ export class ClosedNodes {
 
 /**
  * Those of the nodes that the agent may power up. The functions may not know a closed node's new hardware yet, and would
- * make its VM of the old kind. Its flags do not tell, since a restarted slurmctld shows none for some seconds.
+ * make its VM of the old kind. Its flags do not tell, since Slurm sets them up to 5 s after a closing or a restart.
  */
 export async function withoutClosed(slurm: Pick<SlurmQueue, "readClosed">, names: string[]): Promise<string[]> {
   if (names.length === 0) return names;
