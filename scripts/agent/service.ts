@@ -124,8 +124,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     pilots: connectPilots(recordsIn(spoolDir), () => inForce(), env, log),
     log,
   };
-  // Not awaited: it runs beside all that follows, never fails, and ends at the signal.
-  void alerts.routine({ ...ports, backlog: textIn(spoolDir, ALERTS_NAME) }).run(signal);
+  const relay = alerts.routine({ ...ports, backlog: textIn(spoolDir, ALERTS_NAME) });
   const dir = controllerDir(env);
   const recall = (): Promise<Stages | undefined> => recallStages(ports.blobs, cluster, good.inherited?.config);
   const follower = new ConfigFollower(
@@ -148,7 +147,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   inForce = () => follower.applied.config;
   const token = new Routine(ports, "keep a token for the hooks", hookTokenStep(connection, spoolDir, owner));
   await withPrologWatcher(ports, { spoolDir, owner, applied: () => follower.applied }, signal, (watched) =>
-    work(watched, follower, [followingRoutine(follower, ports, site), token], options, signal),
+    work(watched, follower, [followingRoutine(follower, ports, site), token, relay], options, signal),
   ).finally(() => Promise.allSettled([ports.bus.close(), ports.inbox.close()]));
 }
 
