@@ -1,6 +1,7 @@
 import type { Definition, Stages, Wait } from "../../shared/core/change/formats.ts";
 import { configInForce } from "../../shared/core/change/in-force.ts";
 import { describeWait, waitOf } from "../../shared/core/change/waits.ts";
+import { isEqual } from "../../shared/core/change/key-classes.ts";
 import type { LoadedConfig } from "../../shared/core/config/reading/parse.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
@@ -24,7 +25,19 @@ export interface FollowerPorts extends StagerPorts {
   installHooks(config: Config): Promise<unknown>;
   /** Rolls back an unfinished change that slurmctld did not survive. Returns what happened, if there was one. */
   rescueSlurm(): Promise<Rescue | undefined>;
+  /**
+   * Set on a backup controller, which gives Slurm no edit. The primary's slurmctld takes control as soon as it starts,
+   * with the files that it had, and would end the jobs on any node that those lack.
+   */
+  isBackup?: boolean;
 }
+
+const AWAITS_PRIMARY: Progress = {
+  kind: "waiting",
+  waiting: [waitOf("Slurm", "The backup controller is in control. Edits wait until the primary is back.", [], [])],
+  needsPerson: true,
+  isMoving: false,
+};
 
 /** Brings the controller into line with the newest good configuration, one `step` at a time. */
 export class ConfigFollower {
@@ -131,7 +144,8 @@ export class ConfigFollower {
     try {
       if (config.mode !== "shadow") {
         this.#stager ??= this.#stagerFrom({ applied: { config, shapes: {} } });
-        progress = await this.#stager.advance(loaded);
+        if (!this.#ports.isBackup) progress = await this.#stager.advance(loaded);
+        else if (!isEqual(this.#stager.definition.config, config)) progress = AWAITS_PRIMARY;
       }
     } catch (error) {
       if (!(error instanceof InputError)) throw error;

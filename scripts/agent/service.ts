@@ -8,6 +8,7 @@ import { backoffMs } from "../../shared/core/backoff.ts";
 import { type TraceScope, traceScopeOf } from "../../shared/core/deployment/trace.ts";
 import { connectBus, connectInbox } from "../../shared/adapters/pubsub/client.ts";
 import { slurmQueue } from "../../shared/adapters/slurm/queue.ts";
+import type { SlurmLocation } from "../../shared/adapters/slurm/run.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { fileSpool } from "../../shared/adapters/spool/file-spool.ts";
 import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
@@ -31,11 +32,14 @@ import { prologSite } from "../controller/prolog.ts";
 import { controllerDir } from "../controller/settings.ts";
 import { hookPrograms, installedVersion } from "../controller/slurm-files.ts";
 import { readStages, saveStages } from "../controller/stages.ts";
+import { Pair } from "./backup/pair.ts";
+import { findPlace, restartIfMoved } from "./backup/place.ts";
 import { ConfigFollower } from "./config-follower.ts";
 import { claimController, slurmConfPathOf } from "./controller-files.ts";
 import { hookTokenStep } from "./hook-token.ts";
 import type { Address } from "./http/address.ts";
 import { agentSources } from "./http/agent-sources.ts";
+import type { Sources } from "./http/sources.ts";
 import { keepServing, statusServer } from "./http/server.ts";
 import { openGoodConfig } from "./kept-config.ts";
 import { connectPilots, recordsIn } from "./pilot-ports.ts";
@@ -86,25 +90,28 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   const alerts = new AlertRelay(ownLog, systemClock);
   const { log } = alerts;
   const good = await waitOut("read the configuration", () => openGoodConfig(location, env, log), log, signal);
-  const first = await waitOut("read the configuration", () => good.load(), log, signal);
+  let first = await waitOut("read the configuration", () => good.load(), log, signal);
   const cluster = first.config.slurm_cluster_name;
   traceScope = () => traceScopeOf(first.config);
   const bucketPath = bucketPathOf(location, first.config);
   const { spoolDir, owner } = await claimController(first.config, env, options.spool);
 
+  const place = await findPlace(first.config, env);
+
   let inForce = (): Config => first.config;
-  const site = (): SlurmSite => ({
-    confPath: slurmConfPathOf(env),
-    binDir: inForce().slurm_bin_dir,
-    env,
-    restart: restartCommand && (() => restartController(restartCommand, env)),
-  });
-  const slurmLocation = {
+  const slurmLocation: SlurmLocation = {
     env,
     get binDir() {
       return inForce().slurm_bin_dir;
     },
+    rank: place?.rank,
+    guard: () => pair?.guard(),
   };
+  const site = (): SlurmSite => ({
+    ...slurmLocation,
+    confPath: slurmConfPathOf(env),
+    restart: restartCommand && (() => restartController(restartCommand, env)),
+  });
   isDebugOn = () => inForce().enable_debug_logging;
   writeLine = (line) => logFileWriter(resolve(inForce().slurm_log_dir, "agent.log"), owner)(line);
   log.info("The agent is starting", { cluster, spool: spoolDir, version: first.version, pid: process.pid });
@@ -113,7 +120,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   }
 
   const connection = connectionFrom(env, first.config);
-  const ports = {
+  const connected = {
     blobs: await waitOut("connect to Cloud Storage", () => connectBlobs(connection, bucketPath), log, signal),
     bus: await waitOut("connect to Pub/Sub", () => connectBus(connection, cluster), log, signal),
     inbox: await waitOut("connect to Pub/Sub", () => connectInbox(connection, cluster), log, signal),
@@ -121,61 +128,102 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     slurm: watchedSlurm({ slurm: slurmCommands(slurmLocation), clock: systemClock }, () => inForce()),
     clock: systemClock,
     version: ownVersion(),
-    pilots: connectPilots(recordsIn(spoolDir), () => inForce(), env, log),
+    host: place?.host,
+    pilots: connectPilots(recordsIn(spoolDir), () => inForce(), env, log, (place?.rank ?? 0) > 0),
     log,
   };
-  const relay = alerts.routine({ ...ports, backlog: textIn(spoolDir, ALERTS_NAME) });
   const dir = controllerDir(env);
+  const installHooks = (config: Config, stages?: Stages): Promise<unknown> =>
+    installController({ dir, spoolDir, config, env, owner, stages });
+  const pair: Pair | undefined = place && new Pair({ ...connected, good, spoolDir, site, installHooks }, place, first);
+  const sourcesOf = (applied: AppliedConfig): Sources => ({
+    ...agentSources(connected, applied, env),
+    role: pair && (() => pair.role),
+  });
+  if (pair) {
+    const standby = sourcesOf(() => pair.applied);
+    first = await whileServing(standby, options, log, () => pair.standBy(signal));
+    await waitOut("take over", () => pair.takeOver(), log, signal);
+  }
+
+  // Only the active agent gets this far. When it loses the lease, its process is replaced.
+  const ports = pair?.lease.fence(connected) ?? connected;
+  if (pair?.isBackup) log.error("The backup controller has taken over", { alert: "backup-active", host: ports.host });
+  const relay = alerts.routine({ ...ports, backlog: textIn(spoolDir, ALERTS_NAME) });
   const recall = (): Promise<Stages | undefined> => recallStages(ports.blobs, cluster, good.inherited?.config);
   const follower = new ConfigFollower(
     {
       ...ports,
       good,
       queue: slurmQueue(slurmLocation),
-      installHooks: (config) => installController({ dir, spoolDir, config, env, owner }),
+      installHooks: (config) => installHooks(config, pair?.stages),
       saveStages: (stages) => saveStages(dir, stages),
       async changeSlurm(definition, version) {
         const files = await generateFiles(definition, await keptTopology(slurmConfPathOf(env)), ports, env);
         return changeSlurmFiles(files, site(), version);
       },
       readConf: () => presentConf(site()),
-      rescueSlurm: () => rescueController(site()),
+      rescueSlurm: () => pair?.rescue() ?? rescueController(site()),
+      isBackup: pair?.isBackup,
     },
     first,
-    (await readStages(dir, cluster)) ?? (await waitOut("read the last report", recall, log, signal)),
+    pair?.stages ?? (await readStages(dir, cluster)) ?? (await waitOut("read the last report", recall, log, signal)),
   );
   inForce = () => follower.applied.config;
   const token = new Routine(ports, "keep a token for the hooks", hookTokenStep(connection, spoolDir, owner));
+  const following = followingRoutine(follower, ports, site, async () => {
+    if (follower.settled) await pair?.publish({ applied: follower.settled });
+    await restartIfMoved(place, inForce(), env, log);
+  });
+  const sources = sourcesOf(() => follower.applied);
   await withPrologWatcher(ports, { spoolDir, owner, applied: () => follower.applied }, signal, (watched) =>
-    work(watched, follower, [followingRoutine(follower, ports, site), token, relay], options, signal),
+    whileServing(sources, options, log, () => work(watched, follower, [following, token, relay], signal)),
   ).finally(() => Promise.allSettled([ports.bus.close(), ports.inbox.close()]));
 }
 
-async function work(
-  ports: AgentPorts,
-  follower: ConfigFollower,
-  routines: Routine[],
-  { listen, env }: AgentOptions,
-  signal: AbortSignal,
-): Promise<void> {
-  const { log } = ports;
-  const applied: AppliedConfig = () => follower.applied;
+async function whileServing<T>(
+  sources: Sources,
+  { listen }: AgentOptions,
+  log: Log,
+  act: () => Promise<T>,
+): Promise<T> {
   const ended = new AbortController();
-  signal.addEventListener("abort", () => log.info("The agent is stopping"));
-  const serving = listen && keepServing(statusServer(agentSources(ports, applied, env)), listen, log, ended.signal);
+  const serving = listen && keepServing(statusServer(sources), listen, log, ended.signal);
   try {
-    await Promise.all([runAgent(ports, applied, signal), ...routines.map((routine) => routine.run(signal))]);
-  } catch (error) {
-    log.error("The agent failed", { error: messageOf(error) });
-    throw error;
+    return await act();
   } finally {
     ended.abort();
     await serving;
   }
 }
 
-/** One routine, so that a new configuration and a new topology never change Slurm's files at once. */
-function followingRoutine(follower: ConfigFollower, ports: AgentPorts, site: () => SlurmSite): Routine {
+async function work(
+  ports: AgentPorts,
+  follower: ConfigFollower,
+  routines: Routine[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { log } = ports;
+  const applied: AppliedConfig = () => follower.applied;
+  signal.addEventListener("abort", () => log.info("The agent is stopping"));
+  try {
+    await Promise.all([runAgent(ports, applied, signal), ...routines.map((routine) => routine.run(signal))]);
+  } catch (error) {
+    log.error("The agent failed", { error: messageOf(error) });
+    throw error;
+  }
+}
+
+/**
+ * One routine, so that a new configuration and a new topology never change Slurm's files at once. `afterStep` finds the
+ * files at rest.
+ */
+function followingRoutine(
+  follower: ConfigFollower,
+  ports: AgentPorts,
+  site: () => SlurmSite,
+  afterStep: () => Promise<void>,
+): Routine {
   const topologyFollower = new TopologyFollower({
     ...ports,
     async change(config, topology) {
@@ -193,7 +241,11 @@ function followingRoutine(follower: ConfigFollower, ports: AgentPorts, site: () 
   });
   return new Routine(ports, "follow the configuration", async () => {
     const restMs = await follower.step();
-    if (follower.settled) await topologyFollower.step(follower.settled.config);
+    try {
+      if (follower.settled) await topologyFollower.step(follower.settled.config);
+    } finally {
+      await afterStep();
+    }
     return restMs;
   });
 }

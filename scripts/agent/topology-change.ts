@@ -13,7 +13,7 @@ const FILE_NAME = "cloud_topology.conf";
  * Holds the topology that Slurm runs. A new configuration's files are made with this one, so a VM that has moved never
  * causes a restart.
  */
-const KEPT_NAME = "slurmburst-topology.json";
+export const KEPT_NAME = "slurmburst-topology.json";
 
 export type TopologyOutcome = { kind: "unchanged" | "reconfigured" } | { kind: "waiting"; reason: string };
 

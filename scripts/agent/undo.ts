@@ -41,7 +41,7 @@ const undoSchema = z.object({
 const UNDO = defineFormat("undo file", 1, undoSchema);
 type Undo = z.infer<typeof undoSchema>;
 
-export interface SlurmSite extends Pick<Controller, "binDir" | "env" | "restart"> {
+export interface SlurmSite extends Pick<Controller, "binDir" | "env" | "rank" | "guard" | "restart"> {
   /** The path of slurm.conf. The generated files lie beside it. */
   confPath: string;
 }

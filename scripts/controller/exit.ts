@@ -10,3 +10,10 @@ export function exitNow(code: number): never {
   process.execve?.("/bin/sh", ["sh", "-c", `exit ${code}`], {});
   process.exit(code);
 }
+
+/** Replaces the process with a new run of the same command line, so it needs no supervisor to come back. */
+export function restartNow(): never {
+  flushCompileCache();
+  process.execve?.(process.execPath, [process.execPath, ...process.execArgv, ...process.argv.slice(1)], process.env);
+  process.exit(1);
+}

@@ -11,6 +11,7 @@ import {
   replaceFile,
   unlessMissing,
 } from "../../shared/adapters/spool/durable-files.ts";
+import type { Stages } from "../../shared/core/change/formats.ts";
 import { hookNodesets } from "../../shared/core/change/in-force.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { shellWord } from "../../shared/core/shell-word.ts";
@@ -27,6 +28,8 @@ export interface Installation {
   env: Environment;
   /** SlurmUser. The default is this process's user or, for root, the owner of the spool or its nearest folder. */
   owner?: Owner;
+  /** What Slurm has, on a backup controller, which keeps no file of that. */
+  stages?: Stages;
 }
 
 export interface HookPrograms {
@@ -76,14 +79,14 @@ export async function installController(installation: Installation): Promise<Hoo
   return { resumeProgram: await install("resume"), suspendProgram: await install("suspend") };
 }
 
-async function settingsFor({ dir, spoolDir, config, env, owner }: Installation): Promise<ControllerSettings> {
+async function settingsFor({ dir, spoolDir, config, env, owner, stages }: Installation): Promise<ControllerSettings> {
   const connection = connectionFrom(env, config);
   // The path is stored, and made absolute, since a hook inherits neither this environment nor this working folder.
   const credentialsPath = connection.credentialsPath ?? env.GOOGLE_APPLICATION_CREDENTIALS;
   const { slurm_cluster_name } = config;
   return {
     format: SETTINGS_FORMAT,
-    names: { slurm_cluster_name, nodeset: hookNodesets(config, await readStages(dir, slurm_cluster_name)) },
+    names: { slurm_cluster_name, nodeset: hookNodesets(config, stages ?? (await readStages(dir, slurm_cluster_name))) },
     spoolDir: resolve(spoolDir),
     logDir: resolve(config.slurm_log_dir),
     owner: owner ?? (await defaultOwner(resolve(spoolDir))),

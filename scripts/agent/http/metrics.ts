@@ -22,11 +22,6 @@ const TELLING_FLAGS = ["DRAIN", "FAIL", "MAINTENANCE", "MAINT", "POWERING_UP", "
 export function metricsOf(sources: Sources): () => Promise<{ type: string; body: string }> {
   const events = new EventMetrics(sources);
   return async () => {
-    const [slurm, fleet, spool] = await Promise.all([
-      inTime(sources.slurm()),
-      inTime(sources.fleet()),
-      inTime(sources.spoolDepth()),
-    ]);
     const registry = new Registry();
     registry.setDefaultLabels({ slurm_cluster: sources.cluster });
     const add: AddGauge = (name, help, given) => {
@@ -35,6 +30,15 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
       const gauge = new Gauge({ name, help, labelNames: Object.keys(samples[0][0]), registers: [registry] });
       for (const [labels, value] of samples) gauge.inc(labels, value);
     };
+    const role = sources.role?.().role;
+    add("slurmburst_agent_active", "Whether this agent is the active one of two.", role && Number(role === "active"));
+    // A standby gives nothing else, so that a sum over both hosts counts each node once.
+    if (role === "standby") return { type: registry.contentType, body: await registry.metrics() };
+    const [slurm, fleet, spool] = await Promise.all([
+      inTime(sources.slurm()),
+      inTime(sources.fleet()),
+      inTime(sources.spoolDepth()),
+    ]);
     add(
       "slurmburst_source_up",
       "Whether the source could be read. If not, its metrics are absent.",

@@ -58,6 +58,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
     ["/api/partitions", async () => json((await sources.slurm()).partitions)],
     ["/api/problems", async () => json((await sources.slurm()).problems)],
     ["/api/fleet", async () => json(await fleetOf(sources))],
+    ["/api/agent", async () => json(given.role?.() ?? { role: "active", host: null, activeHost: null })],
     ["/metrics", async () => ({ status: 200, ...(await metrics()) })],
   ]);
   return async (path) => {

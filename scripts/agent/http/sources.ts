@@ -1,9 +1,18 @@
 import type { SlurmStatus, Story } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/state/fleet-status.ts";
 
+export interface AgentRole {
+  role: "active" | "standby";
+  /** With a backup controller: this host, and the one that holds the lease. */
+  host: string | null;
+  activeHost: string | null;
+}
+
 /** All that the server knows. Each read rejects if it fails. */
 export interface Sources {
   cluster: string;
+  /** Only with a backup controller. */
+  role?: () => AgentRole;
   appliedVersion(): string;
   nodesetOf(node: string): string | undefined;
   slurm(): Promise<SlurmStatus>;

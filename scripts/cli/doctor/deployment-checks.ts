@@ -7,8 +7,10 @@ import { connectBlobs } from "../../../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../../../shared/adapters/system-clock.ts";
 import type { LoadedConfig } from "../../../shared/core/config/reading/parse.ts";
 import { hasPilots } from "../../../shared/core/config/sides.ts";
+import { hasBackup, LEASE, STANDBY } from "../../../shared/core/controller/lease.ts";
 import { REPORT } from "../../../shared/core/controller/report.ts";
 import { OBJECTS } from "../../../shared/core/deployment/resources.ts";
+import { judgeAgents } from "../../../shared/core/doctor/agents.ts";
 import { type Finding, skip } from "../../../shared/core/doctor/finding.ts";
 import {
   judgeAppliedVersion,
@@ -73,6 +75,7 @@ export async function checkDeployment(run: RunCheck, subject: Subject): Promise<
       const pilots = await readPilotStatus(cloud.ports.blobs);
       return judgeBreakers(await cloud.records.read(), await cloud.readSituation(), pilots?.reading.fleet.rests);
     }),
+    ...(hasBackup(loaded.config) ? [check("agents", BUCKET_CURE, ({ ports }) => checkAgents(ports))] : []),
     ...(hasPilots(loaded.config) ? [check("pilots", BUCKET_CURE, ({ ports }) => checkPilots(ports, subject))] : []),
   ]);
   return checks.flat();
@@ -125,6 +128,14 @@ function hooksConnection(env: Environment): Connection | undefined {
 async function checkLastPass({ blobs, clock }: CloudPorts, waitMs: number): Promise<Finding> {
   const blob = await awaitFirst(() => blobs.read(OBJECTS.lastPass), clock, waitMs);
   return judgeLastPass(blob && { ...LAST_PASS.decode(blob.text), ageMs: clock.nowMs() - blob.writtenAtMs });
+}
+
+async function checkAgents({ blobs, clock }: CloudPorts): Promise<Finding[]> {
+  const [lease, standby] = await Promise.all([blobs.read(OBJECTS.lease), blobs.read(OBJECTS.standby)]);
+  return judgeAgents(
+    lease && { ...LEASE.decode(lease.text), ageMs: clock.nowMs() - lease.writtenAtMs },
+    standby && { ...STANDBY.decode(standby.text), ageMs: clock.nowMs() - standby.writtenAtMs },
+  );
 }
 
 async function checkPilots({ blobs, clock }: CloudPorts, { loaded, waitMs }: Subject): Promise<Finding> {

@@ -43,6 +43,7 @@ export function fleetReader(command: Command): () => Promise<FleetReading> {
       appliedVersion: report?.configVersion ?? null,
       waiting: report?.waiting ?? [],
       ...(kept && { kept }),
+      ...(report?.agentHost !== undefined && { activeAgent: report.agentHost }),
     };
   };
   return () => inTime(read()).catch((error: unknown) => ({ fleet: null, absence: messageOf(error) }));

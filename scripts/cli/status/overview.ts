@@ -65,7 +65,7 @@ function partitionLines(
 
 function fleetLines(reading: FleetReading): string[] {
   if (!reading.fleet) return [`Cloud: not shown. ${reading.absence}`];
-  const { fleet, syncedAtMs, appliedVersion, waiting = [], kept = [], pilots } = reading;
+  const { fleet, syncedAtMs, appliedVersion, waiting = [], kept = [], activeAgent, pilots } = reading;
   const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const nodes = (hostlist: string): string => (hostlist ? `${countHostlist(hostlist)} (${hostlist})` : "0");
   const shortages = fleet.shortages.map(
@@ -98,6 +98,7 @@ function fleetLines(reading: FleetReading): string[] {
     `Breakers: ${rests.join("; ") || "none"}`,
     ...(fleet.repairStops ?? []).map(({ nodeset, text }) => `${text}. To go on: slurmburst release ${nodeset}`),
     `Cost per hour: ${fleet.hourlyCost?.toFixed(2) ?? "unknown"}${cap}`,
+    ...(activeAgent === undefined ? [] : [`Active agent: on ${activeAgent}`]),
     `Configuration: desired ${fleet.configVersion}, applied ${appliedVersion ?? "unknown"}`,
     ...waiting.map((wait) => `  ${describeWait(wait)}`),
     ...kept.map((lines) => `  ${describeKept(lines)}`),

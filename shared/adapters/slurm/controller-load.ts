@@ -38,13 +38,22 @@ interface Running {
 /** What became of slurmctld after a step. `stopped` means that a person stopped it. */
 export type Fate = { kind: "up" | "stopped" } | { kind: "failed"; why: string };
 
-/** Whether slurmctld answers a ping. Throws if slurm.conf does not parse, since scontrol reads that file itself. */
-export async function isControllerUp(location: SlurmLocation): Promise<boolean> {
+/**
+ * Whether each slurmctld answers a ping, the primary first. One that stands by does. Throws if slurm.conf does not
+ * parse, since scontrol reads that file itself.
+ */
+export async function pingControllers(location: SlurmLocation): Promise<boolean[]> {
   const answer = await slurmRunner(location)("scontrol", ["ping"]).catch((error: unknown) => {
     if (error instanceof SlurmCommandError && error.stdout.includes("is DOWN")) return error.stdout;
     throw error;
   });
-  return answer.includes("is UP");
+  return [...answer.matchAll(/is (UP|DOWN)/g)].map(([, state]) => state === "UP");
+}
+
+/** With a `rank`, only this host's slurmctld counts: a backup that answers says nothing of a primary that has died. */
+export async function isControllerUp(location: SlurmLocation): Promise<boolean> {
+  const answers = await pingControllers(location);
+  return location.rank === undefined ? answers.includes(true) : answers[location.rank] === true;
 }
 
 /** Undefined if slurmctld does not answer, or cannot be asked. */

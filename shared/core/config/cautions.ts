@@ -1,6 +1,8 @@
 /**
  * Settings that load, and most likely do not do what was meant. Something outside the file can make each of them right.
  */
+import { hasBackup } from "../controller/lease.ts";
+import { DEFAULT_MOUNTS } from "../formats/node-settings.ts";
 import { knownShape, STANDARD_SHAPES } from "../machines/machine-types.ts";
 import { whyUnplaced } from "../machines/placement.ts";
 import { nodeCount } from "../slurm/names.ts";
@@ -38,17 +40,29 @@ export function cautionsOf(config: Config): string[] {
     under(`partitions.${partition.partition_name}`, neverSuspends(partition)),
   );
   const mounts = [...unmountable(config.network_storage), ...daosMounts(config.network_storage)];
-  return [...lacksAgent(config), ...lacksTaskProlog(config), ...mounts, ...nodesets, ...pilots, ...partitions];
+  return [...needsPrimary(config), ...lacksTaskProlog(config), ...mounts, ...nodesets, ...pilots, ...partitions];
 }
 
 function under(path: string, cautions: string[]): string[] {
   return cautions.map((caution) => `${path}.${caution}`);
 }
 
-function lacksAgent({ slurm_backup_controller_name: backup }: Config): string[] {
-  if (backup === undefined) return [];
+/** Whatever nodes mount from the primary is gone when the backup is needed. */
+function needsPrimary(config: Config): string[] {
+  if (!hasBackup(config)) return [];
+  const primary = config.slurm_control_addr ?? config.slurm_control_host;
+  const { keyMount, secret, secretKey } = config.slurm_key_mount
+    ? { keyMount: config.slurm_key_mount, secret: config.slurm_key_secret, secretKey: "slurm_key_secret" }
+    : { keyMount: config.munge_mount, secret: config.munge_secret, secretKey: "munge_secret" };
+  const mounted = new Set(config.network_storage.map(({ local_mount }) => local_mount.replace(/\/+$/, "")));
+  const folders = config.disable_default_mounts ? [] : DEFAULT_MOUNTS.filter((folder) => !mounted.has(folder));
+  const lost = (what: string, cure: string): string =>
+    `slurm_backup_controller_name: nodes mount ${what} from the primary, so none can boot while it is down. ${cure}`;
   return [
-    `slurm_backup_controller_name: the agent does not fail over by itself. Run \`slurmburst controller install\` on ${backup} too, and start the agent there when it takes over.`,
+    ...(folders.length > 0
+      ? [lost(folders.join(" and "), "Set disable_default_mounts, and name another server in network_storage.")]
+      : []),
+    ...(secret === undefined && keyMount.server_ip === primary ? [lost("the key", `Set ${secretKey}.`)] : []),
   ];
 }
 

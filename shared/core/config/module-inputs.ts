@@ -13,9 +13,11 @@ export interface ModuleInput {
   idle?: RegExp;
   /** Toolkit's default, where that is not slurmburst's. It loads, with a caution. */
   toolkitDefault?: RegExp;
+  /** A key of slurmburst's that does what this one asks for. Beside it, any value is right. */
+  metBy?: string;
 }
 
-type Values = Pick<ModuleInput, "idle" | "toolkitDefault">;
+type Values = Pick<ModuleInput, "idle" | "toolkitDefault" | "metBy">;
 
 const ON = /^(true|yes|on)$/i;
 const NEVER = /(?!)/;
@@ -30,7 +32,11 @@ export const MODULE_INPUTS: ModuleInput[] = [
   ...inputs(
     ["top"],
     ["enable_hybrid", use("hybrid")],
-    ["enable_backup_controller", use("slurm_backup_controller_name")],
+    [
+      "enable_backup_controller",
+      "the deployment makes no backup controller. Name your own in slurm_backup_controller_name.",
+      { metBy: "slurm_backup_controller_name" },
+    ],
     ["enable_default_mounts", use("disable_default_mounts"), { idle: ON }],
     [
       "enable_chs_gpu_health_check_prolog enable_chs_gpu_health_check_epilog",

@@ -48,6 +48,8 @@ const reportSchema = z.object({
   /** The versions of Slurm, such as `24.11.5`, and of the agent's slurmburst. Release 0.1.0 wrote neither. */
   slurmVersion: z.string().optional(),
   agentVersion: z.string().optional(),
+  /** With a backup controller, the host whose agent wrote the report. */
+  agentHost: z.string().optional(),
   /**
    * The nodesets and partitions that Slurm's files were made from. Absent in shadow mode, and from an older agent that
    * applies a change all at once.
@@ -96,6 +98,7 @@ export function viewOf(report: Report): SlurmView {
     reservations: report.reservations,
     slurmVersion: report.slurmVersion,
     agentVersion: report.agentVersion,
+    agentHost: report.agentHost,
     definition: report.definition,
     waiting: report.waiting,
     spares: new Set(expandHostlist(report.spares ?? "")),

@@ -56,6 +56,10 @@ export const OBJECTS = {
   report: "controller/report.json",
   epoch: "controller/epoch.json",
   definition: "controller/definition.json",
+  /** Written by the agents of a cluster with a backup controller. */
+  lease: "controller/lease.json",
+  standby: "controller/standby.json",
+  slurmFiles: "controller/slurm-files.json",
   /** Written by the functions, for a controller that has no Compute permission. */
   facts: "published/facts.json",
   topology: "published/topology.json",

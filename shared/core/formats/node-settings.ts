@@ -3,7 +3,7 @@ import { healthCheckOf } from "../config/health-check.ts";
 import type { Config, Mount, Nodeset } from "../config/types.ts";
 
 /** What slurm-gcp's controllers export, and its nodes mount. */
-const DEFAULT_MOUNTS = ["/home", "/opt/apps"];
+export const DEFAULT_MOUNTS = ["/home", "/opt/apps"];
 /** `hard` makes a job wait for an NFS server that is away. A soft mount would lose the job's writes. */
 const NFS_OPTIONS = "defaults,hard";
 

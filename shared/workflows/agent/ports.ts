@@ -22,6 +22,8 @@ export interface AgentPorts extends SpoolPorts {
   pilots?: PilotPorts;
   /** The version of slurmburst, for the report. */
   version?: string;
+  /** This controller's name, for the report. Only a cluster with a backup controller has it. */
+  host?: string;
 }
 
 /** The configuration that the controller has applied, at the moment of asking. */

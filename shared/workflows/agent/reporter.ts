@@ -95,7 +95,7 @@ export class Reporter {
     this.#saved = { text: ledgerText, ledger };
 
     const jobs = await this.#withRecentJobs(holding, contents);
-    const applied = { configVersion, definition, waiting, spares };
+    const applied = { configVersion, definition, waiting, spares, agentHost: this.#ports.host };
     const text = REPORT.encode({ stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions });
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {

@@ -79,9 +79,33 @@ describe("the keys that Cluster Toolkit writes", () => {
     it(`send a node to ${servers} for its configuration`, () => {
       const { config } = load({ top: { slurm_control_host: "one", slurm_control_host_port: "6818", ...backup } });
       assert.ok(nodeSettings(config, config.nodeset.cpu).includes(`\nconf-server\t${servers}\n`));
-      assert.equal(cautionsOf(config).join().includes("does not fail over"), servers.includes(","));
     });
   }
+
+  const backup = { slurm_backup_controller_name: "two" };
+  const filer = (local_mount) => ({ server_ip: "filer", remote_mount: local_mount, local_mount });
+  for (const [top, mounted] of [
+    [{}, []],
+    [backup, ["/home and /opt/apps", "the key"]],
+    [{ ...backup, munge_secret: "key", network_storage: [filer("/home")] }, ["/opt/apps"]],
+    [{ ...backup, disable_default_mounts: true, munge_mount: { server_ip: "filer" } }, []],
+  ] as const) {
+    it(`warn of what a takeover would take from nodes: ${JSON.stringify(top)}`, () => {
+      const cautions = cautionsOf(load({ top }).config);
+      assert.deepEqual(
+        cautions.flatMap((text) => /nodes mount (.*) from the primary/.exec(text)?.[1] ?? []),
+        mounted,
+      );
+    });
+  }
+
+  it("take enable_backup_controller only beside the backup's name", () => {
+    assert.equal(load({ top: { ...backup, enable_backup_controller: true } }).config.faults, undefined);
+    assert.throws(
+      () => load({ top: { enable_backup_controller: true } }),
+      /Name your own in slurm_backup_controller_name/,
+    );
+  });
 });
 
 describe("a key that would be ignored, and matters", () => {

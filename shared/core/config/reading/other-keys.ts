@@ -44,6 +44,7 @@ export function judgeOtherKey(
   }
 
   const input = MODULE_INPUTS.find(({ sections, keys }) => section && sections.includes(section) && keys.includes(key));
+  if (input?.metBy !== undefined && !isOff(mapping[input.metBy])) return findings.notUsed(at);
   if (input) return judgeInput(input, at, value, findings);
 
   const home = section && SECTIONS.find((entry) => Object.hasOwn(entry.schema.shape, key));
