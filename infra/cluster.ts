@@ -10,6 +10,7 @@ import { addBuilder, addFunctions } from "./functions.ts";
 import { addAccounts, addGrants } from "./grants.ts";
 import { Anchor, FirstWait, VmGuard } from "./guards.ts";
 import { addKeys, checkKeys, type GivenKeys } from "./keys.ts";
+import { addLoginNodes, checkLogin } from "./login.ts";
 import { addSchedule, addSubscriptions, addTopics, grantPubSub } from "./messaging.ts";
 import { addNetwork } from "./network.ts";
 import { checkOptions, type WrittenOptions } from "./options.ts";
@@ -28,20 +29,24 @@ export class SlurmburstCluster extends pulumi.ComponentResource {
   readonly configLocation: string;
   readonly controllerAccount: string;
   readonly nodeAccount: string;
+  /** Only with a `login` block. */
+  readonly loginAccount?: string;
 
   constructor(name: string, args: SlurmburstClusterArgs, resourceOptions?: pulumi.ComponentResourceOptions) {
     const { site, mungeKey, slurmKey, ...written } = args;
     const keys = { mungeKey, slurmKey };
     const options = checkOptions(written);
     checkKeys(site, keys);
+    checkLogin(site);
     super("slurmburst:index:Cluster", name, {}, resourceOptions);
     for (const fault of site.config.faults ?? []) void pulumi.log.warn(faultText(fault), this);
     addStages(new Scope(name, this, site, options), keys);
     this.configLocation = site.configLocation;
     this.controllerAccount = accountEmail(site.project, site.cluster, "controller");
     this.nodeAccount = accountEmail(site.project, site.cluster, "node");
-    const { configLocation, controllerAccount, nodeAccount } = this;
-    this.registerOutputs({ configLocation, controllerAccount, nodeAccount });
+    this.loginAccount = site.config.login && accountEmail(site.project, site.cluster, "login");
+    const { configLocation, controllerAccount, nodeAccount, loginAccount } = this;
+    this.registerOutputs({ configLocation, controllerAccount, nodeAccount, loginAccount });
   }
 }
 
@@ -94,6 +99,8 @@ function addStages(scope: Scope, keys: GivenKeys): void {
   // comes after the alerts, so that a refused destroy stops before it deletes them.
   scope.add(VmGuard, "early-vm-guard", site);
   addAlerts(scope, passes);
+  // After the controller, so that none takes its address.
+  addLoginNodes(scope, disk);
   scope.endStage();
 
   scope.add(VmGuard, "vm-guard", site);

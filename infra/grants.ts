@@ -6,7 +6,7 @@ import {
   accountId,
   BUILDER,
   GRANTS,
-  IDENTITY_NAMES,
+  identitiesOf,
   type IdentityName,
   INVOKER,
   projectGrantsOf,
@@ -37,7 +37,7 @@ interface Holder {
 
 export function addAccounts(scope: Scope): void {
   const { project, cluster } = scope.site;
-  for (const identity of [...IDENTITY_NAMES, INVOKER, BUILDER] as const) {
+  for (const identity of [...identitiesOf(scope.site.config), INVOKER, BUILDER] as const) {
     scope.add(gcp.serviceaccount.Account, `account-${identity}`, {
       project,
       accountId: accountId(cluster, identity),
@@ -59,7 +59,7 @@ export function addGrants(scope: Scope): void {
     writes: roleFor("writes"),
     lists: roleFor("lists"),
   };
-  for (const identity of IDENTITY_NAMES) {
+  for (const identity of identitiesOf(scope.site.config)) {
     const grants = GRANTS[identity];
     grantInProject(scope, identity);
     for (const holder of holdersOf(scope, identity)) {
@@ -81,7 +81,7 @@ export function addGrants(scope: Scope): void {
 }
 
 export function grantPulls(scope: Scope, topic: Topic, subscription: gcp.pubsub.Subscription): void {
-  const pullers = IDENTITY_NAMES.filter((identity) => GRANTS[identity].pulls.includes(topic));
+  const pullers = identitiesOf(scope.site.config).filter((identity) => GRANTS[identity].pulls.includes(topic));
   for (const { label, member } of pullers.flatMap((identity) => holdersOf(scope, identity))) {
     scope.add(gcp.pubsub.SubscriptionIAMMember, `${label}-pulls-${topic}`, {
       project: scope.site.project,

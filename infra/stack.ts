@@ -11,7 +11,7 @@ export async function deployStack(): Promise<Record<string, pulumi.Input<string>
       scriptsDir: settings.get("scriptsDir"),
       buildDir: settings.get("buildDir"),
     });
-    const { configLocation, controllerAccount, nodeAccount } = new SlurmburstCluster("cluster", {
+    const { configLocation, controllerAccount, nodeAccount, loginAccount } = new SlurmburstCluster("cluster", {
       site,
       existingBucket: settings.getBoolean("existingBucket"),
       warmInstances: settings.getObject("warmInstances"),
@@ -22,7 +22,7 @@ export async function deployStack(): Promise<Record<string, pulumi.Input<string>
       mungeKey: settings.getSecret("mungeKey"),
       slurmKey: settings.getSecret("slurmKey"),
     });
-    return { configLocation, controllerAccount, nodeAccount };
+    return { configLocation, controllerAccount, nodeAccount, ...(loginAccount && { loginAccount }) };
   } catch (error) {
     // Pulumi prints a RunError without a stack trace.
     throw error instanceof InputError ? new pulumi.RunError(error.message) : error;

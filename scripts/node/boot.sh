@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Boots a VM into Slurm, with bash, curl and coreutils. A VM fetches it as one object, and tpu.sh or health.sh if it needs them.
 #   boot.sh           the key, network storage, custom scripts, and last slurmd
+#   boot.sh login     a login node: the key, network storage, Slurm's configuration, and last the login scripts
 #   boot.sh scripts --role controller|login|compute [--nodeset NAME] --bucket gs://BUCKET/FOLDER --dir DIR
 #                     only fetches a role's custom scripts; with --run it also runs the role's own
 #   boot.sh contained   the same steps, inside the container that a TPU's docker_image asks for
@@ -16,8 +17,8 @@ METADATA=http://${GCE_METADATA_HOST:-169.254.169.254}/computeMetadata/v1
 HERE=${0%/*}
 LOG=$ROOT/var/log/slurmburst-boot.log
 SLURM_DIR=/etc/slurm
-# Slurm's own unit reads the first, and Debian's the second.
-SLURMD_OPTION_FILES=(/etc/sysconfig/slurmd /etc/default/slurmd)
+# Slurm's own units read a daemon's options from the first, and Debian's from the second.
+OPTION_DIRS=(/etc/sysconfig /etc/default)
 # The scripts that Slurm runs.
 JOB_ROLES=(prolog epilog task_prolog task_epilog)
 
@@ -42,6 +43,11 @@ SHUTDOWN_SECONDS=120
 SLURM_CALL_SECONDS=10
 # A long poll is renewed this often, so that a dead connection is noticed.
 WATCH_SECONDS=300
+# A login node is made beside a new controller, which may first have to install Slurm.
+CONTROLLER_SECONDS=3600
+LOGIN_RETRY_SECONDS=5
+# How old Slurm's configuration gets on a login node that has no sackd.
+CONF_REFRESH_SECONDS=60
 # Enough of the log to show why a script failed.
 REPORT_BYTES=16000
 
@@ -403,23 +409,28 @@ install_reboot_program() {
   {
     printf '#!%s\n' "$BASH"
     printf 'export %q\n' "${surroundings[@]}"
-    printf 'rm -f %q\n' "${SLURMD_OPTION_FILES[@]/#/$ROOT}"
+    printf 'rm -f %q/slurmd\n' "${OPTION_DIRS[@]/#/$ROOT}"
     echo 'exec reboot'
   } | install -D -m 755 /dev/stdin "$ROOT/var/lib/slurmburst/reboot"
 }
 
+# write_options DAEMON OPTIONS
+write_options() {
+  local dir
+  for dir in "${OPTION_DIRS[@]}"; do
+    make_folder "$dir"
+    echo "${1^^}_OPTIONS=\"$2\"" >"$ROOT$dir/$1"
+    # The daemon looks for its key beside this file, which need not exist. Without this, the folder depends on the build.
+    if uses_slurm_auth; then echo "SLURM_CONF=$SLURM_DIR/slurm.conf" >>"$ROOT$dir/$1"; fi
+  done
+}
+
 start_slurmd() {
-  local file
   step "start slurmd"
   make_folder "${settings[slurm-log-dir]}"
   # A container cannot reboot its VM.
   [[ -n ${settings[docker-image]:-} ]] || install_reboot_program
-  for file in "${SLURMD_OPTION_FILES[@]}"; do
-    make_folder "${file%/*}"
-    echo "SLURMD_OPTIONS=\"-N $node --conf-server ${settings[conf-server]}\"" >"$ROOT$file"
-    # slurmd looks for its key beside this file, which need not exist. Without this, the folder depends on the build.
-    if uses_slurm_auth; then echo "SLURM_CONF=$SLURM_DIR/slurm.conf" >>"$ROOT$file"; fi
-  done
+  write_options slurmd "-N $node --conf-server ${settings[conf-server]}"
   { timeout --foreground "$SLURMD_SECONDS" systemctl restart slurmd && await_slurmd; } ||
     fail_as slurmd slurmd "$ROOT${settings[slurm-log-dir]}"/slurmd*.log
 }
@@ -439,12 +450,14 @@ upload_report() {
     "$storage/upload/storage/v1/b/$bucket/o?uploadType=media&name=$folder$1%2F$node-$id.txt"
 }
 
-# The audit event of the power-off makes the interrupt function read the report. The cause is the log's last line,
-# but for the hint that `mount` adds after its error.
+# The log's last line, but for the hint that `mount` adds after its error.
+cause_of_failure() { echo "Could not $current_step: $(grep -avE '^$|dmesg\(1\) may have' "$LOG" | tail -n 1)"; }
+
+# The audit event of the power-off makes the interrupt function read the report.
 report_failure() {
   local report=$LOG.report
   set +e
-  { echo "Could not $current_step: $(grep -avE '^$|dmesg\(1\) may have' "$LOG" | tail -n 1)" && echo && tail -c "$REPORT_BYTES" "$LOG"; } >"$report"
+  { cause_of_failure && echo && tail -c "$REPORT_BYTES" "$LOG"; } >"$report"
   cat "$report" >&8
   upload_report boot-failures "$report" 2>&8
   poweroff
@@ -482,10 +495,14 @@ with_health() {
   "$@"
 }
 
-join_slurm() {
+install_key_and_mounts() {
   local entry
   if uses_slurm_auth; then install_slurm_key; else start_munge; fi
   for entry in "${mounts[@]}"; do mount_storage "$entry"; done
+}
+
+join_slurm() {
+  install_key_and_mounts
   install_custom_scripts
   enable_nss_slurm
   start_watch
@@ -509,6 +526,84 @@ boot() {
   find_node
   if [[ -n ${settings[docker-image]:-} ]]; then boot_in_container; else join_slurm; fi
   trap - EXIT
+}
+
+# ---- A login node
+
+# sackd keeps a copy of Slurm's configuration, and under auth/slurm signs users' requests. It runs as the user slurm.
+start_sackd() {
+  write_options sackd "--conf-server ${settings[conf-server]}"
+  if uses_slurm_auth; then chown slurm: "$ROOT$SLURM_DIR/slurm.key"; fi
+  timeout --foreground "$SLURMD_SECONDS" systemctl restart sackd || fail_as sackd sackd
+}
+
+# Slurm before 23.11 has no sackd, and on 22.05 a command that fetches slurm.conf itself cannot follow its includes.
+# slurmd stores the whole configuration where the commands look, and then ends, since this host is none of Slurm's nodes.
+start_conf_fetcher() {
+  local slurmd
+  ! uses_slurm_auth || fail "enable_slurm_auth needs sackd, and the image has no such unit."
+  slurmd=$(PATH=${settings[slurm-bin-dir]}/../sbin:$PATH command -v slurmd) || fail "The image has neither sackd nor slurmd."
+  systemctl stop slurmburst-conf 2>/dev/null || true
+  systemd-run --unit=slurmburst-conf --collect --property=Restart=always "--property=RestartSec=$CONF_REFRESH_SECONDS" \
+    "$slurmd" -D -N "$node" --conf-server "${settings[conf-server]}" 8>&-
+}
+
+await_controller() {
+  local deadline=$((SECONDS + SLURMD_SECONDS))
+  until [[ $(slurm scontrol ping 2>&1) == *' is UP'* ]]; do
+    ((SECONDS < deadline)) || fail_as "$1" "$2"
+    sleep 1
+  done
+}
+
+connect_login() {
+  read_metadata
+  install_key_and_mounts
+  step "fetch the custom scripts"
+  fetch_scripts "$ROOT/slurm/custom_scripts" login
+  step "get Slurm's configuration"
+  if [[ $(systemctl show --property=LoadState --value sackd) == loaded ]]; then
+    start_sackd
+    await_controller sackd sackd
+  else
+    start_conf_fetcher
+    await_controller slurmburst-conf slurmd
+  fi
+}
+
+finish_login() {
+  read_settings
+  step "run the custom scripts"
+  run_scripts "$ROOT/slurm/custom_scripts" login
+}
+
+# Runs steps in a shell of their own, which ends at the first error and leaves the outcome in `status`. Bash would not
+# stop at an error if this were called as a condition.
+attempt() {
+  set +e
+  (
+    set -e
+    trap '(($? == 0)) || echo "slurmburst: $(cause_of_failure)" >&8' EXIT
+    "$@"
+  )
+  status=$?
+  set -e
+}
+
+# Nothing replaces a login node, so one whose boot fails stays on, for someone to log in and look.
+boot_login() {
+  local status
+  node='' current_step=begin
+  mkdir -p "${LOG%/*}"
+  exec 8>&1 >"$LOG" 2>&1
+  attempt connect_login
+  while ((status != 0 && SECONDS < CONTROLLER_SECONDS)); do
+    sleep "$LOGIN_RETRY_SECONDS"
+    attempt connect_login
+  done
+  ((status != 0)) || attempt finish_login
+  ((status == 0)) || exit "$status"
+  echo "slurmburst: the login node is ready" >&8
 }
 
 # ---- Preemption and shutdown
@@ -624,6 +719,7 @@ watch() {
 
 case ${1:-boot} in
   boot) boot ;;
+  login) boot_login ;;
   contained) exec 8>/dev/null; read_metadata; find_node; join_slurm ;;
   scripts) scripts_command "${@:2}" ;;
   watch) watch ;;

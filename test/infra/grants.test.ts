@@ -47,7 +47,7 @@ describe("the deployment's grants", function () {
   let made;
 
   before(async () => {
-    made = await deploy(await labSite());
+    made = await deploy(reconfigured(await labSite(), { controller: { zone: "us-central1-a" }, login: {} }));
   });
 
   for (const identity of IDENTITY_NAMES) {

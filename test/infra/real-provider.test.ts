@@ -126,6 +126,24 @@ function outcomeOf(site, [applied, planned]) {
     assert.deepEqual(full.template("wide").shieldedInstanceConfig, { ...shields, enableSecureBoot: false });
   });
 
+  it("makes login nodes under an account of their own, with OS Login and the boot script", () => {
+    const { cluster } = full.site;
+    const logins = full.sent("/zones/europe-west4-a/instances");
+    assert.deepEqual(logins.map(({ name }) => name).sort(), [`${cluster}-login0`, `${cluster}-login1`]);
+    assert.partialDeepStrictEqual(logins[0], {
+      labels: { slurm_cluster_name: cluster, slurm_instance_role: "login", team: "physics" },
+      serviceAccounts: [{ email: accountEmail("my-project", cluster, "login") }],
+      shieldedInstanceConfig: { enableSecureBoot: true },
+      disks: [{ autoDelete: true, initializeParams: { diskSizeGb: "80" } }],
+    });
+    assert.match(logins[0].disks[0].initializeParams.diskType, /hyperdisk-balanced$/);
+    assert.match(logins[0].networkInterfaces[0].subnetwork, /regions\/europe-west4\/subnetworks\//);
+    const items = Object.fromEntries(logins[0].metadata.items.map(({ key, value }) => [key, value]));
+    assert.deepEqual([items["enable-oslogin"], items.motd], ["TRUE", "${HOME} stays text"]);
+    assert.equal(items["startup-script"].replace("set -- login\n", ""), read("scripts/node/boot.sh"));
+    assert.match(items["slurmburst-settings"], /\tfiler:\/archive\t/);
+  });
+
   it("sends Spot, GPUs, metadata, tags and networks as configured", () => {
     assert.partialDeepStrictEqual(full.template("spot"), {
       scheduling: { provisioningModel: "SPOT", automaticRestart: false },
@@ -160,7 +178,7 @@ function outcomeOf(site, [applied, planned]) {
     const keys = ["munge", "slurm"].map((kind) => sent(`-${kind}-key:addVersion`)[0].payload.data);
     assert.deepEqual(keys, [EVERY_SETTING.mungeKey, EVERY_SETTING.slurmKey]);
     const readers = sent("-slurm-key:setIamPolicy").at(-1).policy.bindings[0].members;
-    assert.deepEqual([readers.length, readers.includes(EVERY_SETTING.controllerMembers[0])], [4, true]);
+    assert.deepEqual([readers.length, readers.includes(EVERY_SETTING.controllerMembers[0])], [5, true]);
     assert.equal(
       sent(`projects/other-project/serviceAccounts/${EVERY_SETTING.templateAccounts[0]}:setIamPolicy`).length,
       1,

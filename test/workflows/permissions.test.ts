@@ -42,7 +42,11 @@ const makePolicy = (caller) => call(caller, "resourcePolicies.insert", { region:
 const blobsOf = (caller) => directBlobs(cluster.storage, cluster.bucketPath, caller);
 
 describe("the identities' permissions", () => {
-  const CALLERS = [...IDENTITY_NAMES.filter((name) => name !== "controller" && name !== "node"), "hook", "agent"];
+  const CALLERS = [
+    ...IDENTITY_NAMES.filter((name) => !["controller", "node", "login"].includes(name)),
+    "hook",
+    "agent",
+  ];
   beforeEach(async () => {
     cluster = await startCluster();
   });

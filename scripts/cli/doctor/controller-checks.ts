@@ -45,7 +45,12 @@ export async function checkController(run: RunCheck, config: Config | undefined,
       const settings = await reading;
       const auth = config ? [judgeAuth(settings, config)] : [];
       const topology = config ? judgeTopology(settings, config, await readTopologySite(slurmConfPathOf(env))) : [];
-      return [...judgeSlurm(settings, config && hasPilots(config)), ...auth, ...topology, judgeUserNames(settings)];
+      return [
+        ...judgeSlurm(settings, config && hasPilots(config), config?.weight_by_cost),
+        ...auth,
+        ...topology,
+        judgeUserNames(settings),
+      ];
     }),
     run("hooks", SLURM_CURE, async () => {
       const settings = await reading;

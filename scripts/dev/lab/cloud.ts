@@ -71,7 +71,7 @@ export async function startCloud(site: Site, layout: Layout): Promise<LabCloud> 
 
   const keys = [keySecretOf(site, "munge"), keySecretOf(site, "slurm")];
   const secrets = new Map(keys.flatMap((key) => (key ? [[key.path, randomBytes(KEY_BYTES)] as const] : [])));
-  const readers = [tokenOf("controller"), tokenOf("node")];
+  const readers = [tokenOf("controller"), tokenOf("node"), tokenOf("login")];
   const storageUrl = await parts.addServer("storage", (port) => serveStorage(storage, { port }));
   const front = await serveFront(layout.run, {
     storage: storageUrl,

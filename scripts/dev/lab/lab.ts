@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startupScript } from "../../../infra/controller-startup.ts";
 import { readCustomScripts } from "../../../infra/custom-scripts.ts";
+import { loginNodeMetadata } from "../../../infra/login-metadata.ts";
 import { readSite, type Site } from "../../../infra/site.ts";
 import { layoutOf } from "../../../emulator/local/layout.ts";
 import { tokenOf } from "../../../emulator/local/shell-env.ts";
 import { type DescribedVm, type MetadataServer, serveMetadata } from "../../../emulator/metadata/server.ts";
+import { loginNames } from "../../../shared/core/config/login.ts";
 import { parseConfig } from "../../../shared/core/config/reading/parse.ts";
 import { OBJECTS } from "../../../shared/core/deployment/resources.ts";
 import { type LabCloud, STAGING_MS, startCloud, upload } from "./cloud.ts";
@@ -96,6 +98,17 @@ export class Lab {
     await this.#boot({ id: "1", name, address, spot: false, properties }, "container", "controller");
   }
 
+  /** Boots the login node of that index. Its address lies between the controllers' and those of the compute nodes. */
+  bootLogin(index = 0): Promise<LabVm> {
+    const { config } = this.#site;
+    const name = loginNames(config)[index];
+    if (name === undefined) throw new Error(`The lab's configuration has no login node ${index}.`);
+    const items = Object.entries(loginNodeMetadata(config)).map(([key, value]) => ({ key, value }));
+    const properties = { metadata: { items }, serviceAccounts: [{}] };
+    const vm = { id: `10${index}`, name, address: `10.128.0.${100 + index}`, spot: false, properties };
+    return this.#boot(vm, "container", "login");
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all(this.boots.map(({ host }) => host.cutPower()));
@@ -131,7 +144,7 @@ export class Lab {
     });
   }
 
-  async #boot(vm: DescribedVm, kind: HostKind, identity: "controller" | "node"): Promise<LabVm> {
+  async #boot(vm: DescribedVm, kind: HostKind, identity: "controller" | "node" | "login"): Promise<LabVm> {
     const { name, address, properties } = vm;
     const { certificate, names } = this.cloud.front;
     const items = [...(properties.metadata?.items ?? []), { key: "lab-certificate", value: certificate }];

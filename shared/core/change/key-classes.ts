@@ -33,12 +33,12 @@ const SECTIONS = {
       slurm_key_secret slurm_key_mount network_storage disable_default_mounts compute_startup_scripts_timeout
       preemption_signal slurm_backup_controller_name slurm_backup_controller_ip health_check`,
     // A VM that booted without a prolog or an epilog fetches them when Slurm first asks for one.
-    slurm: "budgets hybrid fast_start install_dir prolog_scripts epilog_scripts",
+    slurm: "budgets hybrid fast_start weight_by_cost install_dir prolog_scripts epilog_scripts",
     // Slurm fails every task on a VM that lacks the TaskProlog, and a task's user cannot fetch the scripts.
     cluster: "task_prolog_scripts task_epilog_scripts",
     "next-start": "google_app_cred_path endpoint_versions",
-    deploy: "controller",
-    unused: "slurm_scripts_dir extra_logging_flags login_network_storage",
+    deploy: "controller login login_network_storage login_startup_scripts_timeout",
+    unused: "slurm_scripts_dir extra_logging_flags",
   },
   cloud_parameters: {
     slurm: `resume_timeout suspend_timeout resume_rate suspend_rate slurmd_timeout unkillable_step_timeout tree_width

@@ -24,6 +24,7 @@ export function cautionsOf(config: Config): string[] {
   const nodesets = Object.values(config.nodeset).flatMap((nodeset) =>
     under(`${nodeset.tpu ? "nodeset_tpu" : "nodeset"}.${nodeset.nodeset_name}`, [
       ...escapesCap(nodeset, config),
+      ...unranked(nodeset, config),
       ...inheritedPrices(nodeset),
       ...unknownFallbacks(nodeset),
       ...unplaced(nodeset),
@@ -39,7 +40,12 @@ export function cautionsOf(config: Config): string[] {
   const partitions = Object.values(config.partitions).flatMap((partition) =>
     under(`partitions.${partition.partition_name}`, neverSuspends(partition)),
   );
-  const mounts = [...unmountable(config.network_storage), ...daosMounts(config.network_storage)];
+  const loginMounts = config.login ? config.login_network_storage : [];
+  const mounts = [
+    ...unmountable(config.network_storage),
+    ...daosMounts(config.network_storage),
+    ...[...unmountable(loginMounts), ...daosMounts(loginMounts)].map((caution) => `login_${caution}`),
+  ];
   return [...needsPrimary(config), ...lacksTaskProlog(config), ...mounts, ...nodesets, ...pilots, ...partitions];
 }
 
@@ -84,6 +90,14 @@ function neverSuspends({ partition_conf }: Partition): string[] {
 function escapesCap(nodeset: Nodeset, { max_hourly_cost: cap }: Config): string[] {
   if (cap === undefined || nodeset.hourly_cost !== undefined || nodeCount(nodeset) === 0) return [];
   return ["hourly_cost: it is unset, so max_hourly_cost does not limit these nodes. Set it, to 0 if that is meant."];
+}
+
+function unranked(nodeset: Nodeset, config: Config): string[] {
+  const isRanked = nodeset.hourly_cost !== undefined || settingOf(nodeset.node_conf, "Weight") !== undefined;
+  if (!config.weight_by_cost || isRanked || nodeCount(nodeset) === 0) return [];
+  return [
+    "hourly_cost: it is unset, so under weight_by_cost Slurm takes these nodes last. Set it, to 0 if they are free.",
+  ];
 }
 
 function inheritedPrices({ fallbacks, hourly_cost: price, ...own }: Nodeset): string[] {

@@ -25,7 +25,6 @@ export const HARMLESS_KEYS = new Map([
       "controller_startup_scripts_timeout",
       "backup_controller_key_timeout",
       "controller_network_attachment",
-      "login_startup_scripts_timeout",
       "login_groups",
       "cluster_id",
       "output_dir",

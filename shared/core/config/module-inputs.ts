@@ -37,6 +37,8 @@ export const MODULE_INPUTS: ModuleInput[] = [
       "the deployment makes no backup controller. Name your own in slurm_backup_controller_name.",
       { metBy: "slurm_backup_controller_name" },
     ],
+    ["login_nodes", use("a login block")],
+    ["login_startup_script", "no VM runs a script from this key. Make it a custom script.", { idle: /^(# no-op)?$/ }],
     ["enable_default_mounts", use("disable_default_mounts"), { idle: ON }],
     [
       "enable_chs_gpu_health_check_prolog enable_chs_gpu_health_check_epilog",

@@ -4,6 +4,7 @@ import { resolveBudgets } from "./budgets.ts";
 import { checkController, withControllerDefaults } from "./controller.ts";
 import { resolveFaults } from "./faults.ts";
 import type { Findings, KeyPath } from "./reading/findings.ts";
+import { resolveLogin } from "./login.ts";
 import { checkNodeNames, nameEntries, refuseDuplicates } from "./naming.ts";
 import { resolveNodeset } from "./nodesets/vms.ts";
 import { resolvePartitions } from "./partitions.ts";
@@ -29,6 +30,7 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
     nodeset_condor: writtenPilots = {},
     slurm_key_mount: keyMount,
     budgets: writtenBudgets = [],
+    login_startup_scripts_timeout: loginSeconds,
     ...written
   } = withControllerDefaults(given);
   const nodesets = nameEntries("nodeset", written.nodeset, "nodeset_name", nodesetName, findings);
@@ -49,9 +51,13 @@ export function resolveConfig(given: WrittenConfig, findings: Findings): Config 
   ].map((nodeset): Nodeset => ({ ...nodeset, network_storage: nodeset.network_storage.map(served) }));
   const treeWidth = dynamic.length + pilots.length > 0 ? TREE_WIDTH.withDynamicNodes : TREE_WIDTH.usual;
   const sections = { nodeset: nodesets, nodeset_tpu: tpus, nodeset_dyn: dynamic, nodeset_condor: pilots };
+  const login = resolveLogin(written, findings);
+  // Terraform writes this key for every cluster. It is left out where nothing uses it, so that the version stays.
+  if (!login && loginSeconds !== undefined) findings.notUsed(["login_startup_scripts_timeout"]);
   const config: Config = {
     ...written,
     ...(written.controller && { controller: resolveShieldedVm(written.controller, ["controller"], findings) }),
+    ...(login && { login, login_startup_scripts_timeout: loginSeconds }),
     slurm_control_host: host,
     munge_mount: served(written.munge_mount),
     ...(written.enable_slurm_auth && { slurm_key_mount: served(keyMount ?? slurmKeyMountSchema.parse({})) }),
@@ -122,7 +128,7 @@ function listIdleKeys(config: Config, findings: Findings): void {
   for (const [flag, isOn] of Object.entries(config.extra_logging_flags)) {
     if (isOn) findings.notUsed(["extra_logging_flags", flag]);
   }
-  if (config.login_network_storage.length > 0) findings.notUsed(["login_network_storage"]);
+  if (!config.login && config.login_network_storage.length > 0) findings.notUsed(["login_network_storage"]);
   if (config.slurm_scripts_dir !== undefined) findings.notUsed(["slurm_scripts_dir"]);
 }
 

@@ -16,6 +16,7 @@ export type SlurmSettings = Record<string, string>;
 
 export type Mount = WrittenConfig["network_storage"][number];
 export type Controller = NonNullable<WrittenConfig["controller"]>;
+export type Login = NonNullable<WrittenConfig["login"]>;
 type CloudParameters = Filled<WrittenConfig["cloud_parameters"], "tree_width" | "topology_plugin">;
 type DynamicNodeset = Filled<WrittenConfig["nodeset_dyn"][string], "nodeset_name">;
 

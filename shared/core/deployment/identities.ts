@@ -5,7 +5,16 @@ import { fingerprint, HEALTH_FAILURES_FOLDER, type Topic } from "./resources.ts"
 
 /** Who may do what. The Pulumi program grants this, less what `projectGrantsOf` leaves out. The local cloud enforces it. */
 
-export const IDENTITY_NAMES = ["create", "delete", "register", "interrupt", "slurmsync", "controller", "node"] as const;
+export const IDENTITY_NAMES = [
+  "create",
+  "delete",
+  "register",
+  "interrupt",
+  "slurmsync",
+  "controller",
+  "node",
+  "login",
+] as const;
 export type IdentityName = (typeof IDENTITY_NAMES)[number];
 
 export interface Grants {
@@ -187,7 +196,21 @@ export const GRANTS: Record<IdentityName, Grants> = {
     },
     readsMungeKey: true,
   },
+  // Every user who can log in can get this identity's token, so it can change nothing at all.
+  login: {
+    project: [],
+    database: [],
+    publishes: [],
+    pulls: [],
+    objects: { reads: ["slurm-login-"], creates: [], writes: [], lists: true },
+    readsMungeKey: true,
+  },
 };
+
+/** The identities that this cluster's deployment makes. */
+export function identitiesOf(config: Config): IdentityName[] {
+  return IDENTITY_NAMES.filter((identity) => identity !== "login" || config.login !== undefined);
+}
 
 /** A template's machine type is not known offline, so there the site must have asked for reports. */
 function mayReportHosts(config: Config): boolean {

@@ -1,5 +1,6 @@
 import type { Config } from "../config/types.ts";
 import { isAtLeast, OLDEST_RELEASE } from "../slurm-conf/release.ts";
+import { WEIGHTS_COUNT_FROM } from "../slurm-conf/weights.ts";
 import { type Finding, fail, ok, problemsOr, skip, warn } from "./finding.ts";
 
 /** What `scontrol show config` prints, by key. */
@@ -22,7 +23,7 @@ function isListed(settings: SlurmSettings, key: string, word: string): boolean {
     .includes(word.toLowerCase());
 }
 
-export function judgeSlurm(settings: SlurmSettings, hasPilots = false): Finding[] {
+export function judgeSlurm(settings: SlurmSettings, hasPilots = false, weighsByCost = false): Finding[] {
   const version = settings.get("SLURM_VERSION") ?? "";
   const lists = (key: string, word: string): boolean => isListed(settings, key, word);
   const found = [
@@ -42,6 +43,12 @@ export function judgeSlurm(settings: SlurmSettings, hasPilots = false): Finding[
       fail(
         "Slurm cannot learn where a pilot runs.",
         "Add cloud_reg_addrs to SlurmctldParameters, then restart slurmctld.",
+      ),
+    weighsByCost &&
+      !isAtLeast(version, WEIGHTS_COUNT_FROM) &&
+      warn(
+        `Slurm ${version} disregards weight_by_cost when it chooses among powered-down nodes.`,
+        `Upgrade to Slurm ${WEIGHTS_COUNT_FROM} or later, or give each nodeset a partition of its own.`,
       ),
     lists("SlurmctldParameters", "idle_on_node_suspend") &&
       warn(

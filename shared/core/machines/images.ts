@@ -60,7 +60,10 @@ const SLURM_GCP_RELEASES: Record<string, string> = {
  * A slurmd may not be newer than its slurmctld, so the image follows `slurmVersion`, which is the controller's. A
  * fallback has the same architecture and GPUs as the first choice, so one image serves both.
  */
-export function defaultNodeImage(nodeset: Nodeset, slurmVersion: string | undefined): DefaultImage {
+export function defaultNodeImage(
+  nodeset: Pick<Nodeset, "machine_type" | "gpu" | "disk_size_gb">,
+  slurmVersion: string | undefined,
+): DefaultImage {
   const { machine_type: machineType = "", gpu, disk_size_gb: diskGb = Infinity } = nodeset;
   const families = familiesFor(slurmVersion);
   if (families === undefined) return FIRST_IMAGE;

@@ -1,5 +1,5 @@
 /**
- * Pilots have a lower weight so that Slurm prefers them to VMs, but before this release Slurm disregards the weight of
+ * Pilots have a lower weight so that Slurm prefers them to VMs, but before 23.02 Slurm disregards the weight of
  * a powered-down node. It first takes nodes from `NodeName` lines that are powered down as a whole, and among those the
  * smallest leaf switch that holds the job. So for such a Slurm each pilot gets a line of its own, and no leaf switch
  * that competes with the pilots' is smaller than theirs.
@@ -10,8 +10,7 @@ import { nodeNames } from "../slurm/names.ts";
 import { lineOf } from "./lines.ts";
 import type { NodeDefinition } from "./nodes.ts";
 import { isAtLeast } from "./release.ts";
-
-const WEIGHTS_COUNT_FROM = "23.02";
+import { WEIGHTS_COUNT_FROM } from "./weights.ts";
 
 function weightOf({ settings }: NodeDefinition): number {
   const given = Object.entries(settings).find(([key]) => key.toLowerCase() === "weight")?.[1];

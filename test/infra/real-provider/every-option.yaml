@@ -10,6 +10,16 @@ controller:
   disk_size_gb: 200
   enable_shielded_vm: true
   subnets: {us-central1: 10.7.0.0/16, europe-west4: 10.8.0.0/16}
+login:
+  count: 2
+  machine_type: c4-standard-4
+  zone: europe-west4-a
+  disk_size_gb: 80
+  labels: {team: physics}
+  tags: [ssh]
+  metadata: {motd: "${HOME} stays text"}
+  enable_shielded_vm: true
+login_network_storage: [{server_ip: filer, remote_mount: /archive, local_mount: /archive}]
 nodeset:
   spot:
     machine_type: c4-standard-8

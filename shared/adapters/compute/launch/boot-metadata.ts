@@ -34,12 +34,17 @@ poweroff
  */
 export function bootMetadata(config: Config, nodeset: Nodeset): MetadataItem[] {
   if (config.bucket_path === undefined) return [];
-  const { bucket, prefix } = parseBucketPath(config.bucket_path);
   return [
     { key: "startup-script", value: STARTUP_SCRIPT },
-    { key: "slurmburst-objects", value: `storage.${config.universe_domain} ${bucket} ${encodeURIComponent(prefix)}` },
+    { key: "slurmburst-objects", value: objectsMetadata(config, config.bucket_path) },
     { key: "slurmburst-settings", value: nodeSettings(config, nodeset) },
   ];
+}
+
+/** Where the boot script finds the cluster's objects. */
+export function objectsMetadata(config: Config, bucketPath: string): string {
+  const { bucket, prefix } = parseBucketPath(bucketPath);
+  return `storage.${config.universe_domain} ${bucket} ${encodeURIComponent(prefix)}`;
 }
 
 /**

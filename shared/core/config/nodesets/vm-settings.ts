@@ -37,12 +37,16 @@ export function resolveShieldedVm<Vm extends ShieldedVm>(written: Vm, path: KeyP
 }
 
 export function checkVmSettings(nodeset: Nodeset, path: KeyPath, findings: Findings): void {
+  checkMetadataAndTags(nodeset, path, findings);
+  checkNetworks(nodeset, (key, causeAndCure) => findings.problem([...path, ...key], causeAndCure));
+}
+
+export function checkMetadataAndTags(vm: VmSettings, path: KeyPath, findings: Findings): void {
   const refuse: Refuse = (key, causeAndCure) => findings.problem([...path, ...key], causeAndCure);
-  checkMetadata(nodeset, refuse);
-  if (new Set(nodeset.tags).size > MAX_TAGS) {
+  checkMetadata(vm, refuse);
+  if (new Set(vm.tags).size > MAX_TAGS) {
     refuse(["tags"], `a VM takes ${MAX_TAGS} tags besides the cluster's name. Remove some.`);
   }
-  checkNetworks(nodeset, refuse);
 }
 
 function checkMetadata({ metadata = {} }: VmSettings, refuse: Refuse): void {

@@ -87,6 +87,9 @@ function harmOf(key: string, top: Mapping): string | undefined {
   if (!isOff(top.controller) && CONTROLLER_SETUP_KEYS.includes(key)) {
     return "the controller that the deployment makes does not get this. Set it up on the controller, and remove this setting.";
   }
+  if (key === "login_groups" && isMapping(top.login)) {
+    return "the login nodes form one group. Move its settings to login_network_storage and login_startup_scripts_timeout.";
+  }
   if (key === "controller_network_attachment" && isOff(top.slurm_control_addr) && isOff(top.controller)) {
     return "nodes would not find the controller. Copy slurm_control_addr from controller_addr.yaml in slurm-gcp's bucket.";
   }

@@ -19,6 +19,7 @@ const FEATURE_KEYS = new Set([
   "nodeset_condor",
   "partition_nodeset_condor",
   "fast_start",
+  "weight_by_cost",
   "warm_spares",
   "budgets",
   "rollout",

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { isTpu7x, TPU7X_CAUSE } from "../../machines/tpu7x.ts";
 import { budgetSchema } from "./budget-schema.ts";
 import { condorNodesetSchema } from "./condor-schema.ts";
+import { loginSchema } from "./login-schema.ts";
 import { FUTURE_RESERVATION, RESERVATION } from "../nodesets/reservation-names.ts";
 import { warmSparesSchema } from "./spares-schema.ts";
 import * as value from "./values.ts";
@@ -245,6 +246,8 @@ export const configSchema = openMapping({
   max_hourly_cost: cost.optional(),
   /** Unset when there are none. */
   budgets: z.array(budgetSchema).optional(),
+  /** Among the nodesets that fit a job, Slurm takes the cheaper. Unset when it is off. */
+  weight_by_cost: flag.optional(),
   repair_on_drain: flag.optional(),
   region: value.region.optional(),
   hybrid: flag.default(false),
@@ -285,7 +288,10 @@ export const configSchema = openMapping({
   /** In a checked configuration, set exactly when `enable_slurm_auth` is on. */
   slurm_key_mount: slurmKeyMountSchema.optional(),
   network_storage: mounts,
+  login: loginSchema.optional(),
   login_network_storage: mounts,
+  /** In a checked configuration, set only beside `login`. */
+  login_startup_scripts_timeout: seconds.optional(),
   disable_default_mounts: flag.default(false),
   compute_startup_scripts_timeout: seconds.default(300),
   /**
@@ -319,6 +325,9 @@ export const ADDED_KEYS = new Set([
   "slurm_key_mount",
   "warm_spares",
   "budgets",
+  "login",
+  "login_startup_scripts_timeout",
+  "weight_by_cost",
   "shielded_instance_config",
   "slurm_backup_controller_name",
   "slurm_backup_controller_ip",
