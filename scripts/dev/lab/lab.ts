@@ -109,6 +109,15 @@ export class Lab {
     return this.#boot(vm, "container", "login");
   }
 
+  /** Boots the site's own second controller. `prelude` runs before the stack's startup script, which installs the rest. */
+  async bootBackup(prelude: string): Promise<Host> {
+    const { controller, slurm_backup_controller_name: name, slurm_backup_controller_ip: address } = this.#site.config;
+    if (!controller || !name || !address) throw new Error("The lab's configuration has no backup controller.");
+    const value = startupScript(this.#site, controller).replace("\n", () => `\n${prelude}\n`);
+    const properties = { metadata: { items: [{ key: "startup-script", value }] }, serviceAccounts: [{}] };
+    return (await this.#boot({ id: "backup", name, address, spot: false, properties }, "container", "controller")).host;
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all(this.boots.map(({ host }) => host.cutPower()));

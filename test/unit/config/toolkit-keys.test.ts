@@ -101,8 +101,8 @@ describe("the keys that Cluster Toolkit writes", () => {
 
   it("take enable_backup_controller only beside the backup's name", () => {
     assert.equal(load({ top: { ...backup, enable_backup_controller: true } }).config.faults, undefined);
-    assert.throws(
-      () => load({ top: { enable_backup_controller: true } }),
+    assert.match(
+      JSON.stringify(load({ top: { enable_backup_controller: true } }).config.faults),
       /Name your own in slurm_backup_controller_name/,
     );
   });
