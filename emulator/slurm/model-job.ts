@@ -1,3 +1,4 @@
+import type { HoldableJob } from "../../shared/core/budgets/holds.ts";
 import type { ModelNode, Slurmd } from "./model-node.ts";
 import type { JobEvent, JobSpec } from "./model-settings.ts";
 
@@ -28,13 +29,19 @@ export class ModelJob {
   launchedOn: (Slurmd | undefined)[] | undefined;
   /** When the present state can end: a requeue's wait, the run, the clean-up, or an ended job's listing. */
   untilMs = 0;
-  isHeld = false;
+  hold: HoldableJob["hold"];
   comment: string | undefined;
   #laggardAt = 0;
 
   constructor(id: number, spec: JobSpec) {
     this.id = id;
     this.spec = spec;
+    this.hold = spec.isHeld ? "user" : "none";
+    this.comment = spec.comment;
+  }
+
+  get isHeld(): boolean {
+    return this.hold !== "none";
   }
 
   get nodeCount(): number {
@@ -64,6 +71,13 @@ export class ModelJob {
   /** A job whose node has died neither finishes nor fails until Slurm notices. */
   get canFinish(): boolean {
     return this.nodes.every((node, index) => node.answers && node.slurmd === this.launchedOn?.[index]);
+  }
+
+  holdable(): HoldableJob {
+    const { id, state, hold, spec, partition, comment = "" } = this;
+    const owner = { account: spec.account?.toLowerCase() ?? "", user: spec.user ?? "user" };
+    const partitions = partition === undefined ? [] : [partition];
+    return { id: String(id), isPending: state === "PENDING", hold, ...owner, partitions, comment };
   }
 
   view(): JobView {

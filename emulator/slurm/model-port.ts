@@ -1,6 +1,7 @@
 import { CallError } from "../../shared/core/machines/failure.ts";
 import { freeText } from "../../shared/adapters/slurm/free-text.ts";
 import { NODE_ADDRESS } from "../../shared/adapters/slurm/nodes.ts";
+import type { FullBudget, HoldableJob, HoldChange } from "../../shared/core/budgets/holds.ts";
 import type { QueuedJob } from "../../shared/core/change/job-fit.ts";
 import type { Closed, Closing } from "../../shared/core/change/plan.ts";
 import type { Reservation, ReservationKey } from "../../shared/core/controller/reservations.ts";
@@ -9,6 +10,7 @@ import { isByOtherUser } from "../../shared/core/slurm/reason-users.ts";
 import { isSetByPerson } from "../../shared/core/slurm/reasons.ts";
 import { isOut, type NodeGroup, type NodeState, type SlurmJob } from "../../shared/core/slurm/node-state.ts";
 import type { NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
+import type { SlurmHolds } from "../../shared/ports/slurm-holds.ts";
 import type { SlurmQueue } from "../../shared/ports/slurm-queue.ts";
 import type { ModelController } from "./model-controller.ts";
 import type { ModelJob } from "./model-job.ts";
@@ -17,7 +19,7 @@ import { type Release, USER_IDS } from "./model-settings.ts";
 import { type NodeUpdate, type Sender, updateNode } from "./model-updates.ts";
 
 /** The Slurm port over the model. Each call takes effect at once and whole. */
-export class ModelPort implements Slurm, SlurmQueue {
+export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
   /** While false the port's calls fail, though the controller carries on. */
   isReachable = true;
   protected readonly controller: ModelController;
@@ -102,20 +104,42 @@ export class ModelPort implements Slurm, SlurmQueue {
   }
 
   explainToJob(id: number, text: string): Promise<void> {
-    return this.#call(() => this.changeJob(id, (job) => (job.comment = freeText(text))));
+    return this.#call(() => this.changeJob(id, (job) => this.controller.queue.holds.comment(job, freeText(text))));
   }
 
   /** Has no effect while the job is still COMPLETING, since Slurm sets the requeue delay after that. */
   startJobNow(id: number): Promise<void> {
     return this.#call(() =>
       this.changeJob(id, (job) => {
-        if (job.state === "PENDING") job.untilMs = 0;
+        if (job.state === "PENDING" && this.controller.queue.holds.mayHurry(job)) job.untilMs = 0;
       }),
     );
   }
 
   holdJob(id: number): Promise<void> {
-    return this.#call(() => this.changeJob(id, (job) => (job.isHeld = true)));
+    return this.#call(() => this.changeJob(id, (job) => this.controller.queue.holds.hold(job, "user")));
+  }
+
+  readHoldable(): Promise<HoldableJob[]> {
+    return this.#call(() =>
+      [...this.controller.queue.live.values()].flatMap((job) => (job.state === "COMPLETING" ? [] : job.holdable())),
+    );
+  }
+
+  changeHolds(ids: string[], change: HoldChange): Promise<string | undefined> {
+    return this.#call(() => {
+      const { live, holds } = this.controller.queue;
+      const jobs = ids.flatMap((id) => live.get(Number(id)) ?? []);
+      const refused = jobs.filter((job) => !holds.change(job, change));
+      this.controller.settle();
+      return refused.length > 0 ? `Access/permission denied for job ${refused[0]?.id}` : undefined;
+    });
+  }
+
+  /** This writes a file, so it works while the controller is stopped. */
+  setFullBudgets(full: FullBudget[]): Promise<void> {
+    this.controller.queue.holds.full = full;
+    return Promise.resolve();
   }
 
   readReservations(): Promise<Reservation[]> {

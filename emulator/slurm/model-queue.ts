@@ -1,4 +1,5 @@
 import type { ModelCluster } from "./model-cluster.ts";
+import { ModelHolds } from "./model-holds.ts";
 import { ModelJob, type RestingState } from "./model-job.ts";
 import type { ModelNode } from "./model-node.ts";
 import { rebootForJob } from "./model-reboots.ts";
@@ -12,6 +13,7 @@ export class JobQueue {
   readonly live = new Map<number, ModelJob>();
   /** Rises whenever a job takes nodes, stops on them or releases them. */
   nodeChanges = 0;
+  readonly holds = new ModelHolds(() => this.#cluster.nowMs());
   readonly #cluster: ModelCluster;
 
   constructor(cluster: ModelCluster) {
@@ -24,6 +26,7 @@ export class JobQueue {
     if (job.nodeCount < 1 || this.#candidates(job).length < job.nodeCount) {
       throw new RangeError("Requested node configuration is not available.");
     }
+    this.holds.admit(job);
     this.all.push(job);
     this.live.set(job.id, job);
     return job.id;
@@ -119,7 +122,7 @@ export class JobQueue {
     const [first] = job.nodes;
     if (first?.answers && first.slurmd?.failing === "prolog") {
       first.drain("Prolog error");
-      job.isHeld = true;
+      job.hold = "other";
       return this.#fail(job, { kind: "prologFailed", by: "slurm", node: first.name });
     }
     job.state = "RUNNING";

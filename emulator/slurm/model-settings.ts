@@ -31,6 +31,11 @@ export interface JobSpec {
   partition?: string;
   user?: string;
   account?: string;
+  comment?: string;
+  /** As with `sbatch --hold`. */
+  isHeld?: boolean;
+  /** The site's own job_submit.lua refuses the budgets' changes to this job. */
+  isFrozen?: boolean;
   /** False for `srun` and `--no-requeue`: such a job fails with its node. */
   canRequeue?: boolean;
 }

@@ -45,12 +45,17 @@ export class SlurmModel extends ModelPort {
     this.changeJob(id, (job) => this.controller.queue.cancel(job));
   }
 
-  hold(id: number): void {
-    this.changeJob(id, (job) => (job.isHeld = true));
+  /** `scontrol hold`, by the job's user or by an administrator. */
+  hold(id: number, by: "user" | "administrator" = "user"): void {
+    this.changeJob(id, (job) => this.controller.queue.holds.hold(job, by === "user" ? "user" : "other"));
   }
 
   release(id: number): void {
-    this.changeJob(id, (job) => (job.isHeld = false));
+    this.changeJob(id, (job) => this.controller.queue.holds.release(job));
+  }
+
+  setComment(id: number, text: string): void {
+    this.changeJob(id, (job) => this.controller.queue.holds.comment(job, text));
   }
 
   /**

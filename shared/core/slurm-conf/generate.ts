@@ -6,7 +6,7 @@ import { nodeCount } from "../slurm/names.ts";
 import { powerSaveParameters, prologLines, type PrologSite, schedulerParameters } from "./fast-start.ts";
 import { epilogOf } from "./health-epilog.ts";
 import { CUSTOM_SCRIPTS_DIR, jobSettings, type OwnSetting } from "./job-settings.ts";
-import { hasTpus, JOB_SUBMIT_FILE, jobSubmitScript } from "./job-submit.ts";
+import { JOB_SUBMIT_FILE, jobSubmitScript, needsJobSubmit } from "./job-submit.ts";
 import { assignments, HEADER, lineOf, overridden, type Settings } from "./lines.ts";
 import { defineNodes, firstNodes, type NodeDefinition } from "./nodes.ts";
 import { preferences, separateLines } from "./pilots-first.ts";
@@ -73,7 +73,7 @@ export function generateSlurmFiles(given: SlurmFileInputs): SlurmFiles {
       ),
       assignments(suspendExceptions(config)),
     ),
-    ...(hasTpus(config) && { [JOB_SUBMIT_FILE]: jobSubmitScript(config) }),
+    ...(needsJobSubmit(config) && { [JOB_SUBMIT_FILE]: jobSubmitScript(config) }),
     "cloud_gres.conf": fileOf(nodes.flatMap(gresLines)),
     "cloud_topology.conf": fileOf(topology.confLines),
     ...topology.yaml,
@@ -103,7 +103,7 @@ function clusterSettings(inputs: SlurmFileInputs, nodes: NodeDefinition[], plugi
     PrivateData: [...privateData].join(","),
     // A node's next VM has another address, so Slurm must not cache it. From 23.11 it caches none anyway.
     CommunicationParameters: isAtLeast(slurmVersion, "23.11") ? undefined : "NoAddrCache",
-    JobSubmitPlugins: hasTpus(config) ? "lua" : undefined,
+    JobSubmitPlugins: needsJobSubmit(config) ? "lua" : undefined,
     GresTypes: nodes.some(({ gpus }) => gpus.length > 0) ? "gpu" : undefined,
   };
   return {

@@ -1,10 +1,11 @@
 /**
- * Generates the job_submit.lua that gives a TPU job whole slices. The slice sizes are written into it, so that a submit
- * starts no process.
+ * Generates the job_submit.lua that gives a TPU job whole slices, and holds the jobs of full budgets. The slice sizes are
+ * written into it, so that a submit starts no process.
  */
 import type { Config } from "../config/types.ts";
 import { InputError } from "../machines/failure.ts";
 import { VM_COUNT, vmCount } from "../machines/vm-count.ts";
+import { BUDGET_RULES } from "./budget-rules.ts";
 
 /** Slurm looks for this name beside slurm.conf, and for no other. */
 export const JOB_SUBMIT_FILE = "job_submit.lua";
@@ -99,18 +100,22 @@ export function hasTpus(config: Config): boolean {
   return Object.values(config.nodeset).some(({ tpu }) => tpu);
 }
 
+export function needsJobSubmit(config: Config): boolean {
+  return hasTpus(config) || config.budgets !== undefined;
+}
+
 export function jobSubmitScript(config: Config): string {
   const rows = Object.keys(config.partitions).flatMap((name) => {
     const count = vmCount(config, [name]);
     return count === VM_COUNT.noTpus ? [] : [`  ["${name}"] = ${count},`];
   });
-  return [HEADER, "local VMS_PER_SLICE = {", ...rows, "}", RULES].join("\n");
+  return [HEADER, "local VMS_PER_SLICE = {", ...rows, "}", RULES, ...(config.budgets ? [BUDGET_RULES] : [])].join("\n");
 }
 
 /** Unlike the other generated files, this one has a name that a site may be using. `found` is what the folder holds. */
 export function refuseForeignScript(name: string, found: string | undefined): void {
   if (name !== JOB_SUBMIT_FILE || found === undefined || found.startsWith(HEADER)) return;
   throw new InputError(
-    `TPUs need ${JOB_SUBMIT_FILE}, and slurmburst did not write the one that is there. Rename it to ${SITE_FILE}, which then runs first; or remove it, if it is slurm-gcp's.`,
+    `TPUs and budgets need ${JOB_SUBMIT_FILE}, and slurmburst did not write the one that is there. Rename it to ${SITE_FILE}, which then runs first; or remove it, if it is slurm-gcp's.`,
   );
 }
