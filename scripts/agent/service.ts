@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { bucketPathOf } from "../../shared/adapters/config-source.ts";
 import { connectionFrom, type Environment } from "../../shared/adapters/connection.ts";
@@ -7,6 +7,7 @@ import { ownVersion } from "../../shared/adapters/own-version.ts";
 import { backoffMs } from "../../shared/core/backoff.ts";
 import { type TraceScope, traceScopeOf } from "../../shared/core/deployment/trace.ts";
 import { connectBus, connectInbox } from "../../shared/adapters/pubsub/client.ts";
+import { slurmHolds } from "../../shared/adapters/slurm/holds.ts";
 import { slurmQueue } from "../../shared/adapters/slurm/queue.ts";
 import type { SlurmLocation } from "../../shared/adapters/slurm/run.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
@@ -126,6 +127,7 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
     inbox: await waitOut("connect to Pub/Sub", () => connectInbox(connection, cluster), log, signal),
     spool: fileSpool(spoolDir, owner),
     slurm: watchedSlurm({ slurm: slurmCommands(slurmLocation), clock: systemClock }, () => inForce()),
+    holds: slurmHolds(slurmLocation, dirname(slurmConfPathOf(env))),
     clock: systemClock,
     version: ownVersion(),
     host: place?.host,

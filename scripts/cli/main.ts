@@ -3,6 +3,7 @@ import { ownVersion } from "../../shared/adapters/own-version.ts";
 import { InputError, messageOf } from "../../shared/core/machines/failure.ts";
 import { register as agent } from "./commands/agent.ts";
 import { register as audit } from "./commands/audit.ts";
+import { register as budget } from "./commands/budget.ts";
 import { register as conf } from "./commands/conf.ts";
 import { register as config } from "./commands/config.ts";
 import { register as controller } from "./commands/controller.ts";
@@ -44,6 +45,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   controls,
   replace,
   cost,
+  budget,
   audit,
   doctor,
   purge,

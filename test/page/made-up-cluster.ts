@@ -134,6 +134,7 @@ export function madeUpCluster(size: number) {
         ? { fleet, publishedAtMs: nowMs, syncedAtMs: cluster.syncedAtMs, pilots: cluster.pilots }
         : undefined,
     story,
+    budgets: async () => [],
     spoolDepth: async () => 0,
     nowMs: () => cluster.nowMs,
   };

@@ -35,6 +35,7 @@ export async function serveSample() {
     fleet: { fleet, publishedAtMs: 60_000, syncedAtMs: 70_000, pilots: { syncedAtMs: 70_000, isSeen: true } },
     story: { now: "It is up" },
     spoolDepth: 2,
+    budgets: [],
   };
   const reads: string[] = [];
   const source = (name: string) => async () => {
@@ -49,6 +50,7 @@ export async function serveSample() {
     slurm: source("slurm"),
     fleet: source("fleet"),
     story: source("story"),
+    budgets: source("budgets"),
     spoolDepth: source("spoolDepth"),
     nowMs: () => data.nowMs,
   });

@@ -574,6 +574,7 @@ describe("what is shown of pilots", () => {
       nodesetOf: (node) => node.split("-")[1],
       slurm: () => Promise.reject(new Error("Slurm is not asked here")),
       fleet: () => readFleetStatus(blobs()),
+      budgets: async () => [],
       spoolDepth: async () => 0,
       nowMs: () => cluster.timeline.nowMs(),
     });

@@ -5,6 +5,7 @@ import { ENTRY } from "../../../shared/core/controller/journal.ts";
 import { decodeOr } from "../../../shared/core/formats/all-formats.ts";
 import { findNode } from "../../../shared/core/slurm/names.ts";
 import type { AgentPorts, AppliedConfig } from "../../../shared/workflows/agent/ports.ts";
+import { readStandings } from "../../../shared/workflows/state/budgets.ts";
 import { readFleetStatus } from "../../../shared/workflows/state/fleet-status.ts";
 import { tellStory } from "../../../shared/workflows/operator/why.ts";
 import type { Sources } from "./sources.ts";
@@ -18,6 +19,7 @@ export function agentSources({ blobs, spool, clock }: AgentPorts, applied: Appli
     nodesetOf: (node) => findNode(withPilots(applied().config), node)?.nodeset.nodeset_name,
     slurm: () => liveStatus({ binDir: applied().config.slurm_bin_dir, env }),
     fleet: () => readFleetStatus(blobs),
+    budgets: () => readStandings(blobs, applied().config, clock.nowMs()),
     story: (subject) => tellStory(blobs, applied().config, subject),
     spoolDepth: async () => (await spool.read()).items.filter(({ isSent, body }) => !isSent && isCall(body)).length,
     nowMs: () => clock.nowMs(),

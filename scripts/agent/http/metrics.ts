@@ -1,4 +1,5 @@
 import { Gauge, Registry } from "prom-client";
+import type { Standing } from "../../../shared/core/budgets/standing.ts";
 import { countHostlist } from "../../../shared/core/slurm/hostlist.ts";
 import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
 import { pilotCounts } from "../../../shared/core/status/pilots.ts";
@@ -34,18 +35,23 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
     add("slurmburst_agent_active", "Whether this agent is the active one of two.", role && Number(role === "active"));
     // A standby gives nothing else, so that a sum over both hosts counts each node once.
     if (role === "standby") return { type: registry.contentType, body: await registry.metrics() };
-    const [slurm, fleet, spool] = await Promise.all([
+    const [slurm, fleet, spool, budgets] = await Promise.all([
       inTime(sources.slurm()),
       inTime(sources.fleet()),
       inTime(sources.spoolDepth()),
+      inTime(sources.budgets()),
     ]);
     add(
       "slurmburst_source_up",
       "Whether the source could be read. If not, its metrics are absent.",
-      Object.entries({ slurm, fleet, spool }).map(([source, read]) => [{ source }, read ? 1 : 0]),
+      Object.entries({ slurm, fleet, spool, ...(budgets?.value.length !== 0 && { budgets }) }).map(([source, read]) => [
+        { source },
+        read ? 1 : 0,
+      ]),
     );
     add("slurmburst_spool_depth", "Hook calls that have not been sent yet.", spool?.value);
     if (slurm) addSlurm(add, slurm.value, sources);
+    if (budgets) addBudgets(add, budgets.value);
     if (fleet?.value) {
       addFleet(add, fleet.value, sources);
       events.take(fleet.value.fleet.events);
@@ -86,6 +92,26 @@ function addSlurm(add: AddGauge, { nodes, problems }: SlurmStatus, sources: Sour
       own.map((count) => [{ [scope]: count.name }, count.value]),
     );
   }
+}
+
+function addBudgets(add: AddGauge, standings: Standing[]): void {
+  const each = (valueOf: (standing: Standing) => number): Sample[] =>
+    standings.map((it) => [{ scope: it.scope, name: it.name, period: it.period }, valueOf(it)]);
+  add(
+    "slurmburst_budget_limit",
+    "What may be spent in the period.",
+    each(({ limit }) => limit),
+  );
+  add(
+    "slurmburst_budget_spent",
+    "What has been spent in the period, as of the last sync pass.",
+    each(({ spent }) => spent),
+  );
+  add(
+    "slurmburst_budget_full",
+    "Whether the budget holds its jobs.",
+    each(({ state }) => Number(state === "full")),
+  );
 }
 
 function addFleet(add: AddGauge, { fleet, syncedAtMs, pilots }: FleetReading, sources: Sources): void {

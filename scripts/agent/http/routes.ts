@@ -48,6 +48,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
     ...given,
     slurm: sharedRead(() => given.slurm(), nowMs),
     fleet: sharedRead(() => given.fleet(), nowMs),
+    budgets: sharedRead(() => given.budgets(), nowMs),
     spoolDepth: sharedRead(() => given.spoolDepth(), nowMs),
   };
   const metrics = metricsOf(sources);

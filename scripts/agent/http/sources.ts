@@ -1,3 +1,4 @@
+import type { Standing } from "../../../shared/core/budgets/standing.ts";
 import type { SlurmStatus, Story } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/state/fleet-status.ts";
 
@@ -20,6 +21,8 @@ export interface Sources {
   fleet(): Promise<FleetReading | undefined>;
   /** The answer to `why` for a node's name or a job's id. An InputError means that there is no such node or job. */
   story(subject: string): Promise<Story>;
+  /** Empty without budgets. */
+  budgets(): Promise<Standing[]>;
   /** The hook calls that have not been sent yet. */
   spoolDepth(): Promise<number>;
   nowMs(): number;

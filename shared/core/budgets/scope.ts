@@ -1,4 +1,4 @@
-/** Whose spend a budget counts, and over which days. */
+/** Whose spend a budget counts. */
 import type { WrittenBudget } from "../config/schema/budget-schema.ts";
 
 export const NAMED_SCOPES = ["account", "user", "partition"] as const;
@@ -18,13 +18,4 @@ export function scopeOf({ account, user, partition }: WrittenBudget): Scope {
 
 export function scopeText({ scope, name }: Scope): string {
   return scope === "cluster" ? "the cluster" : `${scope} ${name}`;
-}
-
-/** The calendar day, week or month around a time, in UTC. A week begins on Monday. */
-export function periodAround(period: WrittenBudget["period"], atMs: number): { sinceMs: number; untilMs: number } {
-  const at = new Date(atMs);
-  const [year, month, day] = [at.getUTCFullYear(), at.getUTCMonth(), at.getUTCDate()];
-  if (period === "month") return { sinceMs: Date.UTC(year, month), untilMs: Date.UTC(year, month + 1) };
-  const [first, days] = period === "day" ? [day, 1] : [day - ((at.getUTCDay() + 6) % 7), 7];
-  return { sinceMs: Date.UTC(year, month, first), untilMs: Date.UTC(year, month, first + days) };
 }

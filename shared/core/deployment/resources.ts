@@ -56,6 +56,7 @@ export const OBJECTS = {
   report: "controller/report.json",
   epoch: "controller/epoch.json",
   definition: "controller/definition.json",
+  budgetAlerts: "controller/budget-alerts.json",
   /** Written by the agents of a cluster with a backup controller. */
   lease: "controller/lease.json",
   standby: "controller/standby.json",

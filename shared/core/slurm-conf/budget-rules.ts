@@ -16,8 +16,9 @@ export function fullBudgetsText(full: FullBudget[]): string {
 /** Follows the other rules in the script, and runs after them. */
 export const BUDGET_RULES = String.raw`local FULL_PATH = site_path:gsub("[^/]*$", "") .. "${FULL_BUDGETS_FILE}"
 local OPENING = "${NOTE_OPENING}"
--- Begins the note that a release leaves. Slurm hands one request, as it was changed here, to each task of an array.
-local STILL = OPENING .. "still held: "
+-- Slurm hands one request, as it was changed here, to each task of an array in turn. These two tell a comment that was
+-- put into it for an earlier task: the start of the note that a release leaves, and the comment that a hold gave back.
+local STILL, last_restored = OPENING .. "still held: ", nil
 local earlier_submit, earlier_modify = slurm_job_submit, slurm_job_modify
 
 -- The note of the first full budget over such a job. A line ends with its period, also if the agent is down.
@@ -89,10 +90,12 @@ function slurm_job_modify(change, job, partitions, uid)
 
   if change.priority == 0 then
     -- The agent writes the note and then holds the job. Any other hold is a person's.
-    if note and (is_held or not full) then
-      change.comment = without_note(own)
-    elseif change.comment then
-      change.comment = without_note(job.comment or "")
+    local is_persons = note and (is_held or not full)
+    if change.comment and change.comment ~= last_restored then
+      change.comment = without_note(asked)
+    elseif is_persons or change.comment then
+      last_restored = without_note(is_persons and own or job.comment or "")
+      change.comment = last_restored
     end
   elseif not is_held then
     return verdict

@@ -6,6 +6,7 @@ import { expandHostlist } from "../../core/slurm/hostlist.ts";
 import { PilotSide } from "../pilots/side.ts";
 import { currentLedger, sendItem } from "../state/spooled-calls.ts";
 import { attempt } from "./attempt.ts";
+import { BudgetKeeper } from "./budgets.ts";
 import { Executor } from "./executor.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import { Reporter } from "./reporter.ts";
@@ -36,6 +37,8 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
   const inTurn = pLimit(1);
   const spares = new SpareKeeper(ports, applied, inTurn, () => reporting.runWithin(SETTLE_MS));
   const warming = new Routine(ports, "keep warm spares", () => spares.look());
+  const budgets = ports.holds && new BudgetKeeper(ports, ports.holds, applied);
+  const budgeting = budgets && new Routine(ports, "keep the budgets", () => budgets.look());
 
   const reporting: Routine = new Routine(ports, "write a report", async () => {
     await reporter.report(spares.nodes);
@@ -45,7 +48,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
   const sending = new Routine(ports, "send the spool", async () => {
     // Report a changed definition at once: the functions learn only from a report which nodes Slurm has.
     if (applied().definition !== definition) reporting.runWithin(0);
-    if (applied().config !== config) warming.runWithin(0);
+    if (applied().config !== config) for (const routine of [warming, budgeting]) routine?.runWithin(0);
     ({ config, definition } = applied());
     await sendUnsent(ports);
     return SPOOL_POLL_MS;
@@ -85,6 +88,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
     requeueing,
     obeying,
     warming,
+    ...(budgeting ? [budgeting] : []),
     ...(pilots ? pilotRoutines(ports, applied, pilots) : []),
   ];
   await Promise.all(routines.map((routine) => routine.run(signal)));

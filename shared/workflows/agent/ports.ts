@@ -5,6 +5,7 @@ import type { Inbox } from "../../ports/bus.ts";
 import type { Capacity } from "../../ports/capacity.ts";
 import type { Clock } from "../../ports/clock.ts";
 import type { Slurm } from "../../ports/slurm.ts";
+import type { SlurmHolds } from "../../ports/slurm-holds.ts";
 import type { StateStore } from "../../ports/state-store.ts";
 import type { SpoolPorts } from "../state/spooled-calls.ts";
 
@@ -20,6 +21,8 @@ export interface AgentPorts extends SpoolPorts {
   slurm: Slurm;
   clock: Clock;
   pilots?: PilotPorts;
+  /** Without it, budgets are not kept. */
+  holds?: SlurmHolds;
   /** The version of slurmburst, for the report. */
   version?: string;
   /** This controller's name, for the report. Only a cluster with a backup controller has it. */

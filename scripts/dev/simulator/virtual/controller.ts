@@ -30,6 +30,8 @@ export class VirtualController {
   /** The file of the pilots' records. */
   pilotRecords: string | undefined;
   readonly #runsPilots: boolean;
+  /** Only in a cluster that began with budgets, so that the others' seeds draw no more than they need. */
+  readonly #keepsBudgets: boolean;
   readonly #cluster: VirtualWorld;
   #agent: VirtualProcess | undefined;
   #isAgentWanted = false;
@@ -38,6 +40,7 @@ export class VirtualController {
     this.#runsPilots = runsPilots;
     this.#cluster = cluster;
     this.applied = cluster.loaded;
+    this.#keepsBudgets = cluster.loaded.config.budgets !== undefined;
     this.following = followsConfig ? new Following(cluster) : undefined;
   }
 
@@ -83,7 +86,8 @@ export class VirtualController {
     };
     const applied = this.following?.start(process, ports) ?? ((): LoadedConfig => this.applied);
     const pilots = this.#runsPilots ? pilotPorts(process, condor, records, () => applied().config) : undefined;
-    void runAgent({ ...ports, pilots }, applied, new AbortController().signal);
+    const holds = this.#keepsBudgets ? process.connect("slurm", slurm) : undefined;
+    void runAgent({ ...ports, pilots, holds }, applied, new AbortController().signal);
   }
 
   /** The pilots' records lie in the spool's folder. */
