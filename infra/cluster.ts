@@ -5,9 +5,10 @@ import { addAlerts, addPassMetric } from "./alerts.ts";
 import { enableApis } from "./apis.ts";
 import { addBucket, addObjects } from "./bucket.ts";
 import { addController, addControllerDisk } from "./controller.ts";
+import { addStateDisk } from "./controller-state-disk.ts";
 import { addDatabase } from "./database.ts";
 import { addBuilder, addFunctions } from "./functions.ts";
-import { addAccounts, addGrants } from "./grants.ts";
+import { addAccounts, addGrants, grantPassword } from "./grants.ts";
 import { Anchor, FirstWait, VmGuard } from "./guards.ts";
 import { addKeys, checkKeys, type GivenKeys } from "./keys.ts";
 import { addLoginNodes, checkLogin } from "./login.ts";
@@ -69,9 +70,11 @@ function addStages(scope: Scope, keys: GivenKeys): void {
   scope.endStage();
 
   addGrants(scope);
+  grantPassword(scope);
   grantPubSub(scope, pubsubMember);
   const repository = addBuilder(scope);
   const disk = controller && addControllerDisk(scope, controller);
+  const stateDisk = controller && addStateDisk(scope, controller);
   addTemplates(scope, disk);
   addObjects(scope, [...site.scripts, site.functionArchive, ...(site.tarball ? [site.tarball] : [])]);
   scope.endStage();
@@ -91,7 +94,7 @@ function addStages(scope: Scope, keys: GivenKeys): void {
   scope.endStage();
 
   if (controller && disk) {
-    addController(scope, controller, disk);
+    addController(scope, controller, disk, stateDisk);
     scope.endStage();
   }
 

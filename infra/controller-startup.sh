@@ -1,6 +1,6 @@
 #!/bin/bash
 # The controller VM's startup script. It runs at every boot, and does only what is not yet done.
-# controller.ts puts the settings above this comment.
+# controller-startup.ts puts the settings, controller-accounting.sh and controller-state-disk.sh above this comment.
 set -euo pipefail
 : "${CLUSTER:?}" "${PROJECT:?}" "${UNIVERSE_DOMAIN:?}" "${CONFIG_LOCATION:?}" "${TARBALL_URL:?}" "${AUTH:?}" "${KEY_URL:?}"
 : "${CONTROL_HOST:?}" "${CONTROL_PORT:?}" "${LOG_DIR:?}" "${NODE_RANGES:?}"
@@ -14,6 +14,7 @@ RETRY_ATTEMPTS=40
 RETRY_SECONDS=15
 
 has() { command -v "$1" >/dev/null 2>&1; }
+say() { echo "slurmburst: $*" >&2; }
 
 retry() {
   local attempt
@@ -22,6 +23,13 @@ retry() {
     sleep "$RETRY_SECONDS"
   done
   "$@"
+}
+
+# Runs a step that the controller can do without, and notes its failure. Not `step || ...`, which would turn off
+# `set -e` inside the step.
+attempt() {
+  "$1" &
+  wait $! || FAILED_STEPS+=" $1"
 }
 
 json_field() { node -p 'JSON.parse(fs.readFileSync(0))'"$1"; }
@@ -88,7 +96,7 @@ install_key() {
   retry fetch_google "$KEY_URL" secret.json
   json_field .payload.data <secret.json | base64 --decode >key
   if [[ $AUTH == slurm ]]; then
-    slurm_is_at_least 23.11 || { echo "slurmburst: enable_slurm_auth needs an image with Slurm 23.11 or later" >&2 && exit 1; }
+    slurm_is_at_least 23.11 || { say "enable_slurm_auth needs an image with Slurm 23.11 or later" && exit 1; }
     install --compare -D -o slurm -g slurm -m 600 key "${SLURM_CONF%/*}/slurm.key"
     return
   fi
@@ -108,15 +116,19 @@ export_folders() {
   if systemctl is-active --quiet firewalld; then
     for range in $NODE_RANGES; do firewall-cmd --zone=trusted --add-source="$range"; done
   fi
+  systemctl unmask --runtime nfs-server
   systemctl enable --now nfs-server
   exportfs -ra
+}
+
+is_set_up() {
+  [[ -e $PREFIX/slurm-conf-done ]] || grep -qsiE "^\\s*ClusterName\\s*=\\s*\"?$CLUSTER\"?\\s*(#|\$)" "$SLURM_CONF"
 }
 
 # Written once. From then on these files are the administrator's.
 write_slurm_conf() {
   local dir=${SLURM_CONF%/*}
-  [[ -e $PREFIX/slurm-conf-done ]] && return
-  grep -qsiE "^\\s*ClusterName\\s*=\\s*\"?$CLUSTER\"?\\s*(#|\$)" "$SLURM_CONF" && return
+  is_set_up && return
   mkdir -p "$dir"
   echo "include cloud_gres.conf" >"$dir/gres.conf"
   echo "include cloud_topology.conf" >"$dir/topology.conf"
@@ -138,6 +150,8 @@ TaskPlugin=task/affinity,task/cgroup
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 CONF
+  # Only a new cluster gets this, since a change of it breaks the steps that are running.
+  [[ -z ${ACCOUNTING:-} ]] || echo JobAcctGatherType=jobacct_gather/cgroup >>"$SLURM_CONF"
 }
 
 # In shadow mode there is no cloud.conf yet. A second include would define each node twice, and stop slurmctld.
@@ -155,12 +169,13 @@ start_slurm() {
   write_slurm_conf
   retry slurmburst controller install --config "$CONFIG_LOCATION"
   include_cloud_conf
+  note_conf_on_state_disk
   # Images and distributions differ in their units, or have none.
   cat >/etc/systemd/system/slurmctld.service <<UNIT
 [Unit]
 Description=Slurm controller
 Wants=network-online.target
-After=network-online.target munge.service
+After=network-online.target munge.service slurmdbd.service
 
 [Service]
 Type=$type
@@ -176,7 +191,9 @@ TasksMax=infinity
 WantedBy=multi-user.target
 UNIT
   systemctl daemon-reload
+  attempt set_up_accounting
   systemctl enable --now slurmctld
+  attempt spread_accounting
   retry slurmburst controller install --config "$CONFIG_LOCATION" --start
 }
 
@@ -188,19 +205,29 @@ main() {
   WORK_DIR=$(mktemp -d)
   trap 'rm -rf "$WORK_DIR"' EXIT
   cd "$WORK_DIR"
-  install_slurm
+  FAILED_STEPS=
   # Where this build's commands look for it.
   export SLURM_CONF=/etc/slurm/slurm.conf
   if [[ $(command -v slurmctld) == /usr/local/* ]]; then SLURM_CONF=/usr/local/etc/slurm/slurm.conf; fi
+  silence_nfs
+  install_slurm
+  attempt install_accounting
   install_node
   install_slurmburst
   getent passwd slurm >/dev/null || useradd --system --user-group slurm
+  attempt set_up_state_disk
+  # Only a controller whose state is still on its boot disk can do without the other.
+  if [[ $FAILED_STEPS == *state_disk* ]] && { uses_state_disk || ! is_set_up; }; then exit 1; fi
   install_key
   export_folders
   start_slurm
   for script in /slurm/custom_scripts/controller.d/*; do
     if [[ -x $script ]]; then "$script"; fi
   done
+  if [[ -n $FAILED_STEPS ]]; then
+    say "slurmctld runs, but these steps failed:$FAILED_STEPS. Mend the cause above, and run this script again"
+    exit 1
+  fi
   echo "slurmburst: the controller is ready"
 }
 

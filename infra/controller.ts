@@ -1,4 +1,5 @@
 import * as gcp from "@pulumi/gcp";
+import type * as pulumi from "@pulumi/pulumi";
 import { shieldedProperties } from "../shared/adapters/compute/launch/properties.ts";
 import { loginMetadata } from "../shared/adapters/compute/launch/boot-metadata.ts";
 import { regionOf } from "../shared/adapters/compute/transport/scope.ts";
@@ -7,12 +8,12 @@ import { LABELS, networkName } from "../shared/core/deployment/resources.ts";
 import { accountEmail } from "../shared/core/deployment/identities.ts";
 import { controllerImage } from "../shared/core/machines/images.ts";
 import { controllerDiskType } from "../shared/core/machines/machine-series.ts";
-import { startupScript } from "./controller-startup.ts";
+import { STATE_DEVICE_NAME, startupScript } from "./controller-startup.ts";
 import type { Scope } from "./scope.ts";
 
 /**
- * The disk holds /home and Slurm's state. As a resource of its own it can grow, and it outlasts a replacement of the
- * VM.
+ * The boot disk, which holds /home and Slurm's state unless there is a state disk. As a resource of its own it can grow,
+ * and it outlasts a replacement of the VM.
  */
 export function addControllerDisk(scope: Scope, controller: Controller): gcp.compute.Disk {
   const { project, config } = scope.site;
@@ -32,7 +33,12 @@ export function addControllerDisk(scope: Scope, controller: Controller): gcp.com
   );
 }
 
-export function addController(scope: Scope, controller: Controller, disk: gcp.compute.Disk): void {
+export function addController(
+  scope: Scope,
+  controller: Controller,
+  disk: gcp.compute.Disk,
+  stateDisk: pulumi.Input<string> | undefined,
+): void {
   const { project, cluster, config } = scope.site;
   const { zone } = controller;
   const name = config.slurm_control_host;
@@ -49,6 +55,7 @@ export function addController(scope: Scope, controller: Controller, disk: gcp.co
       tags: [cluster],
       ...shieldedProperties(controller),
       bootDisk: { source: disk.selfLink, autoDelete: false },
+      attachedDisks: stateDisk === undefined ? undefined : [{ source: stateDisk, deviceName: STATE_DEVICE_NAME }],
       networkInterfaces: [
         {
           subnetwork: `projects/${project}/regions/${regionOf(zone)}/subnetworks/${networkName(cluster)}`,

@@ -11,7 +11,7 @@ import {
   INVOKER,
   projectGrantsOf,
 } from "../shared/core/deployment/identities.ts";
-import { KEY_KINDS, keySecretOf } from "./keys.ts";
+import { KEY_KINDS, keySecretOf, passwordSecretOf } from "./keys.ts";
 import type { Scope } from "./scope.ts";
 
 /** In Cloud Storage, replacing an object needs the permission to delete it. */
@@ -78,6 +78,18 @@ export function addGrants(scope: Scope): void {
       if (grants.readsMungeKey) grantKeys(scope, holder);
     }
   }
+}
+
+/** Only the stack's own controller runs slurmdbd, so no stand-in and no node may read this. */
+export function grantPassword(scope: Scope): void {
+  const { site } = scope;
+  const secret = passwordSecretOf(site);
+  if (secret === undefined) return;
+  scope.add(gcp.secretmanager.SecretIamMember, "controller-reads-database-password", {
+    secretId: secret.path,
+    role: "roles/secretmanager.secretAccessor",
+    member: `serviceAccount:${accountEmail(site.project, site.cluster, "controller")}`,
+  });
 }
 
 export function grantPulls(scope: Scope, topic: Topic, subscription: gcp.pubsub.Subscription): void {

@@ -1,6 +1,7 @@
 import { relative } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { ownFile } from "../shared/adapters/own-files.ts";
+import { stateDiskOf } from "./controller-state-disk.ts";
 import type { Site } from "./site.ts";
 
 // Pulumi keeps the source of these dynamic providers in the stack's state, and runs it on a destroy without running the
@@ -16,10 +17,13 @@ const anchorProvider: pulumi.dynamic.ResourceProvider<Anchored> = {
     const olds: Anchored = { ...(stored["controller zone"] && { enable_slurm_auth: "false" }), ...stored };
     const failures = Object.keys(olds)
       .filter((key) => !key.startsWith("__") && olds[key] !== news[key])
-      .filter((key) => !(key === "controller disk_size_gb" && Number(news[key]) > Number(olds[key])))
+      .filter((key) => !(key.endsWith("size_gb") && Number(news[key]) > Number(olds[key])))
+      // The stack lets go of its own state disk for an existing one, unless that would delete it.
+      .filter((key) => !(key === "state_disk size_gb" && news[key] === undefined && !olds.delete_at_destroy))
+      .filter((key) => !(key === "delete_at_destroy" && news["state_disk size_gb"] !== undefined))
       .map((key) => {
         const cure = olds[key] === "false" ? "Remove it" : "Put it back";
-        const verb = key === "controller disk_size_gb" ? "shrink" : "change";
+        const verb = key.endsWith("size_gb") && news[key] ? "shrink" : "change";
         const reason = `${key} cannot ${verb} from ${olds[key]} while the cluster is deployed. ${cure}, or destroy the stack first.`;
         return { property: key, reason };
       });
@@ -47,7 +51,14 @@ export class Anchor extends pulumi.dynamic.Resource {
       // The controller's slurm.conf is written once, and no node can speak both kinds of authentication.
       enable_slurm_auth: String(config.enable_slurm_auth ?? false),
     };
-    super(anchorProvider, name, { ...place, ...controller }, options, "slurmburst", "Anchor");
+    const disk = config.controller && stateDiskOf(config.controller);
+    // Without its state disk, the controller would go back to the old copy on its boot disk.
+    const stateDisk = disk && {
+      "controller state_disk": "true",
+      ...(disk.existing === undefined && { "state_disk size_gb": String(disk.size_gb) }),
+      ...(disk.delete_at_destroy && { delete_at_destroy: "true" }),
+    };
+    super(anchorProvider, name, { ...place, ...controller, ...stateDisk }, options, "slurmburst", "Anchor");
   }
 }
 

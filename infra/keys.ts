@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import * as gcp from "@pulumi/gcp";
 import * as pulumi from "@pulumi/pulumi";
+import { settingsOf } from "../shared/core/config/controller.ts";
 import { InputError } from "../shared/core/machines/failure.ts";
 import { mungeSecretName, slurmKeySecretName } from "../shared/core/deployment/identities.ts";
 import type { Scope } from "./scope.ts";
@@ -14,6 +15,11 @@ export type KeyKind = (typeof KEY_KINDS)[number];
 export interface GivenKeys {
   mungeKey?: pulumi.Input<string>;
   slurmKey?: pulumi.Input<string>;
+}
+
+export interface Secret {
+  path: string;
+  version: string;
 }
 
 const KEYS = {
@@ -39,8 +45,16 @@ const KEYS = {
 const NEW_KEY_BYTES = 1024;
 
 /** `munge_secret` or `slurm_key_secret` as `projects/P/secrets/NAME`, and its version. */
-export function keySecretOf({ config, project }: Site, kind: KeyKind): { path: string; version: string } | undefined {
-  const written = config[KEYS[kind].configKey];
+export function keySecretOf({ config, project }: Site, kind: KeyKind): Secret | undefined {
+  return secretOf(project, config[KEYS[kind].configKey]);
+}
+
+/** The secret with the password of the site's accounting database. */
+export function passwordSecretOf({ config, project }: Site): Secret | undefined {
+  return secretOf(project, settingsOf(config.controller?.accounting)?.database?.password_secret);
+}
+
+function secretOf(project: string, written: string | undefined): Secret | undefined {
   if (written === undefined) return undefined;
   const [name = "", version = "latest"] = written.split("/versions/");
   return { path: name.includes("/") ? name : `projects/${project}/secrets/${name}`, version };

@@ -119,14 +119,18 @@ export class Site {
     return lines.map((line) => JSON.parse(line));
   }
 
-  /** Until the startup script has ended well, and the agent runs Slurm on the present configuration. */
-  async awaitController(): Promise<void> {
+  /** Returns what the startup script has printed in this boot, once it has ended. */
+  async awaitStartupScript(): Promise<string> {
     const state = "systemctl show --property=SubState,ExecMainExitTimestampMonotonic google-startup-scripts";
     await until("the startup script has ended", async () =>
       /Monotonic=[1-9]/.test(await this.root(state).catch(() => "")),
     );
-    const journal = await this.root("journalctl --sync; journalctl --boot --unit=google-startup-scripts");
-    assert.match(journal, /the controller is ready/);
+    return this.root("journalctl --sync; journalctl --boot --unit=google-startup-scripts");
+  }
+
+  /** Until the startup script has ended well, and the agent runs Slurm on the present configuration. */
+  async awaitController(): Promise<void> {
+    assert.match(await this.awaitStartupScript(), /the controller is ready/);
     await until("the agent has applied the configuration", async () =>
       (await this.root("tac /var/log/slurm/agent.log | sed '/The agent is starting/q'")).includes(APPLIED),
     );
@@ -169,7 +173,7 @@ export function useSite(suite: Mocha.Suite, settings: object, kind: HostKind): S
 
 /** A container has no control groups to give Slurm, and sees all the processors of the machine. */
 const WITHOUT_CGROUPS = `set -e; cd /etc/slurm
-sed -i 's,proctrack/cgroup,proctrack/pgid,; s,^TaskPlugin=.*,SlurmdParameters=config_overrides,' slurm.conf
+sed -i 's,proctrack/cgroup,proctrack/pgid,; s,gather/cgroup,gather/linux,; s,^TaskPlugin=.*,SlurmdParameters=config_overrides,' slurm.conf
 echo CgroupPlugin=disabled >cgroup.conf
 systemctl restart slurmctld`;
 

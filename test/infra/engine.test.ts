@@ -184,6 +184,27 @@ const isOf = (kind: string) => (change) => change.type.endsWith(`:${kind}`);
       );
     });
 
+    it("adds a state disk without replacing anything, and refuses what would lose it", async () => {
+      const withDisk = (state_disk) =>
+        configure({
+          nodeset: { cpu: { ...CPU, machine_type: "n2-standard-8" } },
+          controller: { zone: "us-central1-a", state_disk },
+        });
+      withDisk(true);
+      const { changes } = await succeeded(up());
+      assert.deepEqual(verbsOf(changes.filter(({ verb }) => verb !== "update")).sort(), [
+        "create state-disk",
+        "create state-disk-snapshots",
+        "create state-snapshots",
+      ]);
+      // The disk is left out, since the destroy must keep it.
+      made.push(...changes.filter(({ name }) => name.endsWith("-snapshots")));
+      withDisk(false);
+      const refused = await up();
+      assert.match(refused.output, /controller state_disk cannot change from true.* Put it back/);
+      assert.deepEqual([refused.isOk, refused.changes], [false, []]);
+    });
+
     it("refuses to rename the cluster, before any change", async () => {
       configure({ slurm_cluster_name: "other", controller: null });
       const { isOk, output, changes } = await up();
@@ -198,7 +219,7 @@ const isOf = (kind: string) => (change) => change.type.endsWith(`:${kind}`);
       assert.deepEqual([isOk, changes, compute.vms().length], [false, [], 1]);
     });
 
-    it("destroys all that it made once the VM is gone, and leaves another cluster's VM", async () => {
+    it("destroys all that it made but the state disk once the VM is gone, and leaves another cluster's VM", async () => {
       compute.faults.vanish("lab-cpu-7");
       compute.addVm({ name: "lab-b-cpu-0", zone: "us-central1-a", cluster: "lab-b" });
       while (compute.vms("lab-cpu-7").length > 0) await new Promise((resolve) => setTimeout(resolve, 50));

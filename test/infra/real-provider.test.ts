@@ -120,6 +120,28 @@ function outcomeOf(site, [applied, planned]) {
     assert.match(documented.sent("/disks")[0].type, /\/pd-balanced$/);
   });
 
+  it("attaches a state disk that has a snapshot schedule, and only where one is asked for", () => {
+    const disk = full.sent("/disks").find(({ name }) => name.endsWith("-state"));
+    assert.deepEqual([Number(disk.sizeGb), disk.sourceImage], [500, undefined]);
+    const attached = full.sent("/instances").find(({ name }) => name.endsWith("-controller")).disks[1];
+    assert.deepEqual([attached.deviceName, Boolean(attached.autoDelete)], ["slurmburst-state", false]);
+    assert.ok(attached.source.endsWith(`/zones/us-central1-a/disks/${disk.name}`));
+    const [schedule] = full.sent("/regions/us-central1/resourcePolicies");
+    assert.deepEqual(schedule.snapshotSchedulePolicy.retentionPolicy, {
+      maxRetentionDays: 30,
+      onSourceDiskDelete: "KEEP_AUTO_SNAPSHOTS",
+    });
+    const [{ resourcePolicies }] = full.sent(`/disks/${disk.name}/addResourcePolicies`);
+    assert.ok(resourcePolicies[0].endsWith(`/regions/us-central1/resourcePolicies/${schedule.name}`));
+    assert.deepEqual([documented.sent("/disks").length, documented.sent("/resourcePolicies")], [1, []]);
+  });
+
+  it("lets only the controller read the database's password", () => {
+    const { bindings } = full.sent("projects/other-project/secrets/slurm-db:setIamPolicy").at(-1).policy;
+    const members = [`serviceAccount:${accountEmail("my-project", full.site.cluster, "controller")}`];
+    assert.deepEqual(bindings, [{ role: "roles/secretmanager.secretAccessor", members }]);
+  });
+
   it("shields the controller and the nodes that ask for it", () => {
     const shields = { enableSecureBoot: true, enableVtpm: true, enableIntegrityMonitoring: true };
     assert.deepEqual(full.sent("/instances")[0].shieldedInstanceConfig, shields);

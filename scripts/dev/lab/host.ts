@@ -30,6 +30,8 @@ export interface HostPlan {
   disk: string;
   /** The folders that the controller exports. */
   shared: string;
+  /** The file that is a controller's state disk. */
+  stateDisk?: string;
   /** For every unit of the host. */
   variables: Record<string, string>;
 }
@@ -51,7 +53,10 @@ export class Host {
       ...MASKED_UNITS.map((unit) => `systemd.mask=${unit}`),
     ];
     this.#plan = plan;
-    this.#process = spawn(join(HERE, `${kind}.sh`), args, { stdio: ["pipe", "ignore", "inherit"] });
+    this.#process = spawn(join(HERE, `${kind}.sh`), args, {
+      env: { ...process.env, LAB_STATE_DISK: plan.stateDisk },
+      stdio: ["pipe", "ignore", "inherit"],
+    });
     this.ended = once(this.#process, "exit");
   }
 

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,6 +26,9 @@ const PLACE = {
   controller: { zone: "us-central1-a", node_mirror: NODE_MIRROR, npm_registry: NPM_REGISTRY },
 };
 
+/** The file is sparse. */
+const STATE_DISK_SIZE = "2G";
+
 export interface LabVm {
   name: string;
   host: Host;
@@ -46,13 +50,18 @@ export class Lab {
   readonly restarting = new Set<string>();
   #site: Site;
   #isClosed = false;
+  /** Also names its boot disk. */
+  #controllerId = 1;
   readonly #closeMirror: () => void;
 
   /** `settings`: the rest of the configuration. Custom scripts are read from DIR/scripts. */
   static async start(dir: string, settings: object, nodeKind: HostKind): Promise<Lab> {
     if (!process.env.LAB_CGROUP) throw new Error("The lab needs its own network. Run ./scripts/test --hosts.");
     const layout = layoutOf(dir);
-    for (const folder of [layout.log, layout.run, join(dir, "scripts")]) mkdirSync(folder, { recursive: true });
+    const shared = join(dir, "shared");
+    for (const folder of [layout.log, layout.run, join(dir, "scripts"), shared]) mkdirSync(folder, { recursive: true });
+    execFileSync("mount", ["--bind", "--make-shared", shared, shared]);
+    execFileSync("truncate", ["--size", STATE_DISK_SIZE, join(dir, "state-disk.img")]);
     const [site, closeMirror] = await Promise.all([siteIn(dir, settings), serveMirror(layout.run)]);
     const lab = new Lab(dir, site, await startCloud(site, layout), closeMirror);
     lab.#followVms(nodeKind);
@@ -95,7 +104,18 @@ export class Lab {
     if (!controller) throw new Error("The lab's configuration has no controller.");
     const items = [{ key: "startup-script", value: startupScript(this.#site, controller) }];
     const properties = { metadata: { items }, serviceAccounts: [{}] };
-    await this.#boot({ id: "1", name, address, spot: false, properties }, "container", "controller");
+    await this.#boot(
+      { id: String(this.#controllerId), name, address, spot: false, properties },
+      "container",
+      "controller",
+    );
+  }
+
+  /** Cuts the controller's power, and boots a VM of its name and address from a new boot disk. */
+  async replaceController(): Promise<void> {
+    await this.controller.cutPower();
+    this.#controllerId++;
+    await this.bootController();
   }
 
   /** Boots the login node of that index. Its address lies between the controllers' and those of the compute nodes. */
@@ -167,7 +187,9 @@ export class Lab {
       LAB_SERVICES: names.join(","),
     };
     const disk = join(this.dir, "hosts", `${vm.id}-${name}`);
-    const host = new Host({ kind, address, disk, shared: join(this.dir, "shared"), variables });
+    const hasStateDisk = name === this.#site.config.slurm_control_host && this.#site.config.controller?.state_disk;
+    const stateDisk = hasStateDisk ? join(this.dir, "state-disk.img") : undefined;
+    const host = new Host({ kind, address, disk, stateDisk, shared: join(this.dir, "shared"), variables });
     void host.ended.then(() => metadata.close());
     const boot = { name, host, metadata };
     this.boots.push(boot);
@@ -175,8 +197,8 @@ export class Lab {
   }
 }
 
-function configText(settings: object): string {
-  return JSON.stringify({ ...PLACE, ...settings });
+function configText(settings: { controller?: object }): string {
+  return JSON.stringify({ ...PLACE, ...settings, controller: { ...PLACE.controller, ...settings.controller } });
 }
 
 function siteIn(dir: string, settings: object): Promise<Site> {

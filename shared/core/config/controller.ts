@@ -4,7 +4,7 @@ import { mungeSecretName, slurmKeySecretName } from "../deployment/identities.ts
 import { regionOf } from "../machines/machine.ts";
 import type { Findings } from "./reading/findings.ts";
 import type { WrittenConfig } from "./schema/config-schema.ts";
-import type { Config } from "./types.ts";
+import type { Config, Controller } from "./types.ts";
 
 /** Room for 65,532 VMs. */
 const DEFAULT_RANGE = "10.128.0.0/16";
@@ -35,8 +35,25 @@ export function withControllerDefaults(written: WrittenConfig): WrittenConfig {
   };
 }
 
+/** The settings of `accounting` or `state_disk`, or undefined if it is off. */
+export function settingsOf<Settings extends object>(
+  written: boolean | Settings | undefined,
+): Partial<Settings> | undefined {
+  return written === true ? {} : written || undefined;
+}
+
+function checkStateDisk(controller: Controller | undefined, findings: Findings): void {
+  const disk = settingsOf(controller?.state_disk);
+  for (const key of ["size_gb", "delete_at_destroy"] as const) {
+    if (disk?.existing === undefined || !disk[key]) continue;
+    const cure = "the stack neither resizes nor deletes an existing disk. Remove this, and use gcloud.";
+    findings.problem(["controller", "state_disk", key], cure);
+  }
+}
+
 export function checkController(config: Config, findings: Findings): void {
   const { controller, slurm_cluster_name: cluster } = config;
+  checkStateDisk(controller, findings);
   if (controller === undefined || findings.isFaulty(["controller", "subnets"])) return;
   const refuse = (causeAndCure: string): void => findings.problem(["controller", "subnets"], causeAndCure);
   for (const { nodeset_name: name, region, subnetwork } of Object.values(config.nodeset)) {

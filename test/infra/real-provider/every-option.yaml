@@ -9,6 +9,8 @@ controller:
   machine_type: n4-standard-4
   disk_size_gb: 200
   enable_shielded_vm: true
+  accounting: {database: {host: 10.9.0.3, password_secret: projects/other-project/secrets/slurm-db}}
+  state_disk: {size_gb: 500, snapshot_days: 30}
   subnets: {us-central1: 10.7.0.0/16, europe-west4: 10.8.0.0/16}
 login:
   count: 2

@@ -60,6 +60,7 @@ function compute({ method, name, body }: Request) {
   if (isGoogles) return { name: lastOf(name), id: PROJECT_NUMBER, selfLink: link(name) };
   if (method === "GET") return kept.get(name);
   if (method === "PATCH") Object.assign(kept.get(name), body);
+  if (name.endsWith("/addResourcePolicies")) Object.assign(kept.get(name.replace(/\/\w+$/, "")), body);
   const done = { name: "operation", status: "DONE" };
   if (method === "PATCH" || !body.name) return done;
   const path = `${name}/${body.name}`;

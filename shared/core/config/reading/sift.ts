@@ -46,6 +46,10 @@ function sift(schema: Schema, value: unknown, path: KeyPath, findings: Findings)
   if (isUnset(value)) return schema === slurmValue || isRemoval(schema, value) ? "" : undefined;
   if (schema === warmSparesSchema)
     return sift(warmSparesSchema.options[typeof value === "string" ? 0 : 1], value, path, findings);
+  if (schema instanceof z.ZodUnion && schema.options[0] instanceof z.ZodBoolean && schema.options[1]) {
+    const kept = sift(schema.options[isMapping(value) ? 1 : 0] ?? schema, value, path, findings);
+    return kept === false ? undefined : kept;
+  }
   if (schema instanceof z.ZodArray) return siftList(schema, value, path, findings);
   if (!(schema instanceof z.ZodObject || schema instanceof z.ZodRecord))
     return siftScalar(schema, value, path, findings);

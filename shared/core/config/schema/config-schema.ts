@@ -209,6 +209,29 @@ const addressRange = matching(
   "an IPv4 range from /8 to /24, such as 10.128.0.0/16",
 );
 
+const secretName = matching(
+  /^([\w-]+|projects\/[a-z0-9][a-z0-9.:-]*\/secrets\/[\w-]+(\/versions\/[\w-]+)?)$/,
+  "a secret's name, or projects/PROJECT/secrets/NAME",
+);
+
+/** A MySQL or MariaDB server of the site's, for slurmdbd. */
+const databaseSchema = z.strictObject({
+  host: matching(/^[\w.:-]+$/, "a host name or an address"),
+  port: wholeNumber(1, 65_535).default(3306),
+  name: matching(/^\w{1,64}$/, "letters, digits and underscores").default("slurm_acct_db"),
+  user: matching(/^[\w.@-]+$/, "a user's name in the database").default("slurm"),
+  password_secret: secretName,
+});
+
+const stateDiskSchema = z.strictObject({
+  size_gb: diskSizeGb.optional(),
+  /** A disk that the stack attaches, but neither makes nor deletes. */
+  existing: matching(/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/, "the name of a disk in the controller's zone").optional(),
+  /** How long each day's snapshot is kept. With 0, none is made. */
+  snapshot_days: wholeNumber(0, 1000).optional(),
+  delete_at_destroy: flag.optional(),
+});
+
 /** The network and the controller VM that the deployment makes. */
 const controllerSchema = z.strictObject({
   zone: value.zone,
@@ -221,14 +244,11 @@ const controllerSchema = z.strictObject({
   /** Where the VM gets Node.js, laid out as nodejs.org/dist is. */
   node_mirror: value.httpUrl.optional(),
   npm_registry: value.httpUrl.optional(),
+  accounting: value.onOrMapping(z.strictObject({ enforce: flag.optional(), database: databaseSchema.optional() })),
+  state_disk: value.onOrMapping(stateDiskSchema),
 });
 
 const apiVersion = matching(/^[a-z0-9]+$/, "an API version, such as v1 or beta").optional();
-
-const secretName = matching(
-  /^([\w-]+|projects\/[a-z0-9][a-z0-9.:-]*\/secrets\/[\w-]+(\/versions\/[\w-]+)?)$/,
-  "a secret's name, or projects/PROJECT/secrets/NAME",
-);
 
 /**
  * Where nodes mount `slurm.key` from. The default is the folder in which a Cluster Toolkit controller exports its key.

@@ -23,6 +23,12 @@ export function openMapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObj
 }
 
 export const flag = z.boolean("true or false");
+/** A feature that `true` turns on with its defaults, and a mapping with settings. `false` leaves it unset. */
+export function onOrMapping<Mapping extends z.ZodObject>(
+  mapping: Mapping,
+): z.ZodOptional<z.ZodUnion<readonly [z.ZodBoolean, Mapping]>> {
+  return z.union([z.boolean("true, false or a mapping of `key: value` lines"), mapping]).optional();
+}
 export const cost = z.number("a number, such as 0.25").min(0, "a number that is 0 or more");
 export const line = matching(/^[ -~\u00a0-\uffff]+$/, "one line of text");
 export const word = matching(/^[\w@%+=:,./-]+$/, "one word, without spaces, quotes or #");
