@@ -10,7 +10,7 @@ export function gpuNode(name: string, changes: Partial<NodeRow> = {}): NodeRow {
 }
 
 /** The real server over data that a test can change. A source that is set to an Error fails. */
-export async function serveSample() {
+export async function serveSample(more = {}) {
   const fleet = {
     configVersion: "v1",
     vms: [{ nodes: "c-gpu-[0-1]", zone: "us-central1-a", machineType: "g2", spot: true, state: "running", gpus: 4 }],
@@ -53,6 +53,7 @@ export async function serveSample() {
     budgets: source("budgets"),
     spoolDepth: source("spoolDepth"),
     nowMs: () => data.nowMs,
+    ...more,
   });
   return { data, reads, ...(await listenOnLoopback(server)) };
 }

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { isControllerUp } from "../../../shared/adapters/slurm/controller-load.ts";
+import { isControllerUp, pingControllers } from "../../../shared/adapters/slurm/controller-load.ts";
 import { LEDGER_NAME } from "../../../shared/adapters/spool/layout.ts";
 import type { Stages } from "../../../shared/core/change/formats.ts";
 import { isEqual } from "../../../shared/core/change/key-classes.ts";
@@ -129,10 +129,16 @@ export class Pair {
     const { site, log } = this.#ports;
     await this.#copy.read();
     // A primary whose slurmctld runs has the files that count. One that is down may have been made anew.
-    if ((this.isBackup || !(await isControllerUp(site()).catch(() => false))) && (await this.#copy.take())) {
-      await this.#ports.installHooks(this.#loaded.config, this.stages);
-      log.info("Copied Slurm's files from the bucket");
-      onTaken();
+    if (!this.isBackup && (await isControllerUp(site()).catch(() => false))) return LEASE_POLL_MS;
+    const changed = await this.#copy.take();
+    if (changed.length === 0) return LEASE_POLL_MS;
+    await this.#ports.installHooks(this.#loaded.config, this.stages);
+    log.info("Copied Slurm's files from the bucket", { files: changed });
+    onTaken();
+    if (this.isBackup && changed.includes("cloud.conf")) {
+      // A slurmctld that stands by reads its nodes when it takes over, but loads some plugins only at its start.
+      const isUp = await pingControllers(site());
+      if (isUp[0] && isUp[this.#place.rank]) await site().restart?.();
     }
     return LEASE_POLL_MS;
   }

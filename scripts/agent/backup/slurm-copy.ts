@@ -15,6 +15,7 @@ import { JOB_SUBMIT_FILE } from "../../../shared/core/slurm-conf/job-submit.ts";
 import { YAML_FILE } from "../../../shared/core/slurm-conf/topology-choice.ts";
 import type { Blob, Blobs } from "../../../shared/ports/blobs.ts";
 import { KEPT_NAME as KEPT_TOPOLOGY } from "../topology-change.ts";
+import { readTopologySite } from "../topology-site.ts";
 
 const SERIAL_NAME = "slurmburst-files-serial";
 /** A site may have its own file of these names, which is neither published nor removed. */
@@ -36,12 +37,14 @@ export function serialPath(confPath: string): string {
 
 export class SlurmCopy {
   readonly #blobs: Blobs;
+  readonly #confPath: string;
   readonly #dir: string;
   #blob: Blob | undefined;
   #copy: Copy | undefined;
 
   constructor(blobs: Blobs, confPath: string) {
     this.#blobs = blobs;
+    this.#confPath = confPath;
     this.#dir = dirname(confPath);
   }
 
@@ -71,19 +74,20 @@ export class SlurmCopy {
     );
   }
 
-  /** Writes the files that `read` last found, if they are newer than this host's. Returns whether they were. */
-  async take(): Promise<boolean> {
+  /** Writes the files that `read` last found, if they are newer than this host's. Returns the names of the changed ones. */
+  async take(): Promise<string[]> {
     const copy = this.#copy;
-    if (!copy || copy.serial <= (await this.#ownSerial())) return false;
+    if (!copy || copy.serial <= (await this.#ownSerial())) return [];
     const files: Texts = Object.fromEntries((await this.#ownFiles()).map(({ name }) => [name, undefined]));
+    // slurm-gcp's file would override cloud_topology.conf.
+    if ((await readTopologySite(this.#confPath)).yamlBy === "slurm-gcp") files[YAML_FILE] = undefined;
     for (const { name, text } of copy.files) if (NAMES.includes(name)) files[name] = text;
-    await writeSlurmFiles(this.#dir, { ...files, [SERIAL_NAME]: `${copy.serial}\n` });
-    return true;
+    return Object.keys(await writeSlurmFiles(this.#dir, { ...files, [SERIAL_NAME]: `${copy.serial}\n` }));
   }
 
-  /** Whether this host has the files that `read` last found. */
+  /** Whether this host has the files that `read` last found, if it found any. */
   async isOnDisk(): Promise<boolean> {
-    return JSON.stringify(await this.#ownFiles()) === JSON.stringify(this.#copy?.files);
+    return !this.#copy || JSON.stringify(await this.#ownFiles()) === JSON.stringify(this.#copy.files);
   }
 
   async #ownFiles(): Promise<Copy["files"]> {

@@ -58,6 +58,21 @@ describe("following the configuration", () => {
     assert.equal(follower.applied.version, "two");
   });
 
+  it("gives Slurm no edit on a backup controller, and is content again when the edit is taken back", async () => {
+    ports.changeSlurm.resetHistory();
+    const first = newest;
+    follower = new ConfigFollower({ ...ports, isBackup: true }, first, { applied: follower.applied.definition });
+    await steps(1);
+    assert.equal(follower.applied.version, "one");
+    change("two", { nodeset: { cpu: {}, extra: {} } });
+    await steps(4);
+    assert.deepEqual([follower.applied.version, alerts], ["one", ["config-not-applied"]]);
+    assert.deepEqual(Object.keys(follower.applied.config.nodeset), ["cpu"]);
+    newest = first;
+    await steps(2);
+    assert.deepEqual([follower.applied.waiting, ports.changeSlurm.callCount], [[], 0]);
+  });
+
   it("passes over a version that it saw only once", async () => {
     done.length = 0;
     change("half-written");

@@ -24,6 +24,18 @@ describe("the agent's server", () => {
     for (const line of lines) assert.ok(text.split("\n").includes(`slurmburst_${line}`), `${line} in\n${text}`);
   };
 
+  it("answers as a healthy standby, with no metric that would count twice", async () => {
+    assert.deepEqual(await json("/api/agent"), { role: "active", host: null, activeHost: null });
+    assert.doesNotMatch(await metrics(), /agent_active/);
+    await sample.close();
+    const role = { role: "standby", host: "two", activeHost: "one" };
+    sample = await serveSample({ role: () => role });
+    assert.deepEqual([(await ask("/api/agent")).status, await json("/api/agent")], [200, role]);
+    assert.deepEqual((await metrics()).match(/^slurmburst.*/gm), ["slurmburst_agent_active{} 0"]);
+    role.role = "active";
+    assertHolds(await metrics(), ["agent_active{} 1", "spool_depth{} 2"]);
+  });
+
   it("gives each node its nodeset and its VM", async () => {
     const [first, , last] = await json("/api/nodes?x=1");
     assert.deepEqual([first.nodeset, first.vm.zone, first.vm.spot, last.vm], ["gpu", "us-central1-a", true, null]);
