@@ -47,12 +47,19 @@ export class ModelCluster {
     );
   }
 
-  /** Forgets Slurm's state of each node, as `slurmctld -c` does. Running slurmds stay. */
-  forgetNodes(): void {
+  /** Forgets Slurm's state of each node, as `slurmctld -c` does. Running slurmds stay. Returns what undoes that. */
+  forgetNodes(): () => void {
+    const saved = new Map(this.nodes);
     this.reservations.clear();
     for (const [name, { spec, slurmd, owesRegistration }] of this.nodes) {
       this.nodes.set(name, Object.assign(new ModelNode(spec, this.release, this.nowMs), { slurmd, owesRegistration }));
     }
+    return () => {
+      for (const [name, { spec, slurmd, owesRegistration }] of this.nodes) {
+        const node = saved.get(name) ?? new ModelNode(spec, this.release, this.nowMs);
+        this.nodes.set(name, Object.assign(node, { spec, slurmd, owesRegistration }));
+      }
+    };
   }
 
   /** Empty if there is no such partition. */

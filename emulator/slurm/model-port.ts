@@ -4,6 +4,7 @@ import { NODE_ADDRESS } from "../../shared/adapters/slurm/nodes.ts";
 import type { FullBudget, HoldableJob, HoldChange } from "../../shared/core/budgets/holds.ts";
 import type { QueuedJob } from "../../shared/core/change/job-fit.ts";
 import type { Closed, Closing } from "../../shared/core/change/plan.ts";
+import type { JobCounter } from "../../shared/core/controller/lost-state.ts";
 import type { Reservation, ReservationKey } from "../../shared/core/controller/reservations.ts";
 import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
 import { isByOtherUser } from "../../shared/core/slurm/reason-users.ts";
@@ -17,6 +18,8 @@ import type { ModelJob } from "./model-job.ts";
 import type { ModelNode } from "./model-node.ts";
 import { type Release, USER_IDS } from "./model-settings.ts";
 import { type NodeUpdate, type Sender, updateNode } from "./model-updates.ts";
+
+const DEFAULT_MAX_JOB_ID = 67_043_328;
 
 /** The Slurm port over the model. Each call takes effect at once and whole. */
 export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
@@ -52,6 +55,10 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
       const nodes = names.flatMap((name) => this.controller.cluster.nodes.get(name) ?? []);
       return new Map(nodes.map(({ name, reasonAtMs }) => [name, String(Math.floor(reasonAtMs / 1000))]));
     });
+  }
+
+  readJobCounter(): Promise<JobCounter> {
+    return this.#call(() => ({ next: this.controller.queue.all.length + 1, first: 1, max: DEFAULT_MAX_JOB_ID }));
   }
 
   readJobs(ids?: number[]): Promise<SlurmJob[]> {

@@ -57,7 +57,14 @@ export class JobQueue {
     this.#stop(job, "CANCELLED", { kind: "cancelled", by: "person" });
   }
 
-  forget(): void {
+  /** Returns what brings the jobs back, and forgets those that have come since. */
+  forget(): () => void {
+    const saved = [...this.live.values()].map((job) => ({
+      job,
+      state: job.state,
+      nodes: job.nodes,
+      untilMs: job.untilMs,
+    }));
     for (const job of this.live.values()) this.#record(job, "end", { kind: "stateCleared", by: "person" });
     for (const job of this.all) {
       if (this.live.has(job.id)) job.state = "LOST";
@@ -65,6 +72,10 @@ export class JobQueue {
       job.untilMs = 0;
     }
     this.live.clear();
+    return () => {
+      this.forget();
+      for (const { job, ...fields } of saved) this.live.set(job.id, Object.assign(job, fields));
+    };
   }
 
   /** Does all that is due, and returns when something will be due next if nothing else changes. */

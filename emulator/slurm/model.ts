@@ -21,6 +21,8 @@ const NODES_OWN_REASONS = new Set(["Kill task failed", "SlurmdSpoolDir is full"]
  * offers what people and machines do to Slurm. A person's commands throw while the controller is stopped.
  */
 export class SlurmModel extends ModelPort {
+  #undoClear: (() => void)[] = [];
+
   constructor(timeline: Timeline, options: SlurmModelOptions) {
     super(new ModelController(timeline, options));
   }
@@ -135,14 +137,18 @@ export class SlurmModel extends ModelPort {
   startController({ clearState = false } = {}): void {
     const { cluster, queue } = this.controller;
     if (this.isRunning) return;
-    if (clearState) {
-      queue.forget();
-      cluster.forgetNodes();
-    }
+    if (clearState) this.#undoClear = [queue.forget(), cluster.forgetNodes()];
     for (const node of cluster.nodes.values()) node.contactAtMs = cluster.nowMs();
     reviewNodes(cluster);
     this.controller.isRunning = true;
     this.controller.settle();
+  }
+
+  /** Restarts the controller on the jobs and nodes that it had before the last `clearState`, as from a backup. */
+  restoreState(): void {
+    this.stopController();
+    for (const undo of this.#undoClear.splice(0)) undo();
+    this.startController();
   }
 
   restartController(options: { clearState?: boolean } = {}): void {

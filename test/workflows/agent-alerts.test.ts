@@ -75,7 +75,7 @@ describe("the agent's alerts", () => {
   for (const [title, harm] of [
     ["the disk fails", () => (isDiskBroken = true)],
     ["the file of unsent ones is damaged", () => (file = "{")],
-  ]) {
+  ] as const) {
     it(`are sent when ${title}`, async () => {
       harm();
       startAgent().log.error("Unreadable", { alert: "damaged-spool" });

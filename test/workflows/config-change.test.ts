@@ -194,12 +194,15 @@ describe("an edit of the configuration under running jobs", function () {
     assert.deepEqual(states(id), ["COMPLETED"]);
   });
 
-  it("closes the nodes again after slurmctld has lost its state", async () => {
+  it("closes the nodes again after slurmctld has lost its state, and waits for a release of their VMs", async () => {
     await start({ nodeset: { cpu: SMALL } });
     await runOn("lab-cpu-0");
     edit({ nodeset: { cpu: LARGE } });
     await cluster.run(MINUTE);
     cluster.slurm.restartController({ clearState: true });
+    await cluster.run(15 * MINUTE);
+    assert.deepEqual([types(), report().waiting.length], [["lab-cpu-0 n2-standard-4"], 1]);
+    cluster.setControls({ lostStateReleasedAt: report().stamp });
     await untilApplied();
     await runOn("lab-cpu-0");
     assert.deepEqual(types(), ["lab-cpu-0 n2-standard-8"]);

@@ -335,7 +335,8 @@ describe("the brake", () => {
     [30, 10],
     [100, 20],
   ]) {
-    it(`lets ${limit} of ${size} VMs go in a pass after slurmctld -c, with an alert, and a pause saves the rest`, async () => {
+    it(`lets ${limit} of ${size} VMs go in a pass after slurmctld -c with no wait, with an alert, and a pause saves the rest`, async () => {
+      await start({ tuning: { lost_state_seconds: 0 } });
       await cluster.runJob(size);
       await pass();
       cluster.slurm.restartController({ clearState: true });

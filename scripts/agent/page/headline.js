@@ -73,6 +73,7 @@ export function showLimits({ fleet }, nowMs) {
           )
         : line("notice", "Cooling down", `${nodeset} until ${clockTime(untilMs)} (${code}): ${text}`),
     ),
+    ...(fleet?.lostState ? [line("notice bad", "Lost state", fleet.lostState.text)] : []),
     ...(fleet?.repairStops ?? []).map(({ nodeset, text }) =>
       line("notice bad", "Unhealthy", `${text}. To go on, run: slurmburst release ${nodeset}`),
     ),

@@ -19,6 +19,10 @@ export function register(program: Command): void {
     .argument("<nodes-or-nodeset>", "a hostlist, or the name of a nodeset")
     .action(release);
   program
+    .command("release-forgotten")
+    .description("let the VMs go that are kept since Slurm lost its state, with whatever still runs on them")
+    .action(releaseForgotten);
+  program
     .command("pause")
     .description("stop making and deleting VMs and pilots, and changing Slurm; decisions are still logged")
     .action(async (_: unknown, command: Command) => {
@@ -74,6 +78,14 @@ async function release(target: string, _: unknown, command: Command): Promise<vo
     console.log(`Released ${compressHostlist(done.released)}. ${next}`);
   }
   if (done.notHeld.length > 0) console.log(`Not held: ${compressHostlist(done.notHeld)}`);
+}
+
+async function releaseForgotten(_: unknown, command: Command): Promise<void> {
+  const { ports, config, controls } = await open(command);
+  const names = await controls.releaseLostState(ports);
+  if (names.length === 0) return console.log("The controller reports no forgotten node. Nothing was changed.");
+  const next = `Sync passes delete each ${backerOf(config, names)} that Slurm does not want and that is not held.`;
+  console.log(`Released ${compressHostlist(names)}. ${next}`);
 }
 
 function backerOf(config: Config, nodes: string[]): string {

@@ -89,6 +89,7 @@ function fleetLines(reading: FleetReading): string[] {
     `Booting: ${nodes(fleet.booting)}`,
     `Failing: ${nodes(fleet.failing)}`,
     ...(fleet.held ? [`Held: ${nodes(fleet.held)}`] : []),
+    ...(fleet.lostState ? [`Forgotten: ${nodes(fleet.lostState.nodes)}. ${fleet.lostState.text}`] : []),
     ...(stale ? [`Stale: ${nodes(stale)}`] : []),
     ...(pilots ? [`Pilots, as of ${time(pilots.syncedAtMs)}: ${pilotText}${doubt}`] : []),
     ...(fleet.rollouts ?? []).map(

@@ -16,6 +16,9 @@ export const MUTATIONS: Record<string, Edit[]> = {
       to: '({ name: id, zone }): ComputeCall => ({ method: "instances.delete"',
     },
   ],
+  "keep the VMs of forgotten nodes": [
+    { file: `${FLEET}/removal/removal-rules.ts`, from: 'if (facts.isForgotten) return "forgotten";', to: "" },
+  ],
   stamps: [
     { file: `${FLEET}/intake/apply-wish.ts`, from: "reported ? newerWish(wish, reported) : wish", to: "wish" },
     {

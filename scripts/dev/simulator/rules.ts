@@ -23,6 +23,7 @@ export const RULES: Record<string, (line: LogLine) => boolean> = {
   "sync: suspect a VM behind a powered-down node": bySync(/finds that the node is powered down/),
   "sync: suspect a VM of no configured node": bySync(/finds that no such node is configured/),
   "sync: delete after two passes": alert("orphans"),
+  "sync: keep VMs after Slurm has lost its state": alert("lost-state"),
   "sync: return a node to service": bySync(/^Returning the node/),
   "sync: power down a node that is DOWN": bySync(/^Powering the node down/),
   "sync: power up a static node": bySync(/^Powering the node up/),

@@ -14,6 +14,7 @@ import { wireFutureReservations } from "./faults/future-reservations.ts";
 import { HEALTH_FAULTS, wireHealth } from "./faults/health.ts";
 import { Invariants, type Violation } from "./checks/invariants.ts";
 import { delayDeletes, LATE_OUTCOME_FAULTS } from "./checks/late-outcomes.ts";
+import { releaseForgotten } from "./checks/lost-state.ts";
 import { wireMaintenance } from "./faults/maintenance.ts";
 import { noOdds, wireOdds } from "./odds.ts";
 import { addBystanders, PEOPLE_FAULTS } from "./faults/people.ts";
@@ -115,6 +116,7 @@ export async function simulate(seed: number, recipe: Recipe = {}): Promise<Outco
     recipe.arrange?.(own("recipe"));
     await timeline.runFor(FAULTY_MS);
     for (const end of cures) end();
+    await releaseForgotten(stage, (promise, text) => invariants.fail(promise, text));
     for (const step of stage.aftermath) await step();
     cluster.note("harness", "All faults have stopped");
     const convergence = new Convergence(cluster, witness, invariants);

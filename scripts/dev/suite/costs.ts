@@ -55,6 +55,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/spares.test.ts": { seconds: 60, cores: 0.4 },
   "test/e2e/repair.test.ts": { seconds: 70, cores: 0.6 },
   "test/e2e/controller-faults.test.ts": { seconds: 110, cores: 0.4 },
+  "test/e2e/lost-state.test.ts": { seconds: 50, cores: 0.4 },
   "test/e2e/tpu.test.ts": { seconds: 40, cores: 0.4 },
   "test/e2e/workflow.test.ts": { seconds: 80, cores: 0.4 },
   "test/e2e/toolkit-site.test.ts": { seconds: 25, cores: 0.7 },

@@ -39,6 +39,8 @@ export interface SlurmNow {
   jobs: QueuedJob[];
   /** The nodes that have been awake since their last suspend hook, by the agent's ledger. */
   unsuspended?: ReadonlySet<string>;
+  /** The nodes whose VMs may run jobs that Slurm has forgotten. A change waits for them as for busy ones. */
+  guarded?: ReadonlySet<string>;
 }
 
 export const NOTHING_IN_SLURM: SlurmNow = { closed: { replace: [], remove: [] }, nodes: [], jobs: [] };
@@ -79,6 +81,8 @@ export function planChange(applied: Definition, desired: Definition, now: SlurmN
   // After slurmctld has lost its state, a node reads as powered down while its VM runs. That VM could join at the old
   // size.
   const isForgotten = (name: string): boolean => now.unsuspended?.has(name) === true && isIdleAndOff(states.get(name));
+  const isAwake = (name: string): boolean =>
+    !isAsleep(states.get(name)) || isForgotten(name) || now.guarded?.has(name) === true;
   const isClosed = new Set([...now.closed.replace, ...now.closed.remove]);
   const isRemoved = (name: string): boolean => findNode(old, name) !== undefined && !findNode(next, name);
   const [fitsNow, fitsThen] = [jobFit(applied), jobFit(desired)];
@@ -109,7 +113,7 @@ export function planChange(applied: Definition, desired: Definition, now: SlurmN
     const nodes = new Set(impact.nodes.filter((name) => states.has(name)));
     const open = new Set([...nodes].filter(isNeeded));
     for (const name of nodes.difference(open)) toClose.add(name);
-    const awake = [...nodes].filter((name) => !isAsleep(states.get(name)) || isForgotten(name));
+    const awake = [...nodes].filter(isAwake);
     const users = jobs.filter(({ held, named }) => [...held, ...named].some((name) => nodes.has(name)));
     const first = goFirst.filter(({ partitions }) => partitions.some((name) => touches(impact, old.partitions[name])));
     const holders = impact.kind === "feature" ? first.length : awake.length + users.length + open.size;
@@ -134,7 +138,7 @@ export function planChange(applied: Definition, desired: Definition, now: SlurmN
   }
 
   const target = interimDefinition(applied, desired, { impacts, partitions });
-  const spare = [...toClose];
+  const spare = [...toClose].filter((name) => !now.guarded?.has(name));
   const kept = stillKept(applied, target).filter(({ nodeset, until }) => {
     if (until === "loadable" || until === "edited") return true;
     const nodes = new Set(
@@ -146,7 +150,7 @@ export function planChange(applied: Definition, desired: Definition, now: SlurmN
         .filter((name) => states.has(name)),
     );
     if (jobs.some(({ held }) => held.some((name) => nodeset === undefined || nodes.has(name)))) return true;
-    if (until === "off" && [...nodes].some((name) => !isAsleep(states.get(name)) || isForgotten(name))) return true;
+    if (until === "off" && [...nodes].some(isAwake)) return true;
     if (nodeset === undefined) return false;
     // The nodes are free. They are closed for a moment, so that no job gets one just before its line changes.
     for (const name of nodes) toClose.add(name);

@@ -19,6 +19,11 @@ export const lifeSchema = z.object({
   /** The last life ended without a call of the suspend hook, as when slurmctld loses its state. */
   isUnsuspended: z.boolean().optional(),
   /**
+   * The suspend follows a resume of the node while it was up, as when slurmctld has lost its state and gives the node
+   * to a new job. It is not published, so only a report can lead to the delete. The next read of Slurm clears this.
+   */
+  isDoubted: z.boolean().optional(),
+  /**
    * A person set the node DOWN or DRAIN. It is remembered because Slurm overwrites their Reason at ResumeTimeout, and
    * erases it at a late boot.
    */
@@ -67,7 +72,9 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
   const call = { kind: entry.kind, stamp };
   const names = expandHostlist(entry.nodes);
   change(lives, names, ({ isUnsuspended: _cleared, ...life }) => {
-    if (entry.kind === "suspend") return { ...life, endedAt: stamp, stage: "ended", call };
+    const isDoubted = life.stage === "up" && life.call?.kind === "resume";
+    if (entry.kind === "suspend")
+      return { ...life, endedAt: stamp, stage: "ended", call, ...(isDoubted && { isDoubted }) };
     // A person can power up a node that they took out, and Slurm 22.05 then erases their Reason.
     const kept = life.isSetByPerson ? life : life.leftover === undefined ? undefined : { leftover: life.leftover };
     if (entry.isReboot) return { ...kept, endedAt: stamp, stage: "waking", call };
@@ -86,9 +93,15 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
  * Takes in the state that Slurm showed for these nodes. `stamp` must have been taken before Slurm was read, and every
  * hook call before it must have been noted.
  */
-export function noteSighting(lives: Map<string, Life>, names: string[], state: NodeState, stamp: Stamp): void {
+export function noteSighting(
+  lives: Map<string, Life>,
+  names: string[],
+  state: NodeState,
+  stamp: Stamp,
+  { keepsLife = false } = {},
+): void {
   change(lives, names, (before) => {
-    const { endedAt, stage, call } = lifeAfter(before, state, stamp);
+    const { endedAt, stage, call } = keepsLife ? before : lifeAfter(before, state, stamp);
     const isUnsuspended = stage === "ended" && awaitsSuspend(before);
     return {
       endedAt,

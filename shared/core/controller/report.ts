@@ -17,6 +17,21 @@ export const nodeStateSchema = z.object({
 /** `lifeSchema` is written with `zod/v3` for the hooks' sake, so it cannot be nested in this schema directly. */
 const life = z.custom<Life>((value) => lifeSchema.safeParse(value).success, "not a node's life");
 
+const forgottenSchema = z.object({
+  /** The stamp of the report that first listed the node. */
+  at: stampSchema,
+  /** When the bucket stored that report. The next report adds it. */
+  sinceMs: z.number().optional(),
+  /** A job that was running on the node before. */
+  job: z.int().optional(),
+  /** Since when the reports have shown the node as up and answering, without that job. */
+  upSinceMs: z.number().optional(),
+  /** The resume hook has been called for it since the loss. */
+  isResumed: z.literal(true).optional(),
+});
+/** A node that Slurm forgot when it lost its state. See lost-state.ts. */
+export type Forgotten = z.infer<typeof forgottenSchema>;
+
 const reportSchema = z.object({
   /** Taken before Slurm was read. */
   stamp: stampSchema,
@@ -59,6 +74,8 @@ const reportSchema = z.object({
   waiting: z.array(waitSchema).optional(),
   /** The idle nodes that the agent keeps as warm spares. */
   spares: hostlistSchema.optional(),
+  /** The nodes whose VMs are kept, since Slurm has lost its state. */
+  forgotten: z.array(forgottenSchema.extend({ nodes: hostlistSchema })).optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 
@@ -79,7 +96,8 @@ export interface ReportedNode {
 }
 
 /** A report, indexed by node. */
-export interface SlurmView extends Omit<Report, "groups" | "jobs" | "addresses" | "spares"> {
+export interface SlurmView extends Omit<Report, "groups" | "jobs" | "addresses" | "spares" | "forgotten"> {
+  forgotten?: ReadonlyMap<string, Forgotten>;
   spares?: ReadonlySet<string>;
   nodes: Map<string, ReportedNode>;
   /** Each node's jobs, the one with the most nodes first. */
@@ -102,11 +120,16 @@ export function viewOf(report: Report): SlurmView {
     definition: report.definition,
     waiting: report.waiting,
     spares: new Set(expandHostlist(report.spares ?? "")),
+    forgotten: forgottenIn(report),
     nodes,
     jobs: jobsByNode(report.jobs),
     users: new Map(report.jobs.map(({ id, user }) => [id, user])),
     addresses: new Map(report.addresses.map(({ node, address }) => [node, address])),
   };
+}
+
+export function forgottenIn({ forgotten = [] }: Report): Map<string, Forgotten> {
+  return new Map(forgotten.flatMap(({ nodes, ...each }) => expandHostlist(nodes).map((name) => [name, each] as const)));
 }
 
 /** Jobs can share a node. The largest comes first, since it has the most to lose from a node in another zone. */

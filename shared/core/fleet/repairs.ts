@@ -18,6 +18,7 @@ import {
   powerPhase,
 } from "../slurm/node-state.ts";
 import { countAgainstBrake } from "./removal/brake.ts";
+import { hasForgottenVm } from "./removal/lost-state.ts";
 import type { FleetDraft } from "./records/draft.ts";
 import { isUnderMaintenance } from "./maintenance/hosts.ts";
 import { waitsForNoJob } from "./flex/cancels.ts";
@@ -130,6 +131,7 @@ export function repairSlurm(
     const configured = findNode(situation.config, name);
     if (!configured || fleet.isFrozen(name) || (node.life.call?.stamp ?? 0) > report.stamp) continue;
     const record = fleet.get(name);
+    if (hasForgottenVm(name, record, situation)) continue;
     const vms = record && isUp ? workingVms(record) : [];
     if (vms.some((vm) => isUnderMaintenance(vm, situation.nowMs))) continue;
     const isNodesetCoolingDown = coolingDown.has(configured.nodeset.nodeset_name);

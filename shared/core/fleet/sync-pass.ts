@@ -14,6 +14,8 @@ import { reconsiderDeletes } from "./removal/deletes.ts";
 import { decideHealth } from "./health/health-pass.ts";
 import { repairSlurm } from "./repairs.ts";
 import { decideRollouts } from "./replace/rollout.ts";
+import { guardForgottenVms, hasForgottenVm, LOST_STATE_CAUSE } from "./removal/lost-state.ts";
+import { failBoot } from "./failure/verdicts.ts";
 import { alertOnSilence } from "./removal/silence.ts";
 import { freshReport, type Situation } from "./situation.ts";
 import { recordSlurmFault } from "./failure/slurm-faults.ts";
@@ -37,6 +39,9 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   // Before any step that counts VMs against the brake.
   refillBrake(fleet, situation);
   alertOnSilence(fleet, situation);
+  const forgotten = guardForgottenVms(fleet, situation);
+  for (const name of forgotten.taken)
+    failBoot(fleet, [name], fleet.get(name)?.wish.jobs?.[0], { ...LOST_STATE_CAUSE, retry: "free" }, situation);
   for (const fault of situation.config.faults ?? [])
     fleet.note([], { kind: "alert", code: "bad-config", text: faultText(fault) });
   // After the survey, which has dropped the VMs that are gone. One that is left has outlived its delete.
@@ -53,7 +58,7 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
     const node = report.nodes.get(name);
     // A hook call that is newer than the report makes the report's state of that node out of date.
     if (!node || record.wish.stamp > report.stamp) continue;
-    recordSlurmFault(fleet, name, record, node, situation);
+    if (!hasForgottenVm(name, record, situation)) recordSlurmFault(fleet, name, record, node, situation);
     if (record.verdict || powerPhase(node.state) === "poweringUp") markLostCommandsUnsent(fleet, name, node);
   }
   failLateBoots(fleet, situation);
@@ -68,6 +73,7 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   dropIdleRecords(fleet, report, situation);
   return [
     ...reportRequests,
+    ...forgotten.commands,
     ...repairs,
     ...health.commands,
     ...rollouts.commands,

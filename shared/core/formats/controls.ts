@@ -19,6 +19,8 @@ const controlsSchema = z.object({
   /** By nodeset, how often `slurmburst release` has named it. An open breaker closes when this count changes. */
   releases: z.record(z.string(), z.int()),
   replacements: z.array(replacementSchema).optional(),
+  /** The stamp of the report at which a person let the VMs of the forgotten nodes go. A later loss is not covered. */
+  lostStateReleasedAt: stampSchema.optional(),
 });
 
 /** What operators have ordered. It lives in the bucket, so that it outlasts Firestore. */

@@ -67,7 +67,7 @@ export const REGISTER = defineFormat("register message", 1, registerSchema);
 export function messageFor(entry: CallEntry, stamp: Stamp, lives: Map<string, Life>): HookMessage | undefined {
   const nodes = expandHostlist(entry.nodes).map((name) => [name, lives.get(name) ?? UNKNOWN_LIFE] as const);
   if (entry.kind === "suspend") {
-    const ended = nodes.filter(([, life]) => life.stage === "ended").map(([name]) => name);
+    const ended = nodes.filter(([, life]) => life.stage === "ended" && !life.isDoubted).map(([name]) => name);
     return ended.length === 0 ? undefined : { kind: "suspend", stamp, nodes: compressHostlist(ended) };
   }
   const groups = groupNodes(nodes.filter(([, life]) => life.endedAt <= stamp)).map(({ nodes, endedAt, stage }) => ({

@@ -33,6 +33,7 @@ export const REASON_CODES = [
   "pilot-evicted",
   "pilot-ended",
   "unhealthy",
+  "lost-state",
 ] as const;
 export type ReasonCode = (typeof REASON_CODES)[number];
 

@@ -7,6 +7,7 @@ import { entryOf, type FleetDraft, type RecordTest } from "../fleet/records/draf
 import { eventSchema, type HistoryPage, pageId } from "../fleet/records/history.ts";
 import type { NodeRecord } from "../fleet/records/schema.ts";
 import { type Situation, whyIdle } from "../fleet/situation.ts";
+import { describeLostState } from "../fleet/removal/lost-state.ts";
 import { cooldownOf } from "../fleet/failure/cooldown.ts";
 import { namesOf } from "../fleet/launch/units.ts";
 import { isServing } from "../fleet/records/vm-state.ts";
@@ -47,6 +48,7 @@ const fleetSchema = z.object({
   rests: z.array(z.object({ nodeset: z.string(), code: z.string(), text: z.string(), untilMs: z.number().optional() })),
   rollouts: z.array(z.object({ nodeset: z.string(), state: z.string(), left: z.int(), text: z.string() })).optional(),
   repairStops: z.array(z.object({ nodeset: z.string(), text: z.string() })).optional(),
+  lostState: z.object({ nodes: hostlistSchema, text: z.string() }).optional(),
   hourlyCost: z.number().optional(),
   maxHourlyCost: z.number().optional(),
   events: z.array(eventSchema.extend({ id: z.string(), atMs: z.number() })),
@@ -87,6 +89,12 @@ export function joinFleets(cloud: FleetStatus, pilots: FleetStatus | undefined):
   return {
     ...cloud,
     ...(pilots.unreadable && { unreadable: [...(cloud.unreadable ?? []), ...pilots.unreadable] }),
+    ...(pilots.lostState && {
+      lostState: {
+        text: (cloud.lostState ?? pilots.lostState).text,
+        nodes: [cloud.lostState?.nodes, pilots.lostState.nodes].filter(Boolean).join(","),
+      },
+    }),
     vms: [...cloud.vms, ...pilots.vms],
     running: nodes("running"),
     booting: nodes("booting"),
@@ -115,6 +123,7 @@ export function describeFleet(
     const text = repairStopOf(fleet, nodeset, situation);
     return text === undefined ? [] : { nodeset, text };
   });
+  const lostState = describeLostState(fleet, situation);
   return {
     configVersion: situation.configVersion,
     idleBecause: whyIdle(situation),
@@ -133,6 +142,7 @@ export function describeFleet(
     }),
     ...(rollouts.length > 0 && { rollouts }),
     ...(repairStops.length > 0 && { repairStops }),
+    ...(lostState && { lostState }),
     hourlyCost: isPriced ? Number(rateOf(fleet, situation).knownHourlyCost.toFixed(6)) : undefined,
     maxHourlyCost: config.max_hourly_cost,
   };

@@ -127,6 +127,8 @@ export interface FleetStatus {
   rollouts?: { nodeset: string; state: string; left: number; text: string }[];
   /** The nodesets whose unhealthy nodes are left as they are, until a person releases them. */
   repairStops?: { nodeset: string; text: string }[];
+  /** Slurm has lost its state, and these nodes' VMs are kept for now. */
+  lostState?: { nodes: string; text: string };
   /** Absent if nothing has a price. */
   hourlyCost?: number;
   maxHourlyCost?: number;

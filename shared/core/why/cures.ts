@@ -23,6 +23,7 @@ const CURES: Record<ReasonCode, (node: string, nodeset: string) => string> = {
   "pilot-held": () => "If the pool is only busy, nothing needs mending. Otherwise mend what the hold reason names.",
   "pilot-evicted": () => "Nothing needs mending: the pool took its slot back.",
   "pilot-ended": () => "Give the pilot's reference to `slurmburst pilot output`.",
+  "lost-state": () => "Restore Slurm's state, or let the VMs go with `slurmburst release-forgotten`.",
   unhealthy: (node) =>
     `Nothing needs mending. A failed check leaves its evidence in ${HEALTH_FAILURES_FOLDER}${node}-*.txt in the bucket.`,
 };

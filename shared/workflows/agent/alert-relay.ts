@@ -54,8 +54,9 @@ export class AlertRelay {
 
   async #send({ bus, backlog }: RelayPorts): Promise<void> {
     // A failing disk may be what an alert is about, so it must not keep one from being published.
-    const warn = (error: unknown): undefined =>
-      void this.log.warn("Cannot use the file of unsent alerts", { error: messageOf(error) });
+    const warn = (error: unknown): undefined => {
+      this.log.warn("Cannot use the file of unsent alerts", { error: messageOf(error) });
+    };
     if (this.#saved === undefined) {
       this.#saved = (await backlog.load().catch(warn)) ?? "";
       const left = this.#saved === "" ? undefined : decodeOr(DELETE, this.#saved, warn);

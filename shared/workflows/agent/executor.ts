@@ -63,7 +63,7 @@ export class Executor {
         return this.#set(
           names,
           { state: "down", reason: command.reason },
-          "Set idle nodes DOWN while their nodeset can get no VMs",
+          "Set powered-down nodes DOWN, so that Slurm gives jobs to others",
         );
       }
       case "drain":

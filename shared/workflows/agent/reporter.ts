@@ -19,6 +19,7 @@ import type { Blob } from "../../ports/blobs.ts";
 import type { SpoolContents } from "../../ports/spool.ts";
 import { noteItems, savedLedger } from "../state/spooled-calls.ts";
 import { takeEpoch } from "./epoch.ts";
+import { findForgotten, type LastReport } from "./loss-watch.ts";
 import { MARK, pruneReported, takeMark, tidySpool } from "./marks.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 
@@ -38,6 +39,8 @@ export class Reporter {
   readonly #applied: AppliedConfig;
   readonly #beforePrune: () => Promise<void>;
   #published: { blob: Blob; stamp: Stamp } | undefined;
+  /** The newest report that was read from the bucket. It is kept if the object is deleted or damaged. */
+  #last: LastReport | undefined;
   /** The ledger that the last report saved, kept to save decoding it again. */
   #saved: { text: string; ledger: Ledger } | undefined;
   #slurm: { version: string; readAtMs: number } | undefined;
@@ -89,13 +92,16 @@ export class Reporter {
     }
     const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
-    const groups = sight(ledger, states, stamp, () => noteItems(ledger, contents.items, log));
+    const reading = { stamp, states, jobs: holding, ledger, items: contents.items };
+    const lost = this.#last && (await findForgotten(this.#ports, this.#applied, this.#last, reading));
+    const groups = sight(ledger, states, stamp, lost, () => noteItems(ledger, contents.items, log));
     const ledgerText = encodeLedger(ledger);
     await spool.saveLedger(ledgerText);
     this.#saved = { text: ledgerText, ledger };
 
     const jobs = await this.#withRecentJobs(holding, contents);
-    const applied = { configVersion, definition, waiting, spares, agentHost: this.#ports.host };
+    const forgotten = lost?.size ? groupNodes(lost) : undefined;
+    const applied = { configVersion, definition, waiting, spares, forgotten, agentHost: this.#ports.host };
     const text = REPORT.encode({ stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions });
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {
@@ -127,6 +133,7 @@ export class Reporter {
     const blob = await blobs.read(OBJECTS.report, this.#published?.blob);
     if (blob === this.#published?.blob) return this.#published;
     const report = blob && decodeOr(REPORT, blob.text, (error) => log.warn(error.message));
+    if (blob && report) this.#last = { report, writtenAtMs: blob.writtenAtMs };
     this.#published = blob && { blob, stamp: report?.stamp ?? NEVER };
     return this.#published;
   }
@@ -200,9 +207,20 @@ function reasonsIn(blob: Blob | undefined): Map<string, Life> {
 }
 
 /** Notes what Slurm showed, then the calls that came after the stamp, and pairs each node's state with its life. */
-function sight(ledger: Ledger, states: NodeGroup[], stamp: Stamp, noteLaterCalls: () => void): Report["groups"] {
+function sight(
+  ledger: Ledger,
+  states: NodeGroup[],
+  stamp: Stamp,
+  forgotten: ReadonlyMap<string, unknown> | undefined,
+  noteLaterCalls: () => void,
+): Report["groups"] {
   const expanded = states.map(({ nodes, ...state }) => ({ names: expandHostlist(nodes), state }));
-  for (const { names, state } of expanded) noteSighting(ledger.lives, names, state, stamp);
+  for (const { names, state } of expanded) {
+    // A forgotten node's life does not end, so that a resume of it asks for no new VM.
+    const { lost = [], known = [] } = Object.groupBy(names, (name) => (forgotten?.has(name) ? "lost" : "known"));
+    noteSighting(ledger.lives, lost, state, stamp, { keepsLife: true });
+    noteSighting(ledger.lives, known, state, stamp);
+  }
   noteLaterCalls();
   return expanded.flatMap(({ names, state }) =>
     groupNodes(names.values().map((name) => [name, ledger.lives.get(name) ?? UNKNOWN_LIFE] as const)).map(

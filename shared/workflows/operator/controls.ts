@@ -1,6 +1,7 @@
 /** Changes the controls object in the bucket, for `pause`, `unpause`, `hold`, `release` and `replace`. */
 import { withPilots } from "../../core/config/sides.ts";
 import type { Config } from "../../core/config/types.ts";
+import { forgottenIn } from "../../core/controller/report.ts";
 import { CONTROLS, type Controls, NO_CONTROLS, unreadableControlsText } from "../../core/formats/controls.ts";
 import { OBJECTS } from "../../core/deployment/resources.ts";
 import { InputError, messageOf } from "../../core/machines/failure.ts";
@@ -9,6 +10,7 @@ import { compressHostlist, expandHostlist } from "../../core/slurm/hostlist.ts";
 import { isOurName } from "../../core/slurm/names.ts";
 import type { Blob, Blobs } from "../../ports/blobs.ts";
 import type { Clock } from "../../ports/clock.ts";
+import { lastReport } from "../agent/change/recall.ts";
 
 export interface ControlPorts {
   blobs: Blobs;
@@ -87,6 +89,14 @@ export async function release(ports: ControlPorts, config: Config, target: strin
   });
   const held = new Set(expandHostlist(before.held));
   return { released: names.filter((name) => held.has(name)), notHeld: names.filter((name) => !held.has(name)) };
+}
+
+/** Lets the VMs go that are kept since Slurm lost its state. Returns their nodes, which is none if there was no loss. */
+export async function releaseLostState(ports: ControlPorts): Promise<string[]> {
+  const report = await lastReport(ports.blobs);
+  const names = report ? [...forgottenIn(report).keys()] : [];
+  if (names.length > 0) await changeControls(ports, () => ({ lostStateReleasedAt: report?.stamp }));
+  return names;
 }
 
 /** Holds are matched against VMs' names, which have no domain. */

@@ -5,6 +5,7 @@ import { NEVER_NODES } from "../sites.ts";
 import { isLive, OUR_NAME } from "./witness.ts";
 import { watchBrake } from "./brake.ts";
 import { watchBusyVms } from "./busy-vms.ts";
+import { watchForgottenVms } from "./lost-state.ts";
 import type { Checking, Deletion } from "./checking.ts";
 
 /**
@@ -24,6 +25,7 @@ export function watchDeletions(checking: Checking): void {
     (deletion: Deletion) => checkDeletion(checking, deletion),
     watchBusyVms(checking),
     watchBrake(checking),
+    watchForgottenVms(checking),
   ];
   let askedAtMs = 0;
   cluster.around.observers.push((call) => {

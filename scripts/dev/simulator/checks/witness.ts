@@ -56,6 +56,9 @@ export class Witness {
   readonly recordsLostAtMs: number[] = [];
   /** By node: when Slurm last called the resume hook for it. */
   readonly resumedAtMs = new Map<string, number>();
+  /** The VMs whose reported jobs were running when Slurm lost its state, until a person gives those up. */
+  readonly forgotten = new Set<Vm>();
+  hasLostState = false;
   wasClockStepped = false;
   wasSpoolLost = false;
   reportedAtMs = -Infinity;

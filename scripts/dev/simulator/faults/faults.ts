@@ -3,6 +3,7 @@ import type { Vm } from "../../../../emulator/compute/vm.ts";
 import { callsCompute } from "../checks/compute-calls.ts";
 import { MAX_SKEW_SECONDS } from "../checks/grounds.ts";
 import { MACHINE_TYPES, ZONES } from "../sites.ts";
+import { loseSlurmState } from "../checks/lost-state.ts";
 import type { Fault, Odds, Stage } from "../stage.ts";
 import { isLive } from "../checks/witness.ts";
 
@@ -134,11 +135,7 @@ export const CONTROLLER_FAULTS: Record<string, Fault> = {
     cluster.slurm.stopController();
     return () => cluster.slurm.startController();
   }),
-  "slurmctld lost its state": ({ cluster, witness }) => {
-    cluster.slurm.restartController({ clearState: true });
-    witness.noteEnd(cluster.slurm.nodes().map(({ name }) => name));
-    witness.marks.clear();
-  },
+  "slurmctld lost its state": loseSlurmState,
   "stamp counter lost": ({ cluster, witness }) => {
     cluster.controller.loseSpool();
     witness.noteSpoolLost();

@@ -202,6 +202,8 @@ const tuningSchema = z.strictObject({
   silent_controller_seconds: positiveSeconds.default(300),
   /** How long the controller may be silent before its VMs are deleted. Unset: never. */
   delete_when_silent_seconds: positiveSeconds.optional(),
+  /** How long VMs are kept after Slurm has lost its state. Unset: six hours. */
+  lost_state_seconds: seconds.optional(),
 });
 
 const addressRange = matching(

@@ -4,6 +4,7 @@ const WARNINGS = new Set<FleetEvent["kind"]>(["refused", "rolledBack", "lost", "
 /** These need a person whether or not the cluster acts on its decisions. */
 const LASTING_ALERTS = new Set<string | undefined>([
   "controller-silent",
+  "lost-state",
   "unreadable-controls",
   "damaged-records",
   "newer-records",

@@ -1,6 +1,7 @@
 /**
  * The brake limits how many VMs may go between two sync passes without a hook having asked for it. A wrong premise,
- * such as a controller that has lost its state, then costs a share of the fleet, and a person has time to pause.
+ * such as a broken hook, then costs a share of the fleet, and a person has time to pause. When Slurm is known to have
+ * lost its state, lost-state.ts stops such deletes altogether.
  */
 import type { FleetDraft } from "../records/draft.ts";
 import type { Vm } from "../records/schema.ts";

@@ -8,6 +8,7 @@ import { isInGrace } from "../failure/shutdown-grace.ts";
 import { awaitsHostReport } from "../health/host-reports.ts";
 import { isHeldWithGroup, isWantedByGroup } from "../records/shared-machines.ts";
 import type { NodeRecord, Vm, Wish } from "../records/schema.ts";
+import { isForgottenVm } from "./lost-state.ts";
 import {
   objectionToRemoval,
   REMOVAL_RULES,
@@ -24,6 +25,7 @@ function factsOf(fleet: FleetDraft, name: string, record: NodeRecord, vm: Vm, si
   return {
     isHeld: isHeldWithGroup(fleet, name, vm, situation),
     runsJob: !isSpare && hasRunningJob(situation, name, record.wish),
+    isForgotten: isForgottenVm(name, vm, record.wish, situation),
     isInGrace: isInGrace(record),
     awaitsHostReport: awaitsHostReport(record, vm, situation),
     isShared: isWantedByGroup(fleet, name, vm, situation, ["boot", "up", "wait", "gone"]),

@@ -65,9 +65,11 @@ export interface RemovalFacts {
   isShared: boolean;
   /** Its host is being reported as faulty, which a delete would undo. */
   awaitsHostReport?: boolean;
+  /** Slurm has lost its state, so the VM may run a job that no report shows. */
+  isForgotten?: boolean;
 }
 
-export type RemovalObjection = "held" | "grace" | "busy" | "reporting" | "shared";
+export type RemovalObjection = "held" | "grace" | "busy" | "forgotten" | "reporting" | "shared";
 
 /** Why the VM may not be deleted for this cause now. Undefined: it may. */
 export function objectionToRemoval(cause: RemovalCause, facts: RemovalFacts): RemovalObjection | undefined {
@@ -75,6 +77,7 @@ export function objectionToRemoval(cause: RemovalCause, facts: RemovalFacts): Re
   if (facts.isInGrace) return "grace";
   if (REMOVAL_RULES[cause].overridesJobs) return undefined;
   if (facts.runsJob) return "busy";
+  if (facts.isForgotten) return "forgotten";
   if (facts.awaitsHostReport) return "reporting";
   return facts.isShared ? "shared" : undefined;
 }

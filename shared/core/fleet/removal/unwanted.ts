@@ -5,6 +5,7 @@ import { isBrakeSpent } from "./brake.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { isWantedByGroup } from "../records/shared-machines.ts";
 import type { NodeRecord, Vm } from "../records/schema.ts";
+import { isForgottenVm } from "./lost-state.ts";
 import { markForRemoval } from "./removal-gate.ts";
 import type { Situation } from "../situation.ts";
 import { doomOf } from "../records/vm-state.ts";
@@ -21,7 +22,7 @@ export function markUnwantedVms(fleet: FleetDraft, report: SlurmView, situation:
     for (const vm of record.vms) {
       // A VM whose generation is not older than the report was made for a resume that the report may not show yet.
       if (doomOf(vm, record.wish) || (vm.generation ?? 0) >= report.stamp) continue;
-      if (isWantedByGroup(fleet, name, vm, situation)) continue;
+      if (isWantedByGroup(fleet, name, vm, situation) || isForgottenVm(name, vm, record.wish, situation)) continue;
       // A delete that is under way may fail, so the two passes count while it is given its time, and not after.
       if (vm.suspectedAt === undefined) suspect(fleet, name, vm, report, situation);
       else if (vm.suspectedAt >= report.stamp || vm.isDeleting) continue;

@@ -1,14 +1,18 @@
 import { type Definition, SPARE_DEFINITION, type Stages } from "../../../core/change/formats.ts";
 import type { Config } from "../../../core/config/types.ts";
-import { REPORT } from "../../../core/controller/report.ts";
+import { REPORT, type Report } from "../../../core/controller/report.ts";
 import { OBJECTS } from "../../../core/deployment/resources.ts";
 import { decodeOr } from "../../../core/formats/all-formats.ts";
 import type { Blobs } from "../../../ports/blobs.ts";
 
+export async function lastReport(blobs: Blobs): Promise<Report | undefined> {
+  const blob = await blobs.read(OBJECTS.report);
+  return blob && decodeOr(REPORT, blob.text, () => undefined);
+}
+
 /** The definition in the last report, which is what the functions take Slurm to have. */
 export async function reportedDefinition(blobs: Blobs): Promise<Definition | undefined> {
-  const blob = await blobs.read(OBJECTS.report);
-  return blob && decodeOr(REPORT, blob.text, () => undefined)?.definition;
+  return (await lastReport(blobs))?.definition;
 }
 
 export async function spareDefinition(blobs: Blobs): Promise<Definition | undefined> {

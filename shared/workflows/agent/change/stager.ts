@@ -5,13 +5,15 @@ import { describeKept, type PresentConf, withKeptLines } from "../../../core/cha
 import { concernsJobs, NOTHING_IN_SLURM, planChange, type SlurmNow } from "../../../core/change/plan.ts";
 import { waitOf } from "../../../core/change/waits.ts";
 import type { LoadedConfig } from "../../../core/config/reading/parse.ts";
-import { awaitsSuspend } from "../../../core/controller/ledger.ts";
+import { awaitsSuspend, type Life } from "../../../core/controller/ledger.ts";
+import { guardedNodes } from "../../../core/controller/lost-state.ts";
 import { InputError } from "../../../core/machines/failure.ts";
 import { compressHostlist } from "../../../core/slurm/hostlist.ts";
 import type { Slurm } from "../../../ports/slurm.ts";
 import type { Spool } from "../../../ports/spool.ts";
 import { currentLedger } from "../../state/spooled-calls.ts";
 import { ClosedNodes, type ClosingPorts } from "./closed-nodes.ts";
+import { lastReport } from "./recall.ts";
 import { withShapes } from "./with-shapes.ts";
 
 export type ChangeOutcome =
@@ -147,13 +149,16 @@ export class Stager {
   }
 
   async #readSlurm(): Promise<SlurmNow> {
-    const { queue, slurm, spool, log } = this.#ports;
+    const { blobs, queue, slurm, spool, log } = this.#ports;
     // The ledger is read first, so that a node which is resumed meanwhile does not seem to be both awake and powered
     // down.
-    const lives = currentLedger(await spool.read(), log)?.lives ?? [];
+    const lives = currentLedger(await spool.read(), log)?.lives ?? new Map<string, Life>();
     const unsuspended = new Set([...lives].flatMap(([name, life]) => (awaitsSuspend(life) ? name : [])));
     const closed = await queue.readClosed();
-    return { unsuspended, closed, nodes: await slurm.readNodes(), jobs: await queue.readQueue() };
+    const report = await lastReport(blobs);
+    const nodes = await slurm.readNodes();
+    const guarded = report && guardedNodes(report, lives, nodes);
+    return { unsuspended, guarded, closed, nodes, jobs: await queue.readQueue() };
   }
 }
 

@@ -1,0 +1,82 @@
+/** A slurmctld that loses its state: no VM that ran a job goes before a person says so, and no alarm is without cause. */
+import { REPORT, type Report } from "../../../../shared/core/controller/report.ts";
+import { OBJECTS } from "../../../../shared/core/deployment/resources.ts";
+import { decodeOr } from "../../../../shared/core/formats/versioned.ts";
+import type { Vm } from "../../../../emulator/compute/vm.ts";
+import type { VirtualCluster } from "../virtual/cluster.ts";
+import type { Stage } from "../stage.ts";
+import type { Checking, Deletion } from "./checking.ts";
+import { abandonedFromMs, expiredFromMs } from "./grounds.ts";
+import { isLive, isUp } from "./witness.ts";
+
+const STEP_MS = 5000;
+/** Long enough for the two passes after which such VMs would go as unwanted. */
+const PERSON_DELAY_MS = 150_000;
+/** A release takes effect with the next report. */
+const RELEASE_LIMIT_MS = 120_000;
+
+const HOOK_FAULTS = ["hooks never run", "hooks start slowly"];
+
+function storedReport(cluster: VirtualCluster): Report | undefined {
+  return decodeOr(REPORT, cluster.readObject(OBJECTS.report) ?? "", () => undefined);
+}
+
+export function loseSlurmState({ cluster, witness }: Stage): void {
+  const { slurm, serving } = cluster;
+  const reported = new Set(storedReport(cluster)?.jobs.flatMap(({ id, state }) => (state === "RUNNING" ? id : [])));
+  for (const [name, vm] of serving) {
+    const node = slurm.node(name);
+    const isBusy = node?.jobs.some((id) => reported.has(id) && slurm.job(id)?.state === "RUNNING");
+    const seenUpAtMs = witness.storyOf(vm)?.seenUp?.readAtMs ?? -Infinity;
+    if (node && isUp(node) && isBusy && seenUpAtMs > (witness.endedAtMs.get(name) ?? -Infinity))
+      witness.forgotten.add(vm);
+  }
+  slurm.restartController({ clearState: true });
+  witness.hasLostState = true;
+  witness.noteEnd(slurm.nodes().map(({ name }) => name));
+  witness.marks.clear();
+}
+
+/** Returns the check that a VM whose job Slurm has forgotten stays until a person releases it. */
+export function watchForgottenVms(checking: Checking): (deletion: Deletion) => void {
+  const { cluster, witness, fail } = checking;
+  // A node that is up again has registered anew, upon which Slurm has ended the job that it did not know.
+  const isBack = (vm: Vm): boolean => {
+    const node = cluster.slurm.node(vm.name);
+    return node !== undefined && isUp(node);
+  };
+  cluster.around.observers.push(({ name }) => {
+    if (name === "slurm.readNodes") for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
+  });
+  return ({ vm, from, askedAtMs }) => {
+    if (!witness.forgotten.has(vm) || witness.storyOf(vm)?.isHarmed || !isLive({ ...vm, status: from })) return;
+    if (Math.min(abandonedFromMs(checking, askedAtMs), expiredFromMs(checking, vm)) > witness.nowMs)
+      fail("P10", `${vm.name} was deleted under a job that Slurm had forgotten, and nobody had released it`);
+  };
+}
+
+/**
+ * After the faults, a person answers the alert and gives the jobs up. From then on every alarm is answered at once,
+ * since a suspend call that was lost can raise a false one.
+ */
+export async function releaseForgotten({ cluster, witness, reached }: Stage, fail: Checking["fail"]): Promise<void> {
+  const { timeline } = cluster;
+  const isListed = (): boolean => storedReport(cluster)?.forgotten !== undefined;
+  const hasCause = witness.hasLostState || witness.wasSpoolLost || HOOK_FAULTS.some((name) => reached.has(name));
+  const release = (report: Report | undefined): void => {
+    if (!report?.forgotten) return;
+    if (!hasCause) fail("P10", `${report.forgotten[0]?.nodes} counts as forgotten, and Slurm has lost nothing`);
+    cluster.setControls({ lostStateReleasedAt: report.stamp });
+  };
+  if (witness.hasLostState) await timeline.runFor(PERSON_DELAY_MS);
+  const isKept = [...witness.forgotten].some((vm) => vm.status === "RUNNING" && !witness.storyOf(vm)?.isHarmed);
+  if (isKept && !cluster.logs.some(({ fields, level }) => fields.alert === "lost-state" && level === "error"))
+    fail("P10", "Slurm has forgotten running jobs, and no alert says so");
+  witness.forgotten.clear();
+  release(storedReport(cluster));
+  cluster.around.observers.push(({ name, args: [object, text] }) => {
+    if (name === "blobs.write" && object === OBJECTS.report) release(REPORT.decode(String(text)));
+  });
+  for (let waitedMs = 0; waitedMs < RELEASE_LIMIT_MS && isListed(); waitedMs += STEP_MS) await timeline.runFor(STEP_MS);
+  if (isListed()) fail("P10", "Nodes are still listed as forgotten after a release");
+}
