@@ -1,4 +1,6 @@
 import type { HoldableJob } from "../../shared/core/budgets/holds.ts";
+import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
+import type { SlurmJob } from "../../shared/core/slurm/node-state.ts";
 import type { ModelNode, Slurmd } from "./model-node.ts";
 import type { JobEvent, JobSpec } from "./model-settings.ts";
 
@@ -78,6 +80,21 @@ export class ModelJob {
     const owner = { account: spec.account?.toLowerCase() ?? "", user: spec.user ?? "user" };
     const partitions = partition === undefined ? [] : [partition];
     return { id: String(id), isPending: state === "PENDING", hold, ...owner, partitions, comment };
+  }
+
+  billing(nodes: ReadonlyMap<string, ModelNode>): Pick<SlurmJob, "account" | "partition" | "size" | "ran"> {
+    const [before, last] = [this.history.at(-2), this.history.at(-1)];
+    const cpus = Math.min(this.cpus, nodes.get(last?.nodes[0] ?? "")?.spec.cpus ?? 1);
+    const hasRun = last?.kind === "end" && last.nodes.length > 0 && this.nodes.length === 0;
+    const sinceMs = before?.kind === "start" ? before.atMs : Infinity;
+    return {
+      ...(this.spec.account !== undefined && { account: this.spec.account.toLowerCase() }),
+      partition: this.partition,
+      size: { cpus },
+      ...(hasRun && {
+        ran: { nodes: compressHostlist(last.nodes), sinceMs: Math.min(sinceMs, last.atMs - 1000), untilMs: last.atMs },
+      }),
+    };
   }
 
   view(): JobView {

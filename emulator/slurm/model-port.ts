@@ -61,21 +61,22 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     return this.#call(() => ({ next: this.controller.queue.all.length + 1, first: 1, max: DEFAULT_MAX_JOB_ID }));
   }
 
-  readJobs(ids?: number[]): Promise<SlurmJob[]> {
+  readJobs(ids?: number[] | "all"): Promise<SlurmJob[]> {
     return this.#call(() => {
       const { cluster, queue } = this.controller;
       const isListed = (job: ModelJob): boolean => queue.live.has(job.id) || job.untilMs > cluster.nowMs();
       const jobs = ids
-        ? queue.all.filter((job) => ids.includes(job.id) && isListed(job))
+        ? queue.all.filter((job) => (ids === "all" || ids.includes(job.id)) && isListed(job))
         : [...queue.live.values()].filter((job) => job.nodes.length > 0);
       return jobs
-        .map((job) => ({ ...job.view(), limitSeconds: job.spec.limitSeconds }))
-        .map(({ id, state, nodes, user, limitSeconds }) => ({
+        .map((job) => ({ ...job.view(), limitSeconds: job.spec.limitSeconds, job }))
+        .map(({ id, state, nodes, user, limitSeconds, job }) => ({
           id,
           state,
           nodes: compressHostlist(nodes),
           user,
           ...(limitSeconds !== undefined && { limitSeconds }),
+          ...(ids === "all" && job.billing(cluster.nodes)),
         }));
     });
   }

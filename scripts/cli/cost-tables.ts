@@ -1,12 +1,24 @@
+import type { Month, MonthRow } from "../../shared/core/cost/months.ts";
 import type { Rate } from "../../shared/core/cost/rate.ts";
+import type { Payer, SpendTable } from "../../shared/core/cost/spend.ts";
+import { payerOf } from "../../shared/core/cost/spend-lines.ts";
 import type { Amount } from "../../shared/core/cost/statement.ts";
 import type { Costs } from "../../shared/workflows/operator/cost.ts";
 import { formatTable } from "./plain-table.ts";
 
+/** The tables that are printed without `--by`. */
 export const GROUPINGS = ["nodeset", "job", "user"] as const;
-export type Grouping = (typeof GROUPINGS)[number];
+export const ALL_GROUPINGS = [...GROUPINGS, "account", "partition"] as const;
+export type Grouping = (typeof ALL_GROUPINGS)[number];
+type OwnerTable = Exclude<Grouping, "nodeset" | "job">;
 
-const NO_USER = "(unknown)";
+const NAMELESS: Record<Payer, string> = {
+  named: "",
+  unknown: "(unknown)",
+  idle: "(no job)",
+  spare: "(warm spares)",
+  other: "(others)",
+};
 const AMOUNT_HEADINGS = ["NODE-HOURS", "COST"];
 
 const TABLES: Record<Grouping, (costs: Costs) => string> = {
@@ -21,21 +33,48 @@ const TABLES: Record<Grouping, (costs: Costs) => string> = {
         ...cellsOf(row),
       ]),
     ),
-  job: ({ jobs }) =>
+  job: ({ jobs, moreJobs }) =>
     formatTable(
       ["JOB", "USER", ...AMOUNT_HEADINGS],
-      jobs.map((row) => [
-        String(row.job ?? noJobText(row)),
-        row.user ?? (row.job === null ? "-" : NO_USER),
-        ...cellsOf(row),
-      ]),
+      [
+        ...jobs.map((row) => [
+          String(row.job ?? (row.isSpare ? NAMELESS.spare : NAMELESS.idle)),
+          row.user ?? (row.job === null ? "-" : NAMELESS.unknown),
+          ...cellsOf(row),
+        ]),
+        ...(moreJobs ? [[`(${moreJobs.count} more)`, "-", ...cellsOf(moreJobs)]] : []),
+      ],
     ),
-  user: ({ users }) =>
-    formatTable(
-      ["USER", ...AMOUNT_HEADINGS],
-      users.map((row) => [row.user ?? (row.hasJob ? NO_USER : noJobText(row)), ...cellsOf(row)]),
-    ),
+  user: (costs) => ownerTable(costs, "user"),
+  account: (costs) => ownerTable(costs, "account"),
+  partition: (costs) => ownerTable(costs, "partition"),
 };
+
+export function ownerRows(costs: Costs, by: OwnerTable): MonthRow[] {
+  const rows: (Amount & Partial<Record<OwnerTable, string | null>> & Parameters<typeof payerOf>[1])[] = costs[`${by}s`];
+  return rows.map((row) => ({ ...row, name: row[by] ?? null, kind: payerOf(row[by] ?? null, row) }));
+}
+
+function ownerTable(costs: Costs, by: OwnerTable): string {
+  return formatTable([by.toUpperCase(), ...AMOUNT_HEADINGS], ownerRows(costs, by).map(payerCells));
+}
+
+function payerCells(row: MonthRow): string[] {
+  return [row.name ?? NAMELESS[row.kind], ...cellsOf(row)];
+}
+
+export function formatMonths(months: Month[], by: SpendTable | undefined): string {
+  if (months.length === 0) return "No VM time.";
+  if (!by)
+    return formatTable(
+      ["MONTH", ...AMOUNT_HEADINGS],
+      months.map(({ month, total }) => [month, ...cellsOf(total)]),
+    );
+  return formatTable(
+    ["MONTH", by.toUpperCase(), ...AMOUNT_HEADINGS],
+    months.flatMap((each) => each[`${by}s`].map((row) => [each.month, ...payerCells(row)])),
+  );
+}
 
 export function formatCosts(costs: Costs, shown: readonly Grouping[]): string {
   const minute = (time: string): string => time.slice(0, 16).replace("T", " ");
@@ -48,10 +87,6 @@ export function formatCosts(costs: Costs, shown: readonly Grouping[]): string {
 function formatRate({ vms, unpricedVms, knownHourlyCost, maxHourlyCost }: Rate): string {
   const cap = maxHourlyCost === null ? "no max_hourly_cost is set" : `max_hourly_cost is ${maxHourlyCost}`;
   return `Now: ${vms} ${vms === 1 ? "VM" : "VMs"}, cost per hour ${costText(knownHourlyCost, unpricedVms > 0)}; ${cap}`;
-}
-
-function noJobText({ isSpare }: { isSpare?: true }): string {
-  return isSpare ? "(warm spares)" : "(no job)";
 }
 
 function cellsOf({ nodeHours, knownCost, cost }: Amount): string[] {

@@ -7,6 +7,7 @@ import { messageOf } from "../../../shared/core/machines/failure.ts";
 import { Bench, type BenchOptions, type Row } from "./bench.ts";
 import { resumeRow, suspendRow } from "./rows/bursts.ts";
 import { coldRow } from "./rows/cold.ts";
+import { costRow } from "./rows/cost.ts";
 import { firestoreRow } from "./rows/firestore.ts";
 import { idleRow } from "./rows/idle.ts";
 import { limitsRow } from "./rows/limits.ts";
@@ -29,6 +30,7 @@ const ROWS: Record<string, Row> = {
   idle: idleRow,
   firestore: firestoreRow,
   limits: limitsRow,
+  cost: costRow,
   status: statusRow,
 };
 

@@ -7,6 +7,7 @@ import type { Closed, Closing } from "../../core/change/plan.ts";
 import { compressHostlist, expandHostlist } from "../../core/slurm/hostlist.ts";
 import type { SlurmQueue } from "../../ports/slurm-queue.ts";
 import { FLAGS, isAccepted } from "./reservations.ts";
+import { gpusIn } from "./jobs.ts";
 import { type RunSlurm, type SlurmLocation, slurmRunner } from "./run.ts";
 import { readTable } from "./table.ts";
 
@@ -119,12 +120,6 @@ function mbIn(text = ""): number {
 /** The first number, so the lower end of a range. */
 function amountIn(text = ""): number {
   return Number.parseFloat(text) || 0;
-}
-
-/** Such as `gres:gpu:2`, `gres/gpu:a100:2` or `gres/gpu`. */
-function gpusIn(text = ""): number {
-  const request = text.split(",").find((each) => /^(gres[:/])?gpu([:=]|$)/.test(each));
-  return request === undefined ? 0 : Number(/[:=](\d+)$/.exec(request)?.[1] ?? 1);
 }
 
 /** A user wrote some of these lists. One that cannot be read names none of our nodes, and must not stop the others. */

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { definitionSchema, waitSchema } from "../change/formats.ts";
 import { fingerprint } from "../deployment/resources.ts";
 import { defineFormat, hostlistSchema, stampSchema } from "../formats/all-formats.ts";
+import { append } from "../multimap.ts";
 import { expandHostlist } from "../slurm/hostlist.ts";
 import type { NodeState, SlurmJob } from "../slurm/node-state.ts";
 import { type Life, lifeSchema } from "./ledger.ts";
@@ -49,6 +50,11 @@ const reportSchema = z.object({
       account: z.string().optional(),
       partition: z.string().optional(),
       limitSeconds: z.number().optional(),
+      size: z.object({ cpus: z.number(), memoryMb: z.number().optional(), gpus: z.number().optional() }).optional(),
+      /** Of a job that has ended. */
+      ran: z.object({ nodes: hostlistSchema, sinceMs: z.number(), untilMs: z.number() }).optional(),
+      /** With `ran`: the stamp of the first report that listed the job. */
+      listedAt: stampSchema.optional(),
     }),
   ),
   /** Slurm's NodeAddr of the nodes that a sync pass asked about. */
@@ -79,12 +85,14 @@ const reportSchema = z.object({
 });
 export type Report = z.infer<typeof reportSchema>;
 
+export type ReportedJob = Report["jobs"][number];
+
 export const REPORT = defineFormat("report", 1, reportSchema);
 
 /** Without accounting a user can give any text as an account, and 5,000 names must fit a page of the history. */
 const MAX_NAME_LENGTH = 64;
 
-/** A name as costs are kept under it. A long one is cut, and ends with a hash of the whole. */
+/** An account as costs are kept under it. A long one is cut, and ends with a hash of the whole. */
 export function keptName(name: string): string {
   if (name.length <= MAX_NAME_LENGTH) return name;
   return `${name.slice(0, MAX_NAME_LENGTH - 9).toWellFormed()}~${fingerprint(name)}`;
@@ -102,7 +110,9 @@ export interface SlurmView extends Omit<Report, "groups" | "jobs" | "addresses" 
   nodes: Map<string, ReportedNode>;
   /** Each node's jobs, the one with the most nodes first. */
   jobs: Map<string, SlurmJob[]>;
-  users: Map<number, string>;
+  jobsById: Map<number, ReportedJob>;
+  /** Each node's jobs that have lately ended. */
+  endedJobs: Map<string, ReportedJob[]>;
   addresses: Map<string, string>;
 }
 
@@ -123,13 +133,20 @@ export function viewOf(report: Report): SlurmView {
     forgotten: forgottenIn(report),
     nodes,
     jobs: jobsByNode(report.jobs),
-    users: new Map(report.jobs.map(({ id, user }) => [id, user])),
+    jobsById: new Map(report.jobs.map((job) => [job.id, job])),
+    endedJobs: endedJobsByNode(report.jobs),
     addresses: new Map(report.addresses.map(({ node, address }) => [node, address])),
   };
 }
 
 export function forgottenIn({ forgotten = [] }: Report): Map<string, Forgotten> {
   return new Map(forgotten.flatMap(({ nodes, ...each }) => expandHostlist(nodes).map((name) => [name, each] as const)));
+}
+
+function endedJobsByNode(jobs: ReportedJob[]): Map<string, ReportedJob[]> {
+  const byNode = new Map<string, ReportedJob[]>();
+  for (const job of jobs) for (const name of expandHostlist(job.ran?.nodes ?? "")) append(byNode, name, job);
+  return byNode;
 }
 
 /** Jobs can share a node. The largest comes first, since it has the most to lose from a node in another zone. */

@@ -1,7 +1,7 @@
 /** What has been spent on each UTC day, as the sync pass keeps it in the bucket. tally-spend.ts adds to it. */
 import { z } from "zod";
 import { keptName } from "../controller/report.ts";
-import { chargeSchema, DAY_MS } from "../fleet/records/history.ts";
+import { chargeSchema, DAY_MS, ownerSchema } from "../fleet/records/history.ts";
 import { defineFormat } from "../formats/all-formats.ts";
 
 export const SPEND_TABLES = ["nodeset", "user", "account", "partition"] as const;
@@ -44,7 +44,7 @@ const spendSchema = z.object({
   /** Charges from the history that wait for a report to show their job. */
   unnamed: z.array(chargeSchema),
   /** Whose the jobs in `open` are, in case the report has forgotten them by the time they are billed. */
-  owners: z.array(chargeSchema.pick({ user: true, account: true, partition: true }).extend({ jobs: z.array(z.int()) })),
+  owners: z.array(ownerSchema.extend({ jobs: z.array(z.int()) })),
 });
 export type SpendRecord = z.infer<typeof spendSchema>;
 
@@ -84,7 +84,7 @@ export function spentBy(
 ): number {
   const { sinceMs, untilMs } = periodAround(period, nowMs);
   const [first, end] = [dayOf(sinceMs), dayOf(untilMs)];
-  const wanted = scope.by && keptName(scope.name);
+  const wanted = scope.by === "account" ? keptName(scope.name) : scope.by && scope.name;
   let spent = 0;
   for (const [day, table, payer, name, , cost] of records.flatMap(({ billed, open }) => [...billed, ...open])) {
     const isInScope = scope.by ? table === scope.by && payer === "named" && name === wanted : table === "nodeset";

@@ -1,100 +1,150 @@
-import { type Charge, DAY_MS, type HistoryPage, HOUR_MS } from "../fleet/records/history.ts";
+import { type Charge, type HistoryPage, HOUR_MS, type Owner } from "../fleet/records/history.ts";
+import { chargesOf } from "../fleet/records/packed-charges.ts";
+import { JobTable, type Sum } from "./job-table.ts";
 import type { Period } from "./period.ts";
 
-export interface Amount {
-  nodeHours: number;
+export interface Amount extends Sum {
   /** Null if any of the hours has no price. */
   cost: number | null;
-  /** The cost of the hours that have a price. */
-  knownCost: number;
-  unpricedNodeHours: number;
 }
 
-/**
- * Each table adds up to the total. A null `job` is VM time with no job. A null `user` of a job means that no report
- * named one. The time of warm spares has rows of its own, with `isSpare`.
- */
+/** A null `job` is VM time with no job. A null `user` of a job means that no report named one. */
+export type JobRow = Amount & Omit<Owner, "user"> & { job: number | null; user: string | null; isSpare?: true };
+type OwnerRow<Key extends keyof Owner> = Amount & Record<Key, string | null> & { hasJob: boolean; isSpare?: true };
+type Purchase = { nodeset: string; machineType: string; spot: boolean; hourlyCost: number | null };
+
+/** Each table adds up to the total. The time of warm spares has rows of its own, with `isSpare`. */
 export interface Statement {
   total: Amount;
-  nodesets: (Amount & { nodeset: string; machineType: string; spot: boolean; hourlyCost: number | null })[];
-  jobs: (Amount & { job: number | null; user: string | null; isSpare?: true })[];
-  users: (Amount & { user: string | null; hasJob: boolean; isSpare?: true })[];
+  nodesets: (Amount & Purchase)[];
+  jobs: JobRow[];
+  /** The cheapest jobs, if there are too many to hold as objects. */
+  moreJobs?: Amount & { count: number; rows(): Iterable<JobRow> };
+  users: OwnerRow<"user">[];
+  accounts: OwnerRow<"account">[];
+  partitions: OwnerRow<"partition">[];
 }
 
-/**
- * Slurm reuses job ids after it loses its state, so a user seen with the same id more than this long before or after a
- * charge may be another job's.
- */
-const SAME_JOB_MS = DAY_MS;
+const MAX_JOB_OBJECTS = 10_000;
 
-/**
- * Sums the VM time that falls in the period: that in the history's `pages`, and the `open` charges of VMs that still
- * exist.
- */
+/** Sums the VM time that falls in a period. It keeps no page, so its memory grows only with the number of jobs. */
+export class Tally {
+  readonly #period: Period;
+  readonly #nodesets = new Map<string, Purchase & Sum>();
+  readonly #jobs = new JobTable();
+  /** A later page may yet name their owners. */
+  readonly #unnamed: (Period & Sum & { job: number })[] = [];
+  readonly #idle = noSum();
+  readonly #spares = noSum();
+
+  constructor(period: Period) {
+    this.#period = period;
+  }
+
+  addPage(page: HistoryPage): void {
+    for (const charge of chargesOf(page)) this.#add(charge);
+    for (const named of page.users) this.#jobs.mention(named.job, named, { sinceMs: page.atMs, untilMs: page.atMs });
+  }
+
+  #add(charge: Charge): void {
+    const { nodeset, machineType, spot, hourlyCost = null, job } = charge;
+    const row = job === undefined || charge.user === undefined ? undefined : this.#jobs.mention(job, charge, charge);
+    const sinceMs = Math.max(charge.sinceMs, this.#period.sinceMs);
+    const untilMs = Math.min(charge.untilMs, this.#period.untilMs);
+    if (sinceMs >= untilMs) return;
+    const nodeHours = (charge.nodeMs * ((untilMs - sinceMs) / (charge.untilMs - charge.sinceMs))) / HOUR_MS;
+    const sum = {
+      nodeHours,
+      knownCost: nodeHours * (hourlyCost ?? 0),
+      unpricedNodeHours: hourlyCost === null ? nodeHours : 0,
+    };
+    const key = `${nodeset} ${machineType} ${spot} ${hourlyCost}`;
+    const bought = this.#nodesets.get(key) ?? { nodeset, machineType, spot, hourlyCost, ...noSum() };
+    this.#nodesets.set(key, addTo(bought, sum));
+    if (row !== undefined) this.#jobs.add(row, sum);
+    else if (job !== undefined) this.#unnamed.push({ job, sinceMs, untilMs, ...sum });
+    else addTo(charge.isSpare ? this.#spares : this.#idle, sum);
+  }
+
+  /** Adds the `open` charges of VMs that still exist, and ends the tally. */
+  finish(open: Charge[]): Statement {
+    const table = this.#jobs;
+    for (const charge of open) this.#add(charge);
+    for (const charge of this.#unnamed) table.add(table.nearest(charge.job, charge), charge);
+    const rows = table.rows();
+    const owners = new Map<Owner, Sum>();
+    for (const row of rows) addUnder(owners, table.ownerOf(row), table.sumOf(row));
+    const jobless = [amountOf(this.#idle), { isSpare: true as const, ...amountOf(this.#spares) }].filter(
+      ({ nodeHours }) => nodeHours > 0,
+    );
+    const jobRow = (row: number): JobRow => {
+      const { user = null, account, partition } = table.ownerOf(row);
+      return { job: table.jobOf(row), user, account, partition, ...amountOf(table.sumOf(row)) };
+    };
+    const ownerRows = <Key extends keyof Owner>(key: Key): OwnerRow<Key>[] => {
+      const sums = new Map<string | null, Sum>();
+      for (const [owner, sum] of owners) addUnder(sums, owner[key] ?? null, sum);
+      const named = (name: string | null) => ({ [key]: name }) as Record<Key, string | null>;
+      return dearestFirst([
+        ...Array.from(sums, ([name, sum]) => ({ ...named(name), hasJob: true, ...amountOf(sum) })),
+        ...jobless.map((row) => ({ ...named(null), hasJob: false, ...row })),
+      ]);
+    };
+    const more = (): IteratorObject<number> => rows.values().drop(MAX_JOB_OBJECTS);
+    const nodesets = [...this.#nodesets.values()];
+    return {
+      total: totalOf(nodesets),
+      nodesets: dearestFirst(nodesets.map((row) => ({ ...row, ...amountOf(row) }))),
+      jobs: dearestFirst<JobRow>([
+        ...rows.slice(0, MAX_JOB_OBJECTS).map(jobRow),
+        ...jobless.map((row) => ({ job: null, user: null, ...row })),
+      ]),
+      ...(rows.length > MAX_JOB_OBJECTS && {
+        moreJobs: {
+          ...totalOf(more().map((row) => table.sumOf(row))),
+          count: rows.length - MAX_JOB_OBJECTS,
+          rows: () => more().map(jobRow),
+        },
+      }),
+      users: ownerRows("user"),
+      accounts: ownerRows("account"),
+      partitions: ownerRows("partition"),
+    };
+  }
+}
+
+/** The statement of pages that are all at hand. */
 export function statementOf(pages: HistoryPage[], open: Charge[], period: Period): Statement {
-  const all = [...pages.flatMap(({ usage }) => usage), ...open];
-  const late = pages.flatMap(({ users, atMs }) => users.map((named) => ({ ...named, sinceMs: atMs, untilMs: atMs })));
-  const mentions = Map.groupBy<number | undefined, Mention>(
-    [...all, ...late].filter(({ user }) => user !== undefined),
-    ({ job }) => job,
-  );
-  const charges = all
-    .flatMap((charge) => partWithin(charge, period) ?? [])
-    .map((charge) => ({ ...charge, user: charge.user ?? nearestUser(charge, mentions.get(charge.job) ?? []) }));
-  return {
-    total: amountOf(charges),
-    nodesets: tableOf(charges, ({ nodeset, machineType, spot, hourlyCost }) => ({
-      nodeset,
-      machineType,
-      spot,
-      hourlyCost: hourlyCost ?? null,
-    })),
-    jobs: tableOf(charges, ({ job, user, isSpare }) => ({
-      job: job ?? null,
-      user: user ?? null,
-      ...(isSpare && { isSpare }),
-    })),
-    users: tableOf(charges, ({ job, user, isSpare }) => ({
-      user: user ?? null,
-      hasJob: job !== undefined,
-      ...(isSpare && { isSpare }),
-    })),
-  };
+  const tally = new Tally(period);
+  for (const page of pages) tally.addPage(page);
+  return tally.finish(open);
 }
 
-function partWithin(charge: Charge, period: Period): Charge | undefined {
-  const sinceMs = Math.max(charge.sinceMs, period.sinceMs);
-  const untilMs = Math.min(charge.untilMs, period.untilMs);
-  if (sinceMs >= untilMs) return undefined;
-  const share = (untilMs - sinceMs) / (charge.untilMs - charge.sinceMs);
-  return { ...charge, sinceMs, untilMs, nodeMs: charge.nodeMs * share };
+export function totalOf(sums: Iterable<Sum>): Amount {
+  const total = noSum();
+  for (const sum of sums) addTo(total, sum);
+  return amountOf(total);
 }
 
-type Mention = Period & Pick<Charge, "job" | "user">;
-
-function nearestUser({ sinceMs, untilMs }: Period, mentions: Mention[]): string | undefined {
-  let nearest: { user?: string; gapMs: number } = { gapMs: SAME_JOB_MS };
-  for (const mention of mentions) {
-    const gapMs = Math.max(mention.sinceMs - untilMs, sinceMs - mention.untilMs);
-    if (gapMs < nearest.gapMs) nearest = { user: mention.user, gapMs };
-  }
-  return nearest.user;
+export function dearestFirst<Row extends Sum>(rows: Row[]): Row[] {
+  return rows.sort((a, b) => b.knownCost - a.knownCost || b.nodeHours - a.nodeHours);
 }
 
-/** One row for each key, the most expensive first. */
-function tableOf<Key extends object>(charges: Charge[], keyOf: (charge: Charge) => Key): (Key & Amount)[] {
-  return [...Map.groupBy(charges, (charge) => JSON.stringify(keyOf(charge))).values()]
-    .flatMap((group) => (group[0] ? [{ ...keyOf(group[0]), ...amountOf(group) }] : []))
-    .sort((a, b) => b.knownCost - a.knownCost || b.nodeHours - a.nodeHours);
+function noSum(): Sum {
+  return { nodeHours: 0, knownCost: 0, unpricedNodeHours: 0 };
 }
 
-function amountOf(charges: Charge[]): Amount {
-  let [nodeHours, knownCost, unpricedNodeHours] = [0, 0, 0];
-  for (const { nodeMs, hourlyCost } of charges) {
-    const hours = nodeMs / HOUR_MS;
-    nodeHours += hours;
-    if (hourlyCost === undefined) unpricedNodeHours += hours;
-    else knownCost += hours * hourlyCost;
-  }
+function addTo<Total extends Sum>(total: Total, sum: Sum): Total {
+  total.nodeHours += sum.nodeHours;
+  total.knownCost += sum.knownCost;
+  total.unpricedNodeHours += sum.unpricedNodeHours;
+  return total;
+}
+
+function addUnder<Key>(sums: Map<Key, Sum>, key: Key, sum: Sum): void {
+  sums.set(key, addTo(sums.get(key) ?? noSum(), sum));
+}
+
+export function amountOf({ nodeHours, knownCost, unpricedNodeHours }: Sum): Amount {
   return { nodeHours, cost: unpricedNodeHours > 0 ? null : knownCost, knownCost, unpricedNodeHours };
 }

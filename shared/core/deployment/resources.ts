@@ -73,6 +73,15 @@ export const OBJECTS = {
   controls: "operator/controls.json",
 } as const;
 
+/** The spending of each month that is over. */
+export const MONTHS_FOLDER = "published/months/";
+export const DAMAGED_SPEND = "published/spend.damaged";
+
+/** `month` is as in 2026-03. */
+export function monthObject(month: string): string {
+  return `${MONTHS_FOLDER}${month}.json`;
+}
+
 /** Where the consoles of VMs that did not join are saved, under `bucket_path`. */
 export function consoleFolder(nodeset: string): string {
   return `consoles/${nodeset}/`;

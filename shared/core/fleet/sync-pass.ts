@@ -2,7 +2,7 @@ import { faultText } from "../config/faults.ts";
 import type { Command } from "../controller/commands.ts";
 import type { ReportedNode, SlurmView } from "../controller/report.ts";
 import { isDown, powerPhase } from "../slurm/node-state.ts";
-import { billOverdueVms, recordJobUsers } from "./records/billing.ts";
+import { billBriefJobs, billOverdueVms, recordJobUsers } from "./records/billing.ts";
 import { refillBrake } from "./removal/brake.ts";
 import { scheduleProbes } from "./failure/breaker.ts";
 import { resolveDuplicates } from "./removal/duplicates.ts";
@@ -49,6 +49,7 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   // Housekeeping, which goes on while the controller is silent.
   dropExpiredEntries(fleet, situation);
   scheduleProbes(fleet, situation);
+  billBriefJobs(fleet, situation);
   billOverdueVms(fleet, situation);
   recordJobUsers(fleet, situation);
   // The remaining steps compare the records with Slurm's state, so they need a fresh report.

@@ -16,6 +16,20 @@ export interface NodeGroup extends NodeState {
   nodes: string;
 }
 
+/** What a job was given on each of its nodes, on average. */
+export interface JobSize {
+  cpus: number;
+  memoryMb?: number;
+  gpus?: number;
+}
+
+/** Where and when a job ran that has ended. The times are the controller's, and compare only with each other. */
+export interface JobRun {
+  nodes: string;
+  sinceMs: number;
+  untilMs: number;
+}
+
 export interface SlurmJob {
   id: number;
   /** As Slurm spells it in full: `PENDING`, `CONFIGURING`, `RUNNING`, `COMPLETING`, … */
@@ -23,9 +37,11 @@ export interface SlurmJob {
   /** A hostlist; empty while the job has no nodes. */
   nodes: string;
   user: string;
-  /** These two are read only for reports. A job need not have an account. */
+  /** These four are read only for reports. A job need not have an account. */
   account?: string;
   partition?: string;
+  size?: JobSize;
+  ran?: JobRun;
   /** Its time limit, if it has one. */
   limitSeconds?: number;
 }

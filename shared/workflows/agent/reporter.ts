@@ -1,4 +1,3 @@
-import { ENTRY } from "../../core/controller/journal.ts";
 import {
   decodeLedger,
   encodeLedger,
@@ -13,7 +12,7 @@ import { messageOf } from "../../core/machines/failure.ts";
 import { decodeOr } from "../../core/formats/all-formats.ts";
 import { expandHostlist } from "../../core/slurm/hostlist.ts";
 import { groupNodes } from "../../core/slurm/node-groups.ts";
-import type { NodeGroup, SlurmJob } from "../../core/slurm/node-state.ts";
+import type { NodeGroup } from "../../core/slurm/node-state.ts";
 import { NEVER, type Stamp, stampOf } from "../../core/formats/stamp.ts";
 import type { Blob } from "../../ports/blobs.ts";
 import type { SpoolContents } from "../../ports/spool.ts";
@@ -22,14 +21,10 @@ import { takeEpoch } from "./epoch.ts";
 import { findForgotten, type LastReport } from "./loss-watch.ts";
 import { MARK, pruneReported, takeMark, tidySpool } from "./marks.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
+import { RecentJobs, REMEMBER_MS } from "./recent-jobs.ts";
 
 /** How many request tokens a report repeats. This is more than can be waiting for a report at one time. */
 const ANSWERS_KEPT = 10;
-/**
- * How long reports keep listing an ended job or a requested address. It spans several sync passes, so that one of them
- * sees it.
- */
-const REMEMBER_MS = 300_000;
 /** Slurm is seldom upgraded, and asking for its version takes a process. */
 const SLURM_VERSION_FRESH_MS = 300_000;
 
@@ -47,7 +42,7 @@ export class Reporter {
   #answers: string[] = [];
   #seenInCloud: Stamp = NEVER;
   readonly #askedAbout = new Map<string, number>();
-  readonly #recentJobs = new Map<number, { job: SlurmJob; seenAtMs: number }>();
+  readonly #recentJobs = new RecentJobs();
 
   constructor(ports: AgentPorts, applied: AppliedConfig, beforePrune = (): Promise<void> => Promise.resolve()) {
     this.#beforePrune = beforePrune;
@@ -79,9 +74,9 @@ export class Reporter {
     // Reservations are read before nodes, so a node that shows as both reserved and idle cannot have taken a job in
     // between.
     const reservations = await slurm.readReservations();
-    const [states, holding, addresses] = await Promise.all([
+    const [states, allJobs, addresses] = await Promise.all([
       slurm.readNodes(),
-      slurm.readJobs(),
+      slurm.readJobs("all"),
       this.#readAddresses(),
     ]);
 
@@ -92,6 +87,7 @@ export class Reporter {
     }
     const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
+    const holding = allJobs.filter(({ nodes }) => nodes !== "");
     const reading = { stamp, states, jobs: holding, ledger, items: contents.items };
     const lost = this.#last && (await findForgotten(this.#ports, this.#applied, this.#last, reading));
     const groups = sight(ledger, states, stamp, lost, () => noteItems(ledger, contents.items, log));
@@ -99,7 +95,7 @@ export class Reporter {
     await spool.saveLedger(ledgerText);
     this.#saved = { text: ledgerText, ledger };
 
-    const jobs = await this.#withRecentJobs(holding, contents);
+    const jobs = this.#recentJobs.listFor(stamp, allJobs, contents.items, this.#ports.clock.nowMs());
     const forgotten = lost?.size ? groupNodes(lost) : undefined;
     const applied = { configVersion, definition, waiting, spares, forgotten, agentHost: this.#ports.host };
     const text = REPORT.encode({ stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions });
@@ -158,29 +154,6 @@ export class Reporter {
       log.error("The spool's ledger is unreadable or ahead of its entries", { alert: "damaged-spool" });
     const epoch = await takeEpoch(this.#ports, Math.max(published, stampOf(saved?.epoch ?? 0, 0)));
     return { epoch, since: mark, through: mark, lives: reasonsIn(this.#published?.blob) };
-  }
-
-  /**
-   * Adds the jobs that held nodes recently. One can even come and go between two reports: its resume call is then still
-   * in the spool, and Slurm still knows its user.
-   */
-  async #withRecentJobs(holding: SlurmJob[], { items }: SpoolContents): Promise<SlurmJob[]> {
-    const { slurm, clock } = this.#ports;
-    const entries = items.map(({ body }) => decodeOr(ENTRY, body, () => {}));
-    const missed = new Set(
-      entries.flatMap((entry) => (entry?.kind === "resume" ? entry.jobs.map(({ id }) => id) : [])),
-    );
-    for (const { id } of holding) missed.delete(id);
-    const brief = missed.size === 0 ? [] : await slurm.readJobs([...missed]);
-    const nowMs = clock.nowMs();
-    for (const job of [...holding, ...brief]) this.#recentJobs.set(job.id, { job, seenAtMs: nowMs });
-    const jobs = [...holding];
-    const current = new Set(holding);
-    for (const [id, { job, seenAtMs }] of this.#recentJobs) {
-      if (Math.abs(nowMs - seenAtMs) > REMEMBER_MS) this.#recentJobs.delete(id);
-      else if (!current.has(job)) jobs.push({ ...job, state: "", nodes: "" });
-    }
-    return jobs;
   }
 
   async #readAddresses(): Promise<Report["addresses"]> {

@@ -15,6 +15,7 @@ import {
   pageDocuments,
 } from "../../core/fleet/records/history.ts";
 import { HEAD, HEAD_PATH, type Head, newHead } from "../../core/fleet/records/head-schema.ts";
+import { billedMsOf } from "../../core/fleet/records/packed-charges.ts";
 import type { Clock } from "../../ports/clock.ts";
 import type { DocumentWrite, StateStore } from "../../ports/state-store.ts";
 import { type Loaded, loadRecords, MAX_ROUNDS, shardPath, stateOf } from "./fleet-loader.ts";
@@ -121,7 +122,8 @@ export class FleetStore implements Records {
       if (body === null) delete revisions[key];
       else revisions[key] = revision;
     }
-    const head = { ...fleet.head, shards: revisions, commits: history.commit };
+    const billedMs = (fleet.head.billedMs ?? 0) + billedMsOf([history]);
+    const head = { ...fleet.head, shards: revisions, commits: history.commit, ...(billedMs > 0 && { billedMs }) };
     writes.push({ path: HEAD_PATH, body: HEAD.encode(head), ifVersion: loaded.version });
     for (const [id, page] of pageDocuments(history)) {
       const path = `${historyCollection(history.atMs)}/${id}`;

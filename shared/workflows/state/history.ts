@@ -5,13 +5,19 @@ import {
   type HistoryPage,
   historyCollection,
   pageId,
+  partId,
   wholePages,
 } from "../../core/fleet/records/history.ts";
-import { decodeOr, FormatError } from "../../core/formats/all-formats.ts";
-import type { StateStore } from "../../ports/state-store.ts";
+import { decodeOr } from "../../core/formats/all-formats.ts";
+import type { StateStore, StoredDocument } from "../../ports/state-store.ts";
 
 /** How many days are read in parallel. Each is one query with its own deadline, and all share one connection. */
 const DAYS_AT_ONCE = 4;
+/**
+ * History pages are looked for this far outside the period. Each is dated by its writer's clock, and a commit can land
+ * while a pass publishes.
+ */
+export const FILING_SLACK_MS = 600_000;
 
 export interface History {
   /** Oldest first. */
@@ -41,6 +47,24 @@ export async function readCommits(
   return pages.sort((a, b) => a.commit - b.commit);
 }
 
+/** Like `readCommits`, with the further documents of large pages, each as a page of its own. */
+export const readWholeCommits: typeof readCommits = async (store, ...range) => {
+  const pages = await readCommits(store, ...range);
+  const paths = pages.flatMap((page) =>
+    Array.from({ length: page.more ?? 0 }, (_, at) => `${historyCollection(page.atMs)}/${partId(page, at + 1)}`),
+  );
+  const further = paths.length === 0 ? [] : await store.read(paths);
+  return [...pages, ...further.flatMap((each) => (each && decodeOr(HISTORY_PAGE, each.body, () => undefined)) ?? [])];
+};
+
+/** Decodes one document at a time, by its path. The paths of those that it cannot decode are added to `unreadable`. */
+export function* pagesIn(documents: StoredDocument[], unreadable: string[]): Generator<[string, HistoryPage]> {
+  for (const { path, body } of documents) {
+    const page = decodeOr(HISTORY_PAGE, body, () => unreadable.push(path));
+    if (page) yield [path, page];
+  }
+}
+
 /**
  * The pages written from `sinceMs` up to, and not including, `untilMs`. Each UTC day that this touches is read whole.
  */
@@ -51,15 +75,8 @@ export async function readHistory(store: StateStore, sinceMs: number, untilMs: n
   const unreadable: string[] = [];
   for (let at = 0; at < days.length; at += DAYS_AT_ONCE) {
     const lists = await Promise.all(days.slice(at, at + DAYS_AT_ONCE).map((day) => store.list(day)));
-    for (const { path, body } of lists.flat()) {
-      try {
-        const page = HISTORY_PAGE.decode(body);
-        if (page.atMs >= sinceMs && page.atMs < untilMs) documents.push([path, page]);
-      } catch (error) {
-        if (!(error instanceof FormatError)) throw error;
-        unreadable.push(path);
-      }
-    }
+    for (const [path, page] of pagesIn(lists.flat(), unreadable))
+      if (page.atMs >= sinceMs && page.atMs < untilMs) documents.push([path, page]);
   }
   return { pages: wholePages(documents).sort((a, b) => a.atMs - b.atMs || a.commit - b.commit), unreadable };
 }

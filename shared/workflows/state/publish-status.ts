@@ -18,7 +18,7 @@ import type { FleetStatus } from "../../core/status/types.ts";
 import type { Blob } from "../../ports/blobs.ts";
 import type { Cloud } from "../cloud.ts";
 import { readPublishedShapes } from "./published-shapes.ts";
-import { readCommits } from "./history.ts";
+import { FILING_SLACK_MS, readCommits } from "./history.ts";
 import type { PassResult } from "../functions/slurmsync.ts";
 import { unreadableIn } from "./fleet-status.ts";
 
@@ -27,11 +27,6 @@ import { unreadableIn } from "./fleet-status.ts";
  * events.
  */
 const MAX_COMMITS_READ = 1000;
-/**
- * History pages are looked for this far outside the period. Each is dated by its writer's clock, and a commit can land
- * while a pass publishes.
- */
-const FILING_SLACK_MS = 600_000;
 
 /** If the pass has changed nothing, this reads no Firestore document and writes no object. */
 export async function publishFleetStatus(cloud: Cloud, pass: PassResult): Promise<void> {

@@ -128,6 +128,25 @@ export const PORT_SCENARIOS = [
     },
   },
   {
+    title: "gives what billing needs of a job, and where it ran once it has ended",
+    async run(site, node) {
+      const read = async (id) => (await site.slurm.readJobs("all")).find((job) => job.id === id);
+      const id = await node.running({ account: '=ml, "x"', cpus: 1 });
+      const { account, partition, size, ran } = await read(id);
+      assert.deepEqual([account, size.cpus, ran], ['=ml, "x"', 1, undefined]);
+      assert.match(partition, /^[\w-]+$/);
+      const waiting = await node.submit();
+      await site.cancel(waiting);
+      await site.cancel(id);
+      await node.jobBecomes(id, "CANCELLED");
+      const { ran: past, size: held } = await read(id);
+      assert.deepEqual([past.nodes, held.cpus], [node.name, 1]);
+      assert.ok(past.untilMs - past.sinceMs >= 1000);
+      const never = await read(waiting);
+      assert.deepEqual([never.account, never.ran], [undefined, undefined]);
+    },
+  },
+  {
     title: "gives a job's time limit",
     async run(site, node) {
       const id = await node.configuring({ limitSeconds: 90_060 });

@@ -184,6 +184,7 @@ export async function realSite(names, timers) {
     if (!isAnywhere) options.push(`-w${nodes.join(",")}`);
     if (limitSeconds) options.push(`-t${limitSeconds / 60}`);
     if (reboots) options.push("--reboot");
+    if (job.account) options.push(`--account=${job.account}`);
     return Number(
       await cluster.run("sbatch", [...options, ...more, `--wrap=: >began-$SLURM_JOB_ID; sleep ${seconds}`]),
     );

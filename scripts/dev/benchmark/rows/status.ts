@@ -1,20 +1,13 @@
-import { execFile } from "node:child_process";
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
-import { baseEnvironment } from "../../../../emulator/local/children.ts";
 import { CLI } from "../../../../emulator/local/shell-env.ts";
 import { ownFile } from "../../../../shared/adapters/own-files.ts";
 import type { Row } from "../bench.ts";
+import { type Ending, runCommand } from "../command.ts";
 import { type Figure, figuresOf, verify } from "../figure.ts";
 
 const SIZES = [12_500, 25_000, 50_000, 100_000];
 const CAPTURE = ownFile("test/captures/slurm-24.11/node.txt");
-/** Loaded ahead of the command, so the figures cover the whole process. */
-const EXIT_PROBE = `data:text/javascript,process.on("exit", () =>
-  console.error(JSON.stringify({ seconds: process.uptime(), ...process.resourceUsage() })))`;
-
-type Ending = NodeJS.ResourceUsage & { seconds: number };
 
 /** The captured nodes, repeated under new names. */
 function nodeText(nodes: number): string {
@@ -23,12 +16,10 @@ function nodeText(nodes: number): string {
 }
 
 async function readSnapshot(dir: string, nodes: number): Promise<Ending> {
-  const args = ["--import", EXIT_PROBE, CLI, "status", "nodes", "--json", "--from", dir];
-  const options = { env: baseEnvironment(), maxBuffer: Infinity };
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, options);
+  const { stdout, ending } = await runCommand([CLI, "status", "nodes", "--json", "--from", dir]);
   const read = stdout.split('"name"').length - 1;
   verify(read === nodes, `${read} of ${nodes} nodes were read`);
-  return JSON.parse(stderr.trim().split("\n").at(-1) ?? "") as Ending;
+  return ending;
 }
 
 export const statusRow: Row = async (bench) => {

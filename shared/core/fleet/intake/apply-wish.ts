@@ -79,7 +79,7 @@ export function applyWish(fleet: FleetDraft, name: string, incoming: Wish, situa
   let record: NodeRecord = before ?? { wish, vms: [] };
   if (before && !isSameUse(before.wish, wish)) {
     const vms = record.vms.map((vm) => ({
-      ...bill(fleet, name, before, vm, situation),
+      ...bill(fleet, name, before, vm, situation, wish.jobs),
       madeFor: wish.jobs?.find((id) => id === vm.madeFor),
     }));
     record = { ...record, vms };

@@ -1,8 +1,13 @@
-/** Writes each VM's running time to the history, by job and user. `slurmburst cost` adds it up. */
-import { nodesetNameOf } from "../../slurm/names.ts";
+/** Writes each VM's running time to the history, by job and owner. `slurmburst cost` adds it up. */
+import { offlineShape } from "../../config/nodesets/offline-shape.ts";
+import type { ReportedJob } from "../../controller/report.ts";
+import { shareOut, type Tenant } from "../../cost/shares.ts";
+import { SYNC_PERIOD_SECONDS } from "../../deployment/resources.ts";
+import { knownShape } from "../../machines/machine-types.ts";
+import { findNode, nodesetNameOf } from "../../slurm/names.ts";
 import type { FleetDraft } from "./draft.ts";
-import { type Charge, HOUR_MS } from "./history.ts";
-import { billedUntil, type NodeRecord, type Vm } from "./schema.ts";
+import { type Charge, DAY_MS, HOUR_MS } from "./history.ts";
+import { billedUntil, type NodeRecord, openSince, type Vm } from "./schema.ts";
 import type { Situation } from "../situation.ts";
 
 /**
@@ -22,46 +27,127 @@ const MAX_BILLS_PER_PASS = 5000;
 export const USER_WAIT_MS = 600_000;
 /** Each job without a user takes about 25 bytes of the head document, which every commit writes. */
 const MAX_UNNAMED_JOBS = 1000;
+/**
+ * The jobs that stay on a node run up tabs only if they are more than this many for each that comes or goes. A tab is
+ * charged evenly over its time, which is far off once most of the node has changed.
+ */
+const STAYING_PER_CHANGE = 2;
+/** With more jobs than this in the cluster there are no tabs, as those of 500 nodes might not fit their document. */
+const MAX_JOBS_WITH_TABS = 40_000;
 
-/** The VM's running time that the history does not hold yet, shared evenly among the jobs on its node. */
-export function unbilled(name: string, { wish }: NodeRecord, vm: Vm, { config, report, nowMs }: Situation): Charge[] {
-  const sinceMs = billedUntil(vm);
-  const nodeMs = nowMs - sinceMs;
-  if (nodeMs <= 0 || vm.state === "stopped") return [];
+/** The jobs that came and went on the node since its wish was stored, and that have not been billed. */
+function briefJobs(name: string, { wish }: NodeRecord, vm: Vm, { report }: Situation): ReportedJob[] {
+  if (wish.want === "gone" || vm.doom || vm.state === "stopped") return [];
+  const seenAt = Math.max(wish.stamp, vm.briefsBilledAt ?? 0);
+  return (
+    report?.endedJobs.get(name)?.filter(({ id, listedAt = 0 }) => listedAt > seenAt && !wish.jobs?.includes(id)) ?? []
+  );
+}
+
+/** Each job's part of the VM's time since it was last billed. Time with no job has no id. */
+function sharesOf(name: string, record: NodeRecord, vm: Vm, situation: Situation): Map<number | undefined, number> {
+  const nodeMs = situation.nowMs - billedUntil(vm);
+  if (nodeMs <= 0) return new Map();
+  const wished = (record.wish.jobs ?? []).map((id): Tenant => situation.report?.jobsById.get(id) ?? { id });
+  // A short job pays for its seconds whether or not a pass happened to see it, unless the VM booted for it.
+  const isShort = ({ id, ran }: Tenant): boolean =>
+    ran !== undefined &&
+    ran.untilMs - ran.sinceMs < SYNC_PERIOD_SECONDS * 1000 &&
+    record.wish.want === "up" &&
+    id !== vm.madeFor;
+  const present = wished.filter((job) => !isShort(job));
+  const brief = [...wished.filter(isShort), ...briefJobs(name, record, vm, situation)];
+  if (present.length <= 1 && brief.length === 0) return new Map([[present[0]?.id, nodeMs]]);
+  const nodeset = findNode(situation.config, name)?.nodeset;
+  return shareOut(nodeMs, present, brief, (nodeset && offlineShape(nodeset)) ?? knownShape(vm.machineType));
+}
+
+/** The VM's running time that the history does not hold yet. */
+function unbilled(name: string, record: NodeRecord, vm: Vm, situation: Situation): Charge[] {
+  if (vm.state === "stopped") return [];
+  const owed = new Map<number | undefined, [number, number]>(vm.tabs?.map(([job, ...tab]) => [job, tab]));
+  for (const [job, shareMs] of sharesOf(name, record, vm, situation)) {
+    const [sinceMs, tabMs] = owed.get(job) ?? [billedUntil(vm), 0];
+    if (shareMs > 0) owed.set(job, [sinceMs, tabMs + shareMs]);
+  }
   const { machineType, spot, hourlyCost } = vm;
-  const nodeset = nodesetNameOf(config, name) ?? name;
-  const whole = { nodeset, machineType, spot, hourlyCost, nodeMs, sinceMs, untilMs: nowMs };
-  const jobs = wish.jobs ?? [];
-  if (jobs.length === 0) return [wish.isSpare ? { ...whole, isSpare: true } : whole];
-  return jobs.map((job) => ({ ...whole, job, user: report?.users.get(job), nodeMs: nodeMs / jobs.length }));
+  const nodeset = nodesetNameOf(situation.config, name) ?? name;
+  const untilMs = Math.max(situation.nowMs, billedUntil(vm));
+  return Array.from(owed, ([job, [sinceMs, nodeMs]]) => {
+    const charge = { nodeset, machineType, spot, hourlyCost, nodeMs, sinceMs, untilMs };
+    if (job === undefined) return record.wish.isSpare ? { ...charge, isSpare: true } : charge;
+    const { user, account, partition } = situation.report?.jobsById.get(job) ?? {};
+    return { ...charge, job, user, account, partition };
+  });
+}
+
+export function allUnbilled(fleet: FleetDraft, situation: Situation): Charge[] {
+  return fleet.records().flatMap(([name, record]) => record.vms.flatMap((vm) => unbilled(name, record, vm, situation)));
 }
 
 /**
- * Bills the VM up to now, and returns its new record for the caller to store. Call it before the VM's jobs change, and
- * before it stops or goes.
+ * Bills the VM up to now, and returns its new record for the caller to store. Call it before the VM's jobs change, with
+ * the `next` ones, and before it stops or goes. Jobs that stay keep their shares as tabs in the record, so that the
+ * history grows with the jobs that end, and not with their neighbours.
  */
-export function bill(fleet: FleetDraft, name: string, record: NodeRecord, vm: Vm, situation: Situation): Vm {
-  for (const charge of unbilled(name, record, vm, situation)) {
-    fleet.bill(charge);
-    if (charge.job === undefined || charge.user !== undefined) continue;
-    if (Object.keys(fleet.head.unnamedJobs).length < MAX_UNNAMED_JOBS)
-      fleet.put("unnamedJobs", String(charge.job), situation.nowMs);
+export function bill(
+  fleet: FleetDraft,
+  name: string,
+  record: NodeRecord,
+  vm: Vm,
+  situation: Situation,
+  next: number[] = [],
+): Vm {
+  const { report, nowMs } = situation;
+  const charges = unbilled(name, record, vm, situation);
+  const nextJobs = new Set<number | undefined>(next);
+  const staying = charges.filter(({ job }) => nextJobs.has(job)).length;
+  const changes = Math.max(charges.length, next.length) - staying;
+  const hasTabs = staying > STAYING_PER_CHANGE * changes && (report?.jobsById.size ?? 0) <= MAX_JOBS_WITH_TABS;
+  const tabs: Vm["tabs"] = [];
+  for (const charge of charges) {
+    const { job, user, sinceMs, nodeMs } = charge;
+    if (job === undefined) fleet.bill(charge);
+    else if (hasTabs && nextJobs.has(job)) tabs.push([job, sinceMs, nodeMs]);
+    else {
+      fleet.bill(charge, charges.length > 1);
+      if (user === undefined && Object.keys(fleet.head.unnamedJobs).length < MAX_UNNAMED_JOBS)
+        fleet.put("unnamedJobs", String(job), nowMs);
+    }
   }
-  return { ...vm, billedUntilMs: Math.max(situation.nowMs, billedUntil(vm)) };
+  const hasBriefs = nowMs > billedUntil(vm) && briefJobs(name, record, vm, situation).length > 0;
+  return {
+    ...vm,
+    billedUntilMs: Math.max(nowMs, billedUntil(vm)),
+    ...((hasTabs || vm.tabs) && { tabs: hasTabs ? tabs : undefined }),
+    ...(hasBriefs && { briefsBilledAt: report?.stamp }),
+  };
+}
+
+/** Bills the jobs that came and went between two passes, on nodes whose wish therefore did not change. */
+export function billBriefJobs(fleet: FleetDraft, situation: Situation): void {
+  for (const name of situation.report?.endedJobs.keys() ?? []) {
+    const record = fleet.get(name);
+    const vm = record?.vms.find((each) => briefJobs(name, record, each, situation).length > 0);
+    if (record && vm) fleet.updateVm(name, vm.id, bill(fleet, name, record, vm, situation, record.wish.jobs));
+  }
 }
 
 /**
  * Once one VM has gone unbilled for an hour, all are billed together, so that a steady cluster makes one commit an
- * hour.
+ * hour. Tabs are also billed at midnight, so that each day gets its own shares.
  */
 export function billOverdueVms(fleet: FleetDraft, situation: Situation): void {
   const records = fleet.records();
-  const isOld = (vm: Vm): boolean => vm.state !== "stopped" && situation.nowMs - billedUntil(vm) >= MAX_UNBILLED_MS;
+  const { nowMs } = situation;
+  const isOld = (vm: Vm): boolean =>
+    vm.state !== "stopped" &&
+    (nowMs - openSince(vm) >= MAX_UNBILLED_MS || (vm.tabs !== undefined && openSince(vm) < nowMs - (nowMs % DAY_MS)));
   if (!records.some(([, { vms }]) => vms.some(isOld))) return;
   const open = records.flatMap(([name, record]) =>
     record.vms.flatMap((vm) => (vm.state === "stopped" ? [] : { name, record, vm })),
   );
-  open.sort((a, b) => billedUntil(a.vm) - billedUntil(b.vm));
+  open.sort((a, b) => openSince(a.vm) - openSince(b.vm));
   for (const { name, record, vm } of open.slice(0, MAX_BILLS_PER_PASS))
     fleet.updateVm(name, vm.id, bill(fleet, name, record, vm, situation));
 }
@@ -72,8 +158,8 @@ export function billOverdueVms(fleet: FleetDraft, situation: Situation): void {
  */
 export function recordJobUsers(fleet: FleetDraft, { report, nowMs }: Situation): void {
   for (const [job, atMs] of Object.entries(fleet.head.unnamedJobs)) {
-    const user = report?.users.get(Number(job));
-    if (user !== undefined) fleet.noteUser(Number(job), user);
+    const { user, account, partition } = report?.jobsById.get(Number(job)) ?? {};
+    if (user !== undefined) fleet.noteUser({ job: Number(job), user, account, partition });
     if (user !== undefined || nowMs - atMs > USER_WAIT_MS) fleet.put("unnamedJobs", job, undefined);
   }
 }

@@ -2,7 +2,8 @@ import { compressHostlist } from "../../slurm/hostlist.ts";
 import { splitIndex } from "../../slurm/names.ts";
 import type { Charge, EventDetails, HistoryPage } from "./history.ts";
 import type { Head } from "./head-schema.ts";
-import { billedUntil, type NodeRecord, type Vm } from "./schema.ts";
+import { packCharges } from "./packed-charges.ts";
+import { type NodeRecord, openSince, type Vm } from "./schema.ts";
 
 /** About 200 KB of records, so that a burst of 5,000 nodes touches ten documents. */
 const NODES_PER_SHARD = 500;
@@ -69,6 +70,7 @@ export class FleetDraft {
   readonly #changed = new Map<string, Map<string, NodeRecord>>();
   readonly #events = new Map<string, { details: EventDetails; names: string[] }>();
   readonly #usage = new Map<string, Charge>();
+  readonly #shares = new Map<string, Charge>();
   readonly #users: HistoryPage["users"] = [];
 
   constructor(base: FleetState) {
@@ -139,14 +141,16 @@ export class FleetDraft {
     this.#events.set(key, event);
   }
 
-  bill(charge: Charge): void {
+  /** `isShare`: it is a job's part of a node that several had. */
+  bill(charge: Charge, isShare = false): void {
+    const charges = isShare ? this.#shares : this.#usage;
     const key = JSON.stringify({ ...charge, nodeMs: 0, sinceMs: Math.floor(charge.sinceMs / CHARGE_GRAIN_MS) });
-    const { nodeMs = 0, sinceMs = Infinity } = this.#usage.get(key) ?? {};
-    this.#usage.set(key, { ...charge, nodeMs: nodeMs + charge.nodeMs, sinceMs: Math.min(sinceMs, charge.sinceMs) });
+    const { nodeMs = 0, sinceMs = Infinity } = charges.get(key) ?? {};
+    charges.set(key, { ...charge, nodeMs: nodeMs + charge.nodeMs, sinceMs: Math.min(sinceMs, charge.sinceMs) });
   }
 
-  noteUser(job: number, user: string): void {
-    this.#users.push({ job, user });
+  noteUser(named: HistoryPage["users"][number]): void {
+    this.#users.push(named);
   }
 
   get isChanged(): boolean {
@@ -167,7 +171,8 @@ export class FleetDraft {
       nodes: compressHostlist(new Set(names)),
     }));
     const place = { records: this.head.id, commit: this.head.commits + 1, openSinceMs: this.#openSinceMs(atMs) };
-    return { atMs, ...place, events, usage: [...this.#usage.values()], users: this.#users };
+    const shares = this.#shares.size > 0 && { shares: packCharges([...this.#shares.values()]) };
+    return { atMs, ...place, events, usage: [...this.#usage.values()], ...shares, users: this.#users };
   }
 
   #openSinceMs(atMs: number): number {
@@ -175,7 +180,7 @@ export class FleetDraft {
     for (const { claimedAtMs } of Object.values(this.head.operations)) sinceMs = Math.min(sinceMs, claimedAtMs);
     for (const shard of this.#shards.values()) {
       for (const { vms } of shard.values())
-        for (const vm of vms) if (vm.state !== "stopped") sinceMs = Math.min(sinceMs, billedUntil(vm));
+        for (const vm of vms) if (vm.state !== "stopped") sinceMs = Math.min(sinceMs, openSince(vm));
     }
     return sinceMs;
   }

@@ -112,6 +112,8 @@ const headSchema = z.object({
   begunAtMs: z.number().optional(),
   /** How many commits these records have had. */
   commits: z.int().default(0),
+  /** The VM time on all their pages, by which a reader knows that it has missed none. */
+  billedMs: z.number().optional(),
   /** The revision of each document of node records. */
   shards: z.record(z.string().regex(/^[a-z][^/]*$/i), z.string()),
   /**

@@ -37,24 +37,44 @@ export type EventDetails = z.infer<typeof detailsSchema>;
 
 export const eventSchema = detailsSchema.extend({ nodes: hostlistSchema });
 
-const usageSchema = z.object({
-  nodeset: z.string(),
-  machineType: z.string(),
-  spot: z.boolean(),
-  /** Absent while the VM was booting for no job, idle or being deleted. */
-  job: z.int().optional(),
+/** Whose a job is. It is empty if no report has shown the job, and earlier releases stored only the user. */
+export const ownerSchema = z.object({
   user: z.string().optional(),
   account: z.string().optional(),
   partition: z.string().optional(),
-  /** The VM had no job, and was a warm spare. */
-  isSpare: z.literal(true).optional(),
+});
+export type Owner = z.infer<typeof ownerSchema>;
+
+const termsSchema = z.object({
+  nodeset: z.string(),
+  machineType: z.string(),
+  spot: z.boolean(),
   /** Absent where the configuration gives no price. */
   hourlyCost: z.number().optional(),
+  untilMs: z.number(),
 });
 
-export const chargeSchema = usageSchema.extend({ nodeMs: z.number(), sinceMs: z.number(), untilMs: z.number() });
+export const chargeSchema = termsSchema.extend({
+  /** Absent while the VM was booting for no job, idle or being deleted. */
+  job: z.int().optional(),
+  ...ownerSchema.shape,
+  /** The VM had no job, and was a warm spare. */
+  isSpare: z.literal(true).optional(),
+  nodeMs: z.number(),
+  sinceMs: z.number(),
+});
 /** VM time, spread evenly between two moments. */
 export type Charge = z.infer<typeof chargeSchema>;
+
+const nameSchema = z.string().nullable();
+const packedSchema = z.object({
+  terms: z.array(termsSchema),
+  /** A user, an account and a partition. */
+  owners: z.array(z.tuple([nameSchema, nameSchema, nameSchema])),
+  /** For each charge: its job, its places in `terms` and `owners`, its `nodeMs`, and how long before its end it began. */
+  rows: z.custom<number[]>((rows) => Array.isArray(rows) && rows.every(Number.isFinite), "not a list of numbers"),
+});
+export type PackedCharges = z.infer<typeof packedSchema>;
 
 const pageSchema = z.object({
   atMs: z.number(),
@@ -65,8 +85,12 @@ const pageSchema = z.object({
   openSinceMs: z.number(),
   events: z.array(eventSchema),
   usage: z.array(chargeSchema),
-  /** The users of jobs that an earlier page charged before any report had shown them. */
-  users: z.array(z.object({ job: z.int(), user: z.string() })),
+  /** The charges of jobs that shared a node. A document has one block of them. See packed-charges.ts. */
+  shares: z.array(packedSchema).optional(),
+  /** On the first document of a page that has several: how many follow. */
+  more: z.int().optional(),
+  /** The owners of jobs that an earlier page charged before any report had shown them. */
+  users: z.array(ownerSchema.extend({ job: z.int(), user: z.string() })),
 });
 
 /** What one commit to the records did. It is stored by that same commit, so nothing is counted twice or missed. */
@@ -85,18 +109,24 @@ export function pageId(records: string, commit: number): string {
   return `${records}-${commit}`;
 }
 
+export function partId({ records, commit }: HistoryPage, part: number): string {
+  return pageId(records, commit) + (part === 0 ? "" : `-more-${part}`);
+}
+
 /** This many events, charges and users together stay well within a document's 1 MiB. */
 const ROWS_PER_PAGE = 5000;
 
 /** The documents that hold a page, by their ids. The one under `pageId` has the newest events. */
 export function pageDocuments(page: HistoryPage): [string, HistoryPage][] {
-  const { events, usage, users } = page;
-  const count = Math.ceil(Math.max(events.length, usage.length, users.length) / ROWS_PER_PAGE);
+  const { events, usage, users, shares = [] } = page;
+  const count = Math.max(Math.ceil(Math.max(events.length, usage.length, users.length) / ROWS_PER_PAGE), shares.length);
   return Array.from({ length: count }, (_, part) => {
     const rowsOf = <Row>(rows: Row[]): Row[] =>
       rows.slice(-(part + 1) * ROWS_PER_PAGE, -part * ROWS_PER_PAGE || undefined);
-    const id = pageId(page.records, page.commit) + (part === 0 ? "" : `-more-${part}`);
-    return [id, { ...page, events: rowsOf(events), usage: rowsOf(usage), users: rowsOf(users) }];
+    const rows = { events: rowsOf(events), usage: rowsOf(usage), users: rowsOf(users) };
+    const block = shares.at(-part - 1);
+    const more = part === 0 && count > 1 ? count - 1 : undefined;
+    return [partId(page, part), { ...page, ...rows, shares: block && [block], more }];
   });
 }
 
@@ -104,14 +134,15 @@ export function pageDocuments(page: HistoryPage): [string, HistoryPage][] {
 export function wholePages(documents: [string, HistoryPage][]): HistoryPage[] {
   const partOf = ([id]: [string, HistoryPage]): number => Number(/-more-(\d+)$/.exec(id)?.[1] ?? 0);
   const pages = new Map<string, HistoryPage>();
-  for (const [path, part] of documents.toSorted((a, b) => partOf(b) - partOf(a))) {
+  for (const [path, { more: _more, ...part }] of documents.toSorted((a, b) => partOf(b) - partOf(a))) {
     const id = path.replace(/-more-\d+$/, "");
-    const { events = [], usage = [], users = [] } = pages.get(id) ?? {};
+    const { events = [], usage = [], users = [], shares } = pages.get(id) ?? {};
     pages.set(id, {
       ...part,
       events: [...events, ...part.events],
       usage: [...usage, ...part.usage],
       users: [...users, ...part.users],
+      ...(shares && { shares: [...shares, ...(part.shares ?? [])] }),
     });
   }
   return [...pages.values()];

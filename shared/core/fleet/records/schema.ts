@@ -140,13 +140,25 @@ const vmSchema = purchaseSchema.extend({
   isDeleting: flag,
   upkeep: upkeepSchema.optional(),
   hostFault: hostFaultSchema.optional(),
-  /** Up to here its running time has been written to the history. */
+  /** Up to here its running time has been written to the history, or to `tabs`. */
   billedUntilMs: z.number().optional(),
+  /**
+   * The shares that jobs have run up while others came and went on the node, and that the history does not hold yet: the
+   * job, since when, and its milliseconds.
+   */
+  tabs: z.array(z.tuple([z.int(), z.number(), z.number()])).optional(),
+  /** The stamp of the last report by which jobs were billed that came and went between two passes. */
+  briefsBilledAt: stampSchema.optional(),
 });
 export type Vm = z.infer<typeof vmSchema>;
 
 export function billedUntil(vm: Vm): number {
   return vm.billedUntilMs ?? vm.createdAtMs;
+}
+
+/** The history holds all of the VM's time before this. */
+export function openSince(vm: Vm): number {
+  return vm.tabs?.reduce((least, [, sinceMs]) => Math.min(least, sinceMs), billedUntil(vm)) ?? billedUntil(vm);
 }
 
 const refusalSchema = purchaseSchema.extend({
