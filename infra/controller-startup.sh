@@ -81,7 +81,8 @@ install_slurmburst() {
     ${NPM_REGISTRY:+"--registry=$NPM_REGISTRY"} ./slurmburst.tgz
   printf '#!/bin/sh\nexec %s %s "$@"\n' "$PREFIX/node/bin/node" "$PREFIX/bin/slurmburst" >/usr/bin/slurmburst
   chmod 755 /usr/bin/slurmburst
-  printf 'export SLURMBURST_CONFIG=%q SLURM_CONF=%q\n' "$CONFIG_LOCATION" "$SLURM_CONF" >/etc/profile.d/slurmburst.sh
+  printf 'export SLURMBURST_CONFIG=%q SLURMBURST_UNIVERSE_DOMAIN=%q SLURM_CONF=%q\n' \
+    "$CONFIG_LOCATION" "$UNIVERSE_DOMAIN" "$SLURM_CONF" >/etc/profile.d/slurmburst.sh
   echo "$TARBALL_URL" >"$PREFIX/installed-from"
 }
 

@@ -51,10 +51,16 @@ describe("a department's cluster, which opts in to accounting and a state disk w
 
   it("moves its state to the disk once no node is up", async () => {
     await site.user("echo kept >thesis");
-    await site.root(`scontrol update nodename=${NODE} state=power_down_force`);
+    await site.root(`set -e
+      scontrol create reservation reservation=move nodes=ALL users=root starttime=now duration=infinite flags=ignore_jobs
+      scontrol update nodename=ALL state=power_down`);
+    await site.lab.vm(NODE).host.ended;
+    // This spares the test the 30 s that the lab gives a VM to stop.
+    site.lab.cloud.compute.faults.vanish(NODE);
     await until("the node is down", async () => (await site.node(NODE, "StateLong")) === "idle~");
     await reboot(settingsWith({ enforce: true }));
     await site.awaitController();
+    await site.root("scontrol delete reservation=move");
     const folders = "/home /opt/apps /var/spool/slurm /var/lib/mysql /etc/slurm /mnt/state";
     assert.equal(await site.root(`stat --format=%d ${folders} | sort -u | wc -l`), "1");
     assert.equal(await site.user("cat thesis"), "kept");
@@ -90,7 +96,7 @@ describe("a department's cluster, which opts in to accounting and a state disk w
     // Slurm saves its state some seconds after a change.
     await site.user(`scontrol update job=${id} comment=has-begun`);
     await until("Slurm has saved the job as running", () =>
-      site.root("grep -o has-begun /var/spool/slurm/state/job_state | wc -l").then(Number),
+      site.root("grep -ao has-begun /var/spool/slurm/state/job_state | wc -l").then(Number),
     );
 
     await site.lab.replaceController();

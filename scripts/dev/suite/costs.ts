@@ -22,6 +22,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/hosts/qemu-nodes.test.ts": { seconds: 300, cores: ALONE },
   // It must see states that real Slurm keeps for only a second or two.
   "test/contract/slurm.test.ts": { seconds: 70, cores: ALONE },
+  "test/hosts/department.test.ts": { seconds: 240, cores: 0.6 },
   "test/hosts/container-nodes.test.ts": { seconds: 700, cores: 0.6 },
   "test/hosts": { seconds: 300, cores: 1.5 },
   "test/e2e/staged-change.test.ts": { seconds: 280, cores: 0.4 },

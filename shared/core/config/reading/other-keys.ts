@@ -84,6 +84,9 @@ function isHarmless(path: KeyPath, key: string): boolean {
 
 /** The cause and the cure, where another top-level key makes a harmless one matter. */
 function harmOf(key: string, top: Mapping): string | undefined {
+  if (!isOff(top.controller) && key === "cloudsql_secret") {
+    return "the controller that the deployment makes does not get this. Name the database in controller.accounting.database, and remove this setting.";
+  }
   if (!isOff(top.controller) && CONTROLLER_SETUP_KEYS.includes(key)) {
     return "the controller that the deployment makes does not get this. Set it up on the controller, and remove this setting.";
   }
