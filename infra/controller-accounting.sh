@@ -4,11 +4,11 @@
 
 OUR_HEADER="# Written by slurmburst at each boot."
 
-# update_file PATH INSTALL_OPTION... <TEXT. Fails if the file was already right.
+# update_file PATH OWNER MODE LINE... Returns 1 if the file was already right.
 update_file() {
-  cat >text
+  printf '%s\n' "${@:4}" >text || exit 1
   ! cmp -s text "$1" || return 1
-  install -D "${@:2}" text "$1.draft" && sync "$1.draft" && mv "$1.draft" "$1" || exit 1
+  install -D -o "$2" -m "$3" text "$1.draft" && sync "$1.draft" && mv "$1.draft" "$1" || exit 1
 }
 
 install_accounting() {
@@ -37,8 +37,8 @@ prepare_mariadb() {
   local folder=/etc/my.cnf.d client
   [[ -d $folder ]] || folder=/etc/mysql/conf.d
   # slurmdbd's upgrades and roll-ups hold locks for minutes.
-  if printf '%s\n' "$OUR_HEADER" '[mysqld]' skip-networking innodb_buffer_pool_size=1G innodb_lock_wait_timeout=900 |
-    update_file "$folder/00-slurmburst.cnf" -m 644; then systemctl try-restart mariadb; fi
+  if update_file "$folder/00-slurmburst.cnf" root 644 "$OUR_HEADER" '[mysqld]' skip-networking \
+    innodb_buffer_pool_size=1G innodb_lock_wait_timeout=900; then systemctl try-restart mariadb; fi
   start_mariadb
   client=("$(command -v mariadb || echo mysql)" --batch --skip-column-names)
   # Before 10.4, MariaDB lacks this plugin, and lets any user of the host in as root.
@@ -71,9 +71,9 @@ write_slurmdbd_conf() {
     password=$(password_line)
     storage=("StorageHost=$DB_HOST" "StoragePort=$DB_PORT" "StorageUser=$DB_USER" "StorageLoc=$DB_NAME" "$password")
   fi
-  if printf '%s\n' "$OUR_HEADER Remove this line to keep your edits." "AuthType=auth/$AUTH" DbdHost=localhost \
-    SlurmUser=slurm PidFile=/run/slurmdbd/slurmdbd.pid "LogFile=\"$LOG_DIR/slurmdbd.log\"" \
-    StorageType=accounting_storage/mysql "${storage[@]}" | update_file "$1" -o slurm -g slurm -m 600; then
+  if update_file "$1" slurm 600 "$OUR_HEADER Remove this line to keep your edits." "AuthType=auth/$AUTH" \
+    DbdHost=localhost SlurmUser=slurm PidFile=/run/slurmdbd/slurmdbd.pid "LogFile=\"$LOG_DIR/slurmdbd.log\"" \
+    StorageType=accounting_storage/mysql "${storage[@]}"; then
     systemctl stop slurmdbd
   fi
 }
@@ -116,8 +116,8 @@ slurmdbd_answers() {
   SLURM_CONF=$PWD/probe.conf timeout 20 sacctmgr --noheader show tres >/dev/null 2>&1
 }
 
-accounting_lines() {
-  printf '%s\n' "$OUR_HEADER To change a setting, put it into slurm.conf." \
+update_accounting_lines() {
+  update_file "$1" "$EUID" 644 "$OUR_HEADER To change a setting, put it into slurm.conf." \
     AccountingStorageType=accounting_storage/slurmdbd "AccountingStorageHost=$CONTROL_ADDR" \
     AccountingStorageTRES=gres/gpu PriorityType=priority/multifactor \
     PriorityWeightFairshare=10000 PriorityWeightQOS=10000 PriorityWeightAge=1000 \
@@ -166,5 +166,5 @@ set_up_accounting() {
     grep -qiE '^\s*include\s+(\S*/)?cloud_accounting\.conf' "$SLURM_CONF" || sed -i --follow-symlinks '1i include cloud_accounting.conf' "$SLURM_CONF"
     echo "$database" >"$known"
   fi
-  if accounting_lines | update_file "$lines" -m 644; then stop_slurmctld; fi
+  if update_accounting_lines "$lines"; then stop_slurmctld; fi
 }

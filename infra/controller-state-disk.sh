@@ -20,10 +20,10 @@ mount_unit_of() { systemd-escape --path --suffix=mount "$1"; }
 # Whether this boot disk has handed its state over.
 uses_state_disk() { [[ -e $UNITS/slurmctld.service.d/state-disk.conf ]]; }
 
-# add_mount SOURCE PLACE TYPE OPTIONS
+# add_mount SOURCE PLACE TYPE OPTIONS. Without the assertion, systemd would make a source that a wrong disk lacks.
 add_mount() {
-  printf '%s\n' '[Unit]' Before=systemd-user-sessions.service '[Mount]' "What=$1" "Where=$2" "Type=$3" \
-    "Options=$4,nofail" '[Install]' WantedBy=multi-user.target >"$UNITS/$(mount_unit_of "$2")"
+  printf '%s\n' '[Unit]' Before=systemd-user-sessions.service "AssertPathExists=$1" '[Mount]' "What=$1" "Where=$2" \
+    "Type=$3" "Options=$4,nofail" '[Install]' WantedBy=multi-user.target >"$UNITS/$(mount_unit_of "$2")"
 }
 
 # An NFS server that answers before it has its exports tells the nodes that their open files are gone. One that is
