@@ -1,6 +1,6 @@
-import { Command, CommanderError } from "commander";
+import { Command } from "commander";
 import { ownVersion } from "../../shared/adapters/own-version.ts";
-import { InputError, messageOf } from "../../shared/core/machines/failure.ts";
+import { withCode } from "./code-spans.ts";
 import { register as agent } from "./commands/agent.ts";
 import { register as audit } from "./commands/audit.ts";
 import { register as budget } from "./commands/budget.ts";
@@ -22,10 +22,7 @@ import { register as step } from "./commands/step.ts";
 import { register as sync } from "./commands/sync.ts";
 import { register as vmcount } from "./commands/vmcount.ts";
 import { register as why } from "./commands/why.ts";
-import { printableLines } from "./printable.ts";
-
-const EXIT_FAILURE = 1;
-const EXIT_BAD_INPUT = 2;
+import { reportFailure } from "./report-failure.ts";
 
 const COMMANDS: ((program: Command) => void)[] = [
   // In the order of the help text.
@@ -59,16 +56,13 @@ function buildProgram(): Command {
     .option("--config <location>", "a file, a folder or gs://... (default: $SLURMBURST_CONFIG, $SLURM_CONFIG_YAML)")
     .addHelpText("after", "\nslurmburst --version prints the version.")
     .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      writeOut: (text) => process.stdout.write(withCode(text, null)),
+      writeErr: (text) => process.stderr.write(withCode(text, null)),
+    })
     .exitOverride();
   for (const register of COMMANDS) register(program);
   return program;
-}
-
-function reportFailure(error: unknown): number {
-  // Commander has printed its own message or help by now.
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_BAD_INPUT;
-  process.stderr.write(`slurmburst: ${printableLines(messageOf(error))}\n`);
-  return error instanceof InputError ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 
 // A reader such as `head` may close the pipe once it has enough.

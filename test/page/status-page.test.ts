@@ -76,6 +76,37 @@ describe("the status page in Chromium", function () {
     assert.deepEqual(faults, []);
   });
 
+  it("counts the nodes of a cool-down as failing, although no record has them", async () => {
+    const cluster = madeUpCluster(10);
+    cluster.fleet.failing = "";
+    Object.assign(cluster.nodes[9], { state: "DOWN", reason: cluster.nodes[8].reason, isSchedulable: false });
+    await open(cluster);
+    assert.equal((await texts("#headline .value"))[2], "2");
+    assert.equal(await page.locator("#map .failing").count(), 2);
+  });
+
+  it("says that a held node is drained or powered down, and that its VM costs money", async () => {
+    const cluster = madeUpCluster(10);
+    cluster.fleet.held = "demo-cpu-[1-2]";
+    Object.assign(cluster.nodes[1], { state: "IDLE", flags: ["POWERED_DOWN"] });
+    Object.assign(cluster.nodes[2], { flags: ["DRAIN"], reason: "a bad disk", isSchedulable: false });
+    await open(cluster);
+    assert.deepEqual(await texts(".tile:has(.held) .quiet"), [
+      "drained, on hold, costs money",
+      "powered down, on hold, costs money",
+    ]);
+    await see("#headline", "Unused VMs2");
+  });
+
+  it("counts a node once in a burst that tried it twice", async () => {
+    const cluster = madeUpCluster(10);
+    const { events } = cluster.fleet;
+    const tries = events.filter(({ job }) => job === 103);
+    events.splice(events.indexOf(tries[0]), 0, ...tries.map((event) => ({ ...event, atMs: tries[0].atMs - 1000 })));
+    await open(cluster);
+    assert.match((await texts("#bursts b"))[1], /^0 of 1 up, 1 failed /);
+  });
+
   it("counts the stale VMs, and shows a rollout that has stopped", async () => {
     const cluster = madeUpCluster(10);
     cluster.fleet.vms[0].isStale = true;
@@ -121,7 +152,7 @@ describe("the status page in Chromium", function () {
     const cluster = madeUpCluster(10);
     for (const job of cluster.jobs) job.name = MARKUP;
     for (const event of cluster.fleet.events) event.text = MARKUP;
-    Object.assign(cluster.nodes[0], { reason: MARKUP, isSchedulable: false });
+    Object.assign(cluster.nodes[0], { reason: MARKUP, flags: ["DRAIN"], isSchedulable: false });
     cluster.fleet.rests.push({ nodeset: "gpu", code: "breaker-open", text: MARKUP });
     await open(cluster);
     for (const part of ["#limits li", "#failures .quiet", "#failures bdi", "#bursts bdi"]) await see(part, MARKUP);

@@ -1,5 +1,6 @@
 import { Counter, Histogram, type Registry } from "prom-client";
 import { expandHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import { failuresIn } from "../../../shared/core/status/failures.ts";
 import type { FleetStatus } from "../../../shared/core/status/types.ts";
 import type { Sources } from "./sources.ts";
 
@@ -7,7 +8,6 @@ type Event = FleetStatus["events"][number];
 
 /** From a small VM's quickest boot to a wait in a queue for accelerators. */
 const READY_BUCKETS_SECONDS = [15, 30, 45, 60, 90, 120, 180, 300, 600, 1200, 3600];
-const FAILURE_KINDS = new Set<Event["kind"]>(["refused", "failed", "lost"]);
 
 /** Counts each published event once, although several scrapes see it. */
 export class EventMetrics {
@@ -28,7 +28,7 @@ export class EventMetrics {
   });
   readonly #failures = new Counter({
     name: "slurmburst_node_failures_total",
-    help: "Nodes for which an attempt was refused, that were given up, or that lost their VM.",
+    help: "Nodes for which an attempt was refused, that failed to come up or had a fault, or that lost their VM.",
     labelNames: ["nodeset", "kind", "reason"],
     registers: [],
   });
@@ -41,8 +41,13 @@ export class EventMetrics {
   take(events: Event[]): void {
     const seen = this.#seen;
     this.#seen = new Set(events.map(({ id }) => id));
-    for (const event of events.filter(({ id }) => !seen.has(id))) {
-      for (const node of expandHostlist(event.nodes)) this.#count(event, node);
+    const fresh = events.filter(({ id }) => !seen.has(id));
+    for (const event of fresh) {
+      for (const node of expandHostlist(event.nodes)) this.#timeBoot(event, node);
+    }
+    for (const { kind, reason, nodes } of failuresIn(fresh.filter(({ atMs }) => atMs >= this.#startedAtMs))) {
+      for (const node of expandHostlist(nodes))
+        this.#failures.inc({ nodeset: this.#sources.nodesetOf(node) ?? "", kind, reason });
     }
   }
 
@@ -51,13 +56,12 @@ export class EventMetrics {
     registry.registerMetric(this.#failures);
   }
 
-  #count({ kind, code, atMs }: Event, node: string): void {
+  #timeBoot({ kind, atMs }: Event, node: string): void {
     const wantedAtMs = this.#wantedAtMs.get(node);
     if (kind === "wanted") this.#wantedAtMs.set(node, atMs);
     if (kind === "joined" || kind === "failed") this.#wantedAtMs.delete(node);
     if (atMs < this.#startedAtMs) return;
     const nodeset = this.#sources.nodesetOf(node) ?? "";
     if (kind === "joined" && wantedAtMs !== undefined) this.#ready.observe({ nodeset }, (atMs - wantedAtMs) / 1000);
-    if (FAILURE_KINDS.has(kind)) this.#failures.inc({ nodeset, kind, reason: code ?? kind });
   }
 }

@@ -1,10 +1,10 @@
 import { Gauge, Registry } from "prom-client";
 import type { Standing } from "../../../shared/core/budgets/standing.ts";
-import { countHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import { type Census, censusOf, censusOfLastPass } from "../../../shared/core/status/census.ts";
 import { GPU_METRICS, gpuCountsOf, MEMBERSHIP_METRIC } from "../../../shared/core/status/gpu-counts.ts";
+import { slurmWordOf, stateOfRow } from "../../../shared/core/status/node-condition.ts";
 import { pilotCounts } from "../../../shared/core/status/pilots.ts";
-import type { NodeRow, SlurmStatus } from "../../../shared/core/status/types.ts";
-import { staleNodes } from "../../../shared/core/status/vms-by-node.ts";
+import type { SlurmStatus } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/state/fleet-status.ts";
 import { EventMetrics } from "./event-metrics.ts";
 import { inTime, type Sources } from "./sources.ts";
@@ -12,9 +12,6 @@ import { inTime, type Sources } from "./sources.ts";
 type Sample = [labels: Record<string, string>, value: number];
 /** Samples with the same labels add up. */
 type AddGauge = (name: string, help: string, samples: Sample[] | number | undefined) => void;
-
-/** The first of these flags that a node has is shown as its state, since the base state is IDLE even without a VM. */
-const TELLING_FLAGS = ["DRAIN", "FAIL", "MAINTENANCE", "MAINT", "POWERING_UP", "POWERING_DOWN", "POWERED_DOWN"];
 
 /**
  * Each scrape builds its gauges anew, so a metric whose source could not be read is absent, and never zero or an old
@@ -53,6 +50,8 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
     if (slurm) addSlurm(add, slurm.value, sources);
     if (budgets) addBudgets(add, budgets.value);
     if (fleet?.value) {
+      const ours = slurm?.value.nodes.filter(({ name }) => sources.nodesetOf(name) !== undefined);
+      addCensus(add, ours ? censusOf(ours, fleet.value.fleet) : censusOfLastPass(fleet.value.fleet));
       addFleet(add, fleet.value, sources);
       events.take(fleet.value.fleet.events);
     }
@@ -61,15 +60,11 @@ export function metricsOf(sources: Sources): () => Promise<{ type: string; body:
   };
 }
 
-function stateOf({ state, flags }: NodeRow): string {
-  return (state === "DOWN" ? state : (TELLING_FLAGS.find((flag) => flags.includes(flag)) ?? state)).toLowerCase();
-}
-
 function addSlurm(add: AddGauge, { nodes, problems }: SlurmStatus, sources: Sources): void {
   add(
     "slurmburst_nodes",
     "Slurm's nodes.",
-    nodes.map((node) => [{ nodeset: sources.nodesetOf(node.name) ?? "", state: stateOf(node) }, 1]),
+    nodes.map((node) => [{ nodeset: sources.nodesetOf(node.name) ?? "", state: slurmWordOf(stateOfRow(node)) }, 1]),
   );
   add(
     "slurmburst_unreadable_records",
@@ -114,19 +109,29 @@ function addBudgets(add: AddGauge, standings: Standing[]): void {
   );
 }
 
-function addFleet(add: AddGauge, { fleet, syncedAtMs, pilots }: FleetReading, sources: Sources): void {
-  const ageSeconds = Math.max(0, sources.nowMs() - syncedAtMs) / 1000;
-  add("slurmburst_sync_age_seconds", "Time since the last sync pass. The metrics about VMs are this old.", ageSeconds);
+function addCensus(add: AddGauge, census: Census): void {
   add(
     "slurmburst_fleet_nodes",
-    "Nodes as the last sync pass saw them.",
-    (["running", "booting", "failing", "held"] as const).map((phase) => [{ phase }, countHostlist(fleet[phase])]),
+    "The nodesets' nodes. While Slurm cannot be read, as the last sync pass saw them.",
+    (["running", "booting", "failing", "down", "stopping", "off", "held"] as const).flatMap((phase): Sample[] =>
+      census[phase] ? [[{ phase }, census[phase].count]] : [],
+    ),
+  );
+  add(
+    "slurmburst_unused_vms",
+    "VMs that are on, although their nodes have no job and can get none.",
+    census.unusedVms?.count,
   );
   add(
     "slurmburst_stale_vms",
     "VMs whose image, template or boot settings differ from what would be made now.",
-    staleNodes(fleet.vms).length,
+    census.stale?.count,
   );
+}
+
+function addFleet(add: AddGauge, { fleet, syncedAtMs, pilots }: FleetReading, sources: Sources): void {
+  const ageSeconds = Math.max(0, sources.nowMs() - syncedAtMs) / 1000;
+  add("slurmburst_sync_age_seconds", "Time since the last sync pass. The metrics about VMs are this old.", ageSeconds);
   add(
     "slurmburst_pilots",
     "Pilots as the agent's last pass saw them.",

@@ -3,7 +3,8 @@ import { extname, join } from "node:path";
 import pLimit from "p-limit";
 import { ownFile } from "../../../shared/adapters/own-files.ts";
 import { InputError } from "../../../shared/core/machines/failure.ts";
-import { vmsByNode } from "../../../shared/core/status/vms-by-node.ts";
+import { type Census, censusOf, censusOfLastPass, withConditions } from "../../../shared/core/status/census.ts";
+import { failuresIn } from "../../../shared/core/status/failures.ts";
 import { metricsOf } from "./metrics.ts";
 import { inTime, type Sources, sharedRead } from "./sources.ts";
 
@@ -55,6 +56,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
   const why = whyRoute(sources);
   const routes = new Map<string, () => Promise<Answer>>([
     ["/api/nodes", async () => json(await nodesOf(sources))],
+    ["/api/counts", async () => json(await countsOf(sources))],
     ["/api/jobs", async () => json((await sources.slurm()).jobs)],
     ["/api/partitions", async () => json((await sources.slurm()).partitions)],
     ["/api/problems", async () => json((await sources.slurm()).problems)],
@@ -74,18 +76,30 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
 /** `vm` is null where a node has none, and is left out while the cloud's side is not known. */
 async function nodesOf(sources: Sources): Promise<object[]> {
   const [{ nodes }, read] = await Promise.all([sources.slurm(), inTime(sources.fleet())]);
-  const reading = read?.value;
-  const vms = vmsByNode(reading?.fleet.vms ?? []);
-  return nodes.map((node) => ({
+  return withConditions(nodes, read?.value?.fleet).map((node) => ({
     ...node,
     nodeset: sources.nodesetOf(node.name) ?? null,
-    vm: reading && (vms.get(node.name) ?? null),
   }));
+}
+
+/** Either source is enough. */
+async function countsOf(sources: Sources): Promise<Census> {
+  const asked = sources.slurm();
+  const [slurm, read] = await Promise.all([inTime(asked), inTime(sources.fleet())]);
+  const fleet = read?.value?.fleet;
+  return fleet && !slurm ? censusOfLastPass(fleet) : censusOf((await asked).nodes, fleet);
 }
 
 async function fleetOf(sources: Sources): Promise<object> {
   const reading = (await sources.fleet()) ?? { fleet: null, publishedAtMs: null, syncedAtMs: null };
-  return { ...reading, appliedVersion: sources.appliedVersion(), cluster: sources.cluster, nowMs: sources.nowMs() };
+  const failures = failuresIn(reading.fleet?.events ?? []);
+  return {
+    ...reading,
+    failures,
+    appliedVersion: sources.appliedVersion(),
+    cluster: sources.cluster,
+    nowMs: sources.nowMs(),
+  };
 }
 
 function whyRoute(sources: Sources): (subject: string) => Promise<Answer> {

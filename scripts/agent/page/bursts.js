@@ -9,9 +9,7 @@ import { namesOf } from "./hostlist.js";
  * @property {number} startMs
  * @property {number} [madeMs] When its last VM was made.
  * @property {number} endMs
- * @property {number} joined
- * @property {number} failed
- * @property {number} coming
+ * @property {Map<string, string>} outcomes By node, how its last try stands: `joined`, `failed` or `booting`.
  * @property {string} [refusal] The cloud's last.
  */
 
@@ -22,7 +20,7 @@ const SHOWN_BURSTS = 20;
  * The events that extend a burst's time. Others, such as a deletion hours later, must not stretch a burst that was
  * given up.
  */
-const STEP_KINDS = ["wanted", "launched", "refused", "waiting", "made", "joined", "failed"];
+const STEP_KINDS = ["wanted", "launched", "refused", "waiting", "made", "joined", "failed", "lost"];
 
 /**
  * Follows each node from being wanted until it joins or fails. Oldest first.
@@ -38,11 +36,12 @@ function burstsOf(events, booting) {
     if (kind === "wanted") {
       let burst = bursts.findLast((other) => other.job === job && atMs - other.startMs <= BURST_WINDOW_MS);
       if (!burst) {
-        burst = { job, startMs: atMs, endMs: atMs, nodes: new Set(), joined: 0, failed: 0, coming: 0 };
+        burst = { job, startMs: atMs, endMs: atMs, nodes: new Set(), outcomes: new Map() };
         bursts.push(burst);
       }
       for (const name of names) {
         burst.nodes.add(name);
+        burst.outcomes.delete(name);
         openByNode.set(name, burst);
       }
     }
@@ -52,21 +51,29 @@ function burstsOf(events, booting) {
       if (STEP_KINDS.includes(kind)) burst.endMs = atMs;
       if (kind === "made") burst.madeMs = atMs;
       if (kind === "refused") burst.refusal = text;
-      if (kind === "joined" || kind === "failed") {
-        burst[kind]++;
+      if (kind === "joined" || kind === "failed" || kind === "lost") {
+        burst.outcomes.set(name, kind === "joined" ? kind : "failed");
         openByNode.delete(name);
       }
     }
   }
-  for (const name of booting) {
-    const burst = openByNode.get(name);
-    if (burst) burst.coming++;
-  }
+  for (const name of booting) openByNode.get(name)?.outcomes.set(name, "booting");
   return bursts;
 }
 
+/** @type {(burst: Burst, outcome: string) => number} */
+function nodesThat({ outcomes }, wanted) {
+  return [...outcomes.values()].filter((each) => each === wanted).length;
+}
+
 /** @type {(burst: Burst) => string} */
-function outcome({ nodes, joined, failed, coming, startMs, endMs }) {
+function outcome(burst) {
+  const { nodes, startMs, endMs } = burst;
+  const [joined, failed, coming] = [
+    nodesThat(burst, "joined"),
+    nodesThat(burst, "failed"),
+    nodesThat(burst, "booting"),
+  ];
   const parts = [`${count(joined)} of ${count(nodes.size)} up`];
   if (failed > 0) parts.push(`${count(failed)} failed`);
   if (coming > 0) parts.push(`${count(coming)} booting`);
@@ -87,7 +94,7 @@ function bar({ startMs, endMs, madeMs = endMs }, longestMs) {
 /** @type {(burst: Burst, longestMs: number, jobNames: JobNames) => HTMLElement} */
 function row(burst, longestMs, jobNames) {
   const who = [burst.job !== undefined && jobLink(burst.job, jobNames), nodeLinks([...burst.nodes])];
-  const result = element("b", burst.failed > 0 ? "alarm" : "", outcome(burst));
+  const result = element("b", nodesThat(burst, "failed") > 0 ? "alarm" : "", outcome(burst));
   const refusal = burst.refusal && element("div", "quiet", burst.refusal);
   const body = element("div", "", element("div", "line", result, who), bar(burst, longestMs), refusal);
   return element("li", "", element("time", "", clockTime(burst.startMs)), body);
@@ -98,7 +105,7 @@ export function showBursts(fleet, jobNames, nowMs) {
   const bursts = burstsOf(fleet?.events ?? [], namesOf(fleet?.booting))
     .slice(-SHOWN_BURSTS)
     .reverse()
-    .map((burst) => (burst.coming > 0 ? { ...burst, endMs: Math.max(nowMs, burst.endMs) } : burst));
+    .map((burst) => (nodesThat(burst, "booting") > 0 ? { ...burst, endMs: Math.max(nowMs, burst.endMs) } : burst));
   const longestMs = Math.max(1, ...bursts.map(({ startMs, endMs }) => endMs - startMs));
   const rows = bursts.map((burst) => row(burst, longestMs, jobNames));
   show("bursts", rows.length > 0 ? rows : [element("li", "quiet", "None lately.")]);

@@ -1,28 +1,29 @@
 import { clockTime, element, jobLink, nodeLinks, show } from "./elements.js";
 import { namesOf } from "./hostlist.js";
 
-/** @import { Fleet, JobNames } from "./api" */
-/** @import { MapNode } from "./node-map.js" */
+/** @import { ApiNode, Cloud, JobNames } from "./api" */
 /** @typedef {{ atMs?: number, code: string, text: string, names: string[], job?: number }} Failure */
 
 const SHOWN_FAILURES = 50;
-const FAILURE_KINDS = ["failed", "lost", "alert"];
 
 /**
  * The fleet's failures, newest first, after the nodes that are out of service now and that no event explains.
- * @type {(nodes: MapNode[], events: Fleet["events"]) => Failure[]}
+ * @type {(nodes: ApiNode[], cloud: Cloud | undefined) => Failure[]}
  */
-function failuresOf(nodes, events) {
-  const past = events
-    .filter(({ kind }) => FAILURE_KINDS.includes(kind))
-    .map((event) => ({ ...event, code: event.code ?? event.kind, names: namesOf(event.nodes) }))
+function failuresOf(nodes, cloud) {
+  const failures = (cloud?.failures ?? []).filter(({ kind }) => kind !== "refused");
+  const alerts = (cloud?.fleet?.events ?? []).filter(({ kind }) => kind === "alert");
+  const past = [...failures, ...alerts.map((alert) => ({ ...alert, reason: alert.code ?? alert.kind }))]
+    .map((event) => ({ ...event, code: event.reason, names: namesOf(event.nodes) }))
+    .sort((a, b) => a.atMs - b.atMs)
     .reverse();
   const explained = new Set(past.slice(0, SHOWN_FAILURES).flatMap(({ names }) => names));
   const out = nodes.filter(
-    ({ name, shownAs }) => shownAs === "down" || (shownAs === "failing" && !explained.has(name)),
+    ({ name, condition: { phase } }) => phase === "down" || (phase === "failing" && !explained.has(name)),
   );
-  const present = [...Map.groupBy(out, ({ shownAs, reason }) => `${shownAs} ${reason}`).values()].map((alike) => ({
-    code: alike[0]?.shownAs === "down" ? "out of service" : "failing",
+  const groups = Map.groupBy(out, ({ condition, reason }) => `${condition.phase} ${reason}`);
+  const present = [...groups.values()].map((alike) => ({
+    code: alike[0]?.condition.phase === "down" ? "out of service" : "failing",
     text: alike[0]?.reason ?? "Slurm gives no reason",
     names: alike.map(({ name }) => name),
   }));
@@ -36,8 +37,8 @@ function row({ atMs, code, text, names, job }, jobNames) {
   return element("li", "", element("time", "", atMs === undefined ? "now" : clockTime(atMs)), body);
 }
 
-/** @type {(nodes: MapNode[], fleet: Fleet | null | undefined, jobNames: JobNames) => void} */
-export function showFailures(nodes, fleet, jobNames) {
-  const rows = failuresOf(nodes, fleet?.events ?? []).map((failure) => row(failure, jobNames));
+/** @type {(nodes: ApiNode[], cloud: Cloud | undefined, jobNames: JobNames) => void} */
+export function showFailures(nodes, cloud, jobNames) {
+  const rows = failuresOf(nodes, cloud).map((failure) => row(failure, jobNames));
   show("failures", rows.length > 0 ? rows : [element("li", "quiet", "None lately.")]);
 }

@@ -1,7 +1,6 @@
 import { clockTime, count, duration, element, show } from "./elements.js";
-import { namesOf } from "./hostlist.js";
 
-/** @import { Cloud, Fleet } from "./api" */
+/** @import { Census, Cloud, Fleet } from "./api" */
 
 /** Sync runs every minute, so this is several missed passes. */
 const STALE_SYNC_MS = 300_000;
@@ -33,17 +32,27 @@ function configFigure(desired, applied) {
   return figure("Configuration", "Differs", `desired ${desired}, applied ${applied}`, true);
 }
 
-/** @type {(cloud: Cloud, nowMs: number) => void} */
-export function showHeadline({ fleet, syncedAtMs, appliedVersion }, nowMs) {
-  if (!fleet) return show("headline", []);
-  const size = (hostlist = "") => namesOf(hostlist).length;
-  const stale = fleet.vms.reduce((sum, { nodes, isStale }) => sum + (isStale ? size(nodes) : 0), 0);
-  const asides = [fleet.held && `${count(size(fleet.held))} on hold`, stale > 0 && `${count(stale)} stale`];
+/** @type {(counts: Census) => HTMLElement[]} */
+function countFigures({ basis, running, booting, failing, down, held, stale, unusedVms }) {
+  /** @type {(group: Census["held"], words: string) => string} */
+  const aside = (group, words) => (group?.count ? `${count(group.count)} ${words}` : "");
+  /** @type {(...parts: string[]) => string} */
+  const note = (...parts) => [...parts, basis === "sync" ? "at the last sync" : ""].filter(Boolean).join(", ");
+  return [
+    figure("Running", count(running.count), note(aside(held, "on hold"), aside(stale, "stale"))),
+    figure("Booting", count(booting.count), note()),
+    figure("Failing", count(failing.count), note(aside(down, "more down or drained")), failing.count > 0),
+    ...(unusedVms?.count ? [figure("Unused VMs", count(unusedVms.count), "still on, and costing money", true)] : []),
+  ];
+}
+
+/** @type {(cloud: Cloud, counts: Census | undefined, nowMs: number) => void} */
+export function showHeadline({ fleet, syncedAtMs, appliedVersion }, counts, nowMs) {
+  const figures = counts ? countFigures(counts) : [];
+  if (!fleet) return show("headline", figures);
   const age = syncedAtMs ? nowMs - syncedAtMs : undefined;
   show("headline", [
-    figure("Running", count(size(fleet.running)), asides.filter(Boolean).join(", ")),
-    figure("Booting", count(size(fleet.booting))),
-    figure("Failing", count(size(fleet.failing)), "", fleet.failing !== ""),
+    ...figures,
     costFigure(fleet),
     figure("Last sync", age === undefined ? "Never" : `${duration(age)} ago`, "", (age ?? Infinity) > STALE_SYNC_MS),
     configFigure(fleet.configVersion, appliedVersion),

@@ -2,7 +2,7 @@ import { showBursts } from "./bursts.js";
 import { byId, clockTime, element, show } from "./elements.js";
 import { showFailures } from "./failures.js";
 import { fleetWarnings, showHeadline, showLimits } from "./headline.js";
-import { classify, showNodeMap } from "./node-map.js";
+import { showNodeMap } from "./node-map.js";
 import { showNoStory, showStory } from "./story.js";
 
 /** @import { Answers, Story } from "./api" */
@@ -14,7 +14,7 @@ const REFRESH_MS = 15_000;
 const ANSWER_TIMEOUT_MS = 30_000;
 
 /** @type {(keyof Answers)[]} */
-const SOURCES = ["fleet", "nodes", "jobs"];
+const SOURCES = ["fleet", "counts", "nodes", "jobs"];
 
 /**
  * The last good answer of each source, which stays on show, marked as old, while the source fails.
@@ -76,18 +76,18 @@ function showOverview(failures) {
   const nowMs = Date.now() + clockOffsetMs;
   const cloud = answers.fleet;
   const jobNames = new Map(answers.jobs?.map(({ id, name }) => [id, name]));
-  const nodes = classify(answers.nodes ?? [], cloud?.fleet);
+  const nodes = answers.nodes ?? [];
   showWarnings([...failureWarnings(failures), ...(cloud ? fleetWarnings(cloud, nowMs) : [])]);
   byId("updated").textContent = failures.length > 0 ? "Not up to date" : `Updated ${clockTime(nowMs)}`;
   if (cloud) {
     byId("cluster").textContent = cloud.cluster;
     document.title = `${cloud.cluster} · slurmburst`;
-    showHeadline(cloud, nowMs);
+    showHeadline(cloud, answers.counts, nowMs);
     showLimits(cloud, nowMs);
     showBursts(cloud.fleet, jobNames, nowMs);
   }
   if (answers.nodes) showNodeMap(nodes);
-  if (cloud || answers.nodes) showFailures(nodes, cloud?.fleet, jobNames);
+  if (cloud || answers.nodes) showFailures(nodes, cloud, jobNames);
 }
 
 /** @type {(isLatest: () => boolean) => Promise<void>} */

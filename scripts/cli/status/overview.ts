@@ -1,17 +1,47 @@
 import { describeKept } from "../../../shared/core/change/kept-lines.ts";
 import { describeWait } from "../../../shared/core/change/waits.ts";
-import { compressHostlist, countHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import { countHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import {
+  type Census,
+  censusOf,
+  censusOfLastPass,
+  type NodeCount,
+  remarksOf,
+  withConditions,
+} from "../../../shared/core/status/census.ts";
 import { pilotCounts } from "../../../shared/core/status/pilots.ts";
-import type { PartitionRow, QosRow, SlurmStatus } from "../../../shared/core/status/types.ts";
-import { staleNodes } from "../../../shared/core/status/vms-by-node.ts";
+import type { PartitionRow, QosRow, SlurmStatus, VmGroup } from "../../../shared/core/status/types.ts";
+import { withCode } from "../code-spans.ts";
 import { formatTable } from "../plain-table.ts";
 import type { FleetReading } from "./fleet-reading.ts";
 import { clip, printable } from "./plain-text.ts";
 import { memoryText, qosLimitsText, timeText } from "./tables.ts";
 
 export function formatOverview(status: SlurmStatus, reading: FleetReading, width: number): string {
-  const blocks = [...status.partitions.map((row) => partitionLines(row, status.qos)), fleetLines(reading)];
-  return blocks.map((lines) => lines.flatMap((line) => wrap(printable(line), width)).join("\n")).join("\n\n");
+  const census = censusOf(status.nodes, reading.fleet);
+  const remarks = remarksOf(withConditions(status.nodes, reading.fleet));
+  const blocks = [
+    ...status.partitions.map((row) => partitionLines(row, status.qos)),
+    [`Nodes in Slurm: ${status.nodes.length}`, ...phaseLines(census).map((line) => `  ${line}`)],
+    fleetLines(reading, [...markLines(census), ...remarks.map(({ nodes, text }) => `${nodes}: ${text}`)]),
+  ];
+  return formatBlocks(blocks, width);
+}
+
+/** The overview for when Slurm cannot be read. Its VMs cost money all the same, so each is listed. */
+export function formatCloudAlone(reading: FleetReading, width: number): string {
+  const { fleet } = reading;
+  const census = fleet && censusOfLastPass(fleet);
+  const vms = fleet?.vms.map(vmLine) ?? [];
+  return formatBlocks(
+    [fleetLines(reading, census ? [...phaseLines(census), ...markLines(census), ...vms] : [])],
+    width,
+  );
+}
+
+function formatBlocks(blocks: string[][], width: number): string {
+  const shown = (line: string): string[] => wrap(withCode(printable(line), null), width);
+  return blocks.map((lines) => lines.flatMap(shown).join("\n")).join("\n\n");
 }
 
 /** Wraps at spaces instead of cutting, since half of a limit or of a cloud error is of no use. */
@@ -63,11 +93,33 @@ function partitionLines(
   return [`Partition ${name}: ${facts.filter(Boolean).join(", ")}`, ...lines.map((line) => `  ${line}`)];
 }
 
-function fleetLines(reading: FleetReading): string[] {
+function countLines(counts: Record<string, NodeCount | undefined>, { skipsZero = false } = {}): string[] {
+  return Object.entries(counts).flatMap(([label, group]) => {
+    if (group?.count) return `${label}: ${group.count} (${group.nodes})`;
+    return skipsZero ? [] : `${label}: 0`;
+  });
+}
+
+function phaseLines({ running, booting, failing, down, stopping, off }: Census): string[] {
+  return [
+    ...countLines({ Running: running, Booting: booting, Failing: failing }),
+    ...countLines({ "Down or drained": down, Stopping: stopping, Off: off }, { skipsZero: true }),
+  ];
+}
+
+function markLines({ vms, held, stale }: Census): string[] {
+  return [...countLines({ "VMs on": vms }), ...countLines({ Held: held, Stale: stale }, { skipsZero: true })];
+}
+
+function vmLine({ nodes, state, spot, machineType, zone }: VmGroup): string {
+  return `${nodes}: ${state}, ${spot ? "Spot " : ""}${machineType} in ${zone}`;
+}
+
+function fleetLines(reading: FleetReading, nodeLines: string[]): string[] {
   if (!reading.fleet) return [`Cloud: not shown. ${reading.absence}`];
   const { fleet, syncedAtMs, appliedVersion, waiting = [], kept = [], activeAgent, pilots } = reading;
   const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
-  const nodes = (hostlist: string): string => (hostlist ? `${countHostlist(hostlist)} (${hostlist})` : "0");
+  const { lostState } = fleet;
   const shortages = fleet.shortages.map(
     (each) => `${each.machineType}${each.spot ? " Spot" : ""} in ${each.zone} until ${time(each.untilMs)}`,
   );
@@ -81,16 +133,11 @@ function fleetLines(reading: FleetReading): string[] {
       .join(", ") || "none";
   const doubt = pilots?.isSeen ? "" : " (a schedd did not answer; see agent.log)";
   const cap = fleet.maxHourlyCost === undefined ? "" : ` of at most ${fleet.maxHourlyCost}`;
-  const stale = compressHostlist(staleNodes(fleet.vms));
   const lines = [
     ...(fleet.idleBecause ? [`Idle: ${fleet.idleBecause}`] : []),
     ...(fleet.unreadable ?? []).map((text) => `Unreadable: ${text}`),
-    `Running: ${nodes(fleet.running)}`,
-    `Booting: ${nodes(fleet.booting)}`,
-    `Failing: ${nodes(fleet.failing)}`,
-    ...(fleet.held ? [`Held: ${nodes(fleet.held)}`] : []),
-    ...(fleet.lostState ? [`Forgotten: ${nodes(fleet.lostState.nodes)}. ${fleet.lostState.text}`] : []),
-    ...(stale ? [`Stale: ${nodes(stale)}`] : []),
+    ...nodeLines,
+    ...(lostState ? [`Forgotten: ${countHostlist(lostState.nodes)} (${lostState.nodes}). ${lostState.text}`] : []),
     ...(pilots ? [`Pilots, as of ${time(pilots.syncedAtMs)}: ${pilotText}${doubt}`] : []),
     ...(fleet.rollouts ?? []).map(
       (each) => `Rollout of ${each.nodeset}: ${each.state}, ${each.left} left. ${each.text}`,

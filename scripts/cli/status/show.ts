@@ -4,36 +4,43 @@ import { InputError, messageOf } from "../../../shared/core/machines/failure.ts"
 import { readStatus, type SnapshotPart } from "../../../shared/core/status/read.ts";
 import type { ReadProblem, SlurmStatus } from "../../../shared/core/status/types.ts";
 import { exitNow } from "../../controller/exit.ts";
+import { withCode } from "../code-spans.ts";
+import { reportFailure } from "../report-failure.ts";
 import type { FleetReading } from "./fleet-reading.ts";
 import { printable } from "./plain-text.ts";
 import { readSnapshot } from "./snapshot-folder.ts";
-import { formatView, type View } from "./views.ts";
+import { formatView, formatWithoutSlurm, type View } from "./views.ts";
 
-type Source = () => Promise<{ status: SlurmStatus; reading: FleetReading; notes: string[] }>;
+/** `status` is absent if Slurm could not be read, and `error` then says why. */
+type Source = () => Promise<{ status?: SlurmStatus; error?: unknown; reading: FleetReading; notes: string[] }>;
 
 const CLEAR_SCREEN = "\u001b[H\u001b[2J";
 const PART_OF: Record<string, SnapshotPart> = { nodes: "node", jobs: "job", partitions: "node" };
 
 export async function showStatus(view: View & { from?: string; watch?: number }, command: Command): Promise<void> {
   const source = view.from === undefined ? await liveSource(view, command) : snapshotSource(view, view.from);
-  await show(view, source, view.watch !== undefined);
-  while (view.watch !== undefined) {
+  const code = await show(view, source, view.watch !== undefined);
+  while (view.watch !== undefined && code === 0) {
     await sleep(view.watch * 1000);
     // A failure does not end the watch: a controller that restarts is often the reason for watching.
-    await show(view, source, true).catch((error: unknown) => console.error(printable(messageOf(error))));
+    await show(view, source, true).catch(reportFailure);
   }
   // Exit at once, since a call to the bucket that timed out may still be in flight and would keep the process alive.
-  if (view.from === undefined) exitNow(0);
+  if (view.from === undefined) exitNow(code);
 }
 
-async function show(view: View, source: Source, isRepeated: boolean): Promise<void> {
-  const { status, reading, notes } = await source();
+/** Returns the exit code. */
+async function show(view: View, source: Source, isRepeated: boolean): Promise<number> {
+  const { status, error, reading, notes } = await source();
   const { stdout, stderr } = process;
   const width = Number(process.env.COLUMNS) || stdout.columns || Number.POSITIVE_INFINITY;
   const clear = isRepeated && stdout.isTTY && !view.json && !view.csv ? CLEAR_SCREEN : "";
-  await new Promise((resolve) => stdout.write(`${clear}${formatView(view, status, reading, width)}\n`, resolve));
-  const lines = [...status.problems.map(problemText), ...notes].map((line) => `${printable(line)}\n`);
-  await new Promise((resolve) => stderr.write(lines.join(""), resolve));
+  const text = status ? formatView(view, status, reading, width) : formatWithoutSlurm(view, reading, width);
+  if (text !== undefined) await new Promise((resolve) => stdout.write(`${clear}${text}\n`, resolve));
+  const code = status ? 0 : reportFailure(error);
+  const lines = [...(status?.problems ?? []).map(problemText), ...notes.map((note) => withCode(note, null))];
+  await new Promise((resolve) => stderr.write(lines.map((line) => `${printable(line)}\n`).join(""), resolve));
+  return code;
 }
 
 function problemText({ file, line, text }: ReadProblem): string {
@@ -64,9 +71,15 @@ async function liveSource({ table, csv }: View, command: Command): Promise<Sourc
   const needsFleet = table === "nodes" || (table === undefined && !csv);
   const readFleet = needsFleet ? fleetReader(command) : () => ({ fleet: null, absence: "It was not asked for." });
   return async () => {
-    const status = await liveStatus(slurm);
-    const reading = await readFleet();
-    const notes = table === "nodes" && !reading.fleet ? [`VMs are not shown. ${reading.absence}`] : [];
-    return { status, reading, notes };
+    const [answer, reading] = await Promise.all([
+      liveStatus(slurm).then(
+        (status) => ({ status }),
+        (error: unknown) => ({ error }),
+      ),
+      readFleet(),
+    ]);
+    const isMissed = table === "nodes" || (needsFleet && "error" in answer);
+    const notes = isMissed && !reading.fleet ? [`VMs are not shown. ${reading.absence}`] : [];
+    return { ...answer, reading, notes };
   };
 }

@@ -1,7 +1,10 @@
+import type { NodeWithCondition } from "../../../shared/core/status/census.ts";
 import type { Amounts, JobRow, NodeRow, PartitionRow, QosRow, VmGroup } from "../../../shared/core/status/types.ts";
 import type { Cell, Column } from "./plain-text.ts";
 
-export type NodeWithVm = NodeRow & { vm: Omit<VmGroup, "nodes"> | null };
+export type NodeWithVm = NodeWithCondition & { vm: Omit<VmGroup, "nodes"> | null };
+/** What is known of a node while Slurm cannot be read. */
+export type VmRow = Pick<NodeWithVm, "name" | "vm">;
 
 /** A table's columns: `text` for people, and `csv` with plain numbers for a spreadsheet. */
 export interface Table<Row> {
@@ -64,14 +67,35 @@ function stateText({ state, flags }: NodeRow): string {
   return [state, ...flags.filter((flag) => !isPlain(flag))].join("+");
 }
 
+function noteText({ condition: { isHeld, isVmUnused } }: NodeWithVm): string {
+  return [isHeld && "on hold", isVmUnused && "VM costs money"].filter(Boolean).join(", ");
+}
+
+function typeText({ vm }: VmRow): string | null {
+  return vm && `${vm.spot ? "Spot " : ""}${vm.machineType}${vm.isStale ? " (stale)" : ""}`;
+}
+
+const VM_FIELDS = (["zone", "machineType", "spot"] as const).map((key) => column<VmRow>(key, ({ vm }) => vm?.[key]));
+
+export const VMS: Table<VmRow> = {
+  text: [
+    { heading: "NODE", cell: ({ name }) => name, isWhole: true },
+    column("VM", ({ vm }) => vm?.state),
+    column("ZONE", ({ vm }) => vm?.zone),
+    column("TYPE", typeText),
+  ],
+  csv: [...fields<VmRow>("name"), ...VM_FIELDS, column("vmState", ({ vm }) => vm?.state)],
+};
+
 export const NODES: Table<NodeWithVm> = {
   text: [
     { heading: "NODE", cell: ({ name }) => name, isWhole: true },
     { heading: "STATE", cell: stateText, isWhole: true },
     column("CPUS", (node) => `${node.cpusAllocated}/${node.cpus}`),
     column("GPUS", (node) => (node.gpus > 0 ? `${node.gpusAllocated}/${node.gpus}` : null)),
+    { ...optional("NOTE", noteText), isWhole: true },
     optional("ZONE", ({ vm }) => vm?.zone),
-    optional("TYPE", ({ vm }) => vm && `${vm.spot ? "Spot " : ""}${vm.machineType}${vm.isStale ? " (stale)" : ""}`),
+    optional<NodeWithVm>("TYPE", typeText),
     optional("MEMORY", (node) => `${memoryText(node.memoryAllocatedMb)}/${memoryText(node.memoryMb)}`),
     optional("PARTITIONS", ({ partitions }) => partitions.join(",")),
     column("REASON", ({ reason }) => reason),
@@ -79,7 +103,10 @@ export const NODES: Table<NodeWithVm> = {
   csv: [
     ...fields<NodeWithVm>("name", "state", "flags", "reason", "partitions", "cpus", "cpusAllocated", "memoryMb"),
     ...fields<NodeWithVm>("memoryAllocatedMb", "gpus", "gpusAllocated", "gpusPreemptible", "isSchedulable"),
-    ...(["zone", "machineType", "spot"] as const).map((key) => column<NodeWithVm>(key, ({ vm }) => vm?.[key])),
+    ...VM_FIELDS,
+    ...(["phase", "isHeld", "isVmUnused"] as const).map((key) =>
+      column<NodeWithVm>(key, ({ condition }) => condition[key]),
+    ),
   ],
 };
 

@@ -18,6 +18,7 @@ import type { MachineShape } from "../machines/machine.ts";
 import { knownShape } from "../machines/machine-types.ts";
 import { nodesetNameOf } from "../slurm/names.ts";
 import { groupNodes } from "../slurm/node-groups.ts";
+import { phaseOf } from "./node-condition.ts";
 import type { FleetStatus, VmGroup } from "./types.ts";
 
 /**
@@ -112,7 +113,6 @@ export function describeFleet(
 ): Omit<FleetStatus, "events"> {
   const { config, nowMs } = situation;
   const nodesThat = (test: RecordTest): string => compressHostlist(namesOf(fleet.records(test)));
-  const isFailing = ({ verdict, restUntilMs = 0 }: NodeRecord): boolean => verdict !== undefined || restUntilMs > nowMs;
   const isPriced = Object.values(config.nodeset).some((nodeset) =>
     [nodeset, ...nodeset.fallbacks].some(({ hourly_cost }) => hourly_cost !== undefined),
   );
@@ -130,7 +130,7 @@ export function describeFleet(
     vms: groupVms(fleet.records(), config, shapes),
     running: nodesThat(isServing),
     booting: nodesThat(({ wish, verdict }) => wish.want === "boot" && !verdict),
-    failing: compressHostlist(namesOf(fleet.records().filter(([, record]) => isFailing(record)))),
+    failing: compressHostlist(failingNodes(fleet, situation)),
     held: situation.controls.held,
     shortages: Object.entries(fleet.head.shortages).flatMap(([key, { untilMs }]) => {
       const [zone = "", machineType = "", model] = key.split("/");
@@ -146,6 +146,16 @@ export function describeFleet(
     hourlyCost: isPriced ? Number(rateOf(fleet, situation).knownHourlyCost.toFixed(6)) : undefined,
     maxHourlyCost: config.max_hourly_cost,
   };
+}
+
+/** The nodes that have been failed, and those that Slurm's last report shows as failing, such as in a cool-down. */
+function failingNodes(fleet: FleetDraft, { config, report, nowMs }: Situation): Set<string> {
+  const isFailed = ({ verdict, restUntilMs = 0 }: NodeRecord): boolean => verdict !== undefined || restUntilMs > nowMs;
+  const names = new Set(namesOf(fleet.records().filter(([, record]) => isFailed(record))));
+  for (const [name, { state }] of report?.nodes ?? []) {
+    if (phaseOf(state) === "failing" && nodesetNameOf(config, name) !== undefined) names.add(name);
+  }
+  return names;
 }
 
 /** The groups are sorted, so that the result does not depend on the order of `records`. */

@@ -1,4 +1,5 @@
-import { isOut, isStranded, type NodeState } from "../slurm/node-state.ts";
+import type { NodeState } from "../slurm/node-state.ts";
+import { isSchedulable } from "./node-condition.ts";
 import { type Report, readEach, splitRecords, withoutRepeats } from "./records.ts";
 import type { NodeRow } from "./types.ts";
 import { countIn, gpusIn, gpusInTres, listIn, requiredWord, UnreadableRecord, unreadable, wordOf } from "./values.ts";
@@ -86,7 +87,7 @@ export function readNode(record: string): NodeRow {
     gpus: gpusIn(wordOf(fields, "Gres")),
     gpusAllocated: used === undefined ? (gpusInTres(wordOf(fields, "AllocTRES")) ?? 0) : gpusIn(used),
     gpusPreemptible: 0,
-    isSchedulable: !isOut(state) && !isStranded(state) && !state.flags.includes("MAINTENANCE"),
+    isSchedulable: isSchedulable(state),
   };
 }
 

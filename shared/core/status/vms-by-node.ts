@@ -1,11 +1,13 @@
 import { expandHostlist } from "../slurm/hostlist.ts";
+import { isOn } from "./node-condition.ts";
 import type { VmGroup } from "./types.ts";
 
+/** Of a node with several VMs, such as a new one and one that is being deleted, this gives one that is on. */
 export function vmsByNode(groups: VmGroup[]): Map<string, Omit<VmGroup, "nodes">> {
   const vms = new Map<string, Omit<VmGroup, "nodes">>();
   for (const { nodes, isStale = false, ...look } of groups) {
     const vm = { ...look, isStale };
-    for (const name of expandHostlist(nodes)) vms.set(name, vm);
+    for (const name of expandHostlist(nodes)) if (isOn(vm) || !vms.has(name)) vms.set(name, vm);
   }
   return vms;
 }

@@ -108,7 +108,7 @@ describe("the views of status", () => {
     );
     assert.match(
       formatView({}, status, reading, 200),
-      /Running: 2 .*Spot in us-east1-b.*gpu is open.*1\.50.*desired new, applied old/s,
+      /Running: 6 .*VMs on: 2 .*Spot in us-east1-b.*gpu is open.*1\.50.*desired new, applied old/s,
     );
     const kept = [
       { settings: { LaunchParameters: "" }, until: "idle" },
