@@ -129,6 +129,7 @@ export const PORT_SCENARIOS = [
   },
   {
     title: "gives what billing needs of a job, and where it ran once it has ended",
+    nodes: ["wide"],
     async run(site, node) {
       const read = async (id) => (await site.slurm.readJobs("all")).find((job) => job.id === id);
       const id = await node.running({ account: '=ml, "x"', cpus: 1 });

@@ -12,7 +12,7 @@ import {
   historyCollection,
   pageDocuments,
 } from "../../../../shared/core/fleet/records/history.ts";
-import type { StateStore } from "../../../../shared/ports/state-store.ts";
+import type { DocumentWrite, StateStore } from "../../../../shared/ports/state-store.ts";
 import type { Row } from "../bench.ts";
 import { type BusySpan, busyHistory, JOBS_PER_NODE } from "../busy-history.ts";
 import { type Ending, runCommand } from "../command.ts";
@@ -21,11 +21,13 @@ import { startCloud } from "../rig/cloud.ts";
 import { CLUSTER, siteFiles } from "../site.ts";
 
 const GOAL = { nodes: 100, seconds: 10, megabytes: 300 };
+const WRITES_PER_COMMIT = 200;
 const WEEK_MINUTES = 7 * 24 * 60;
 
 /** Returns how many bytes of text it stored. */
 async function writeHistory(store: StateStore, span: BusySpan): Promise<number> {
   let bytes = 0;
+  const waiting: DocumentWrite[] = [];
   for (const page of busyHistory(span)) {
     const collection = historyCollection(page.atMs);
     const writes = pageDocuments(page).map(([id, part]) => ({
@@ -33,8 +35,9 @@ async function writeHistory(store: StateStore, span: BusySpan): Promise<number> 
       body: HISTORY_PAGE.encode(part),
     }));
     bytes += sum(writes.map(({ body }) => body.length));
-    if (writes.length > 0) await store.commit(writes);
+    if (waiting.push(...writes) >= WRITES_PER_COMMIT) await store.commit(waiting.splice(0));
   }
+  if (waiting.length > 0) await store.commit(waiting);
   return bytes;
 }
 
@@ -46,12 +49,13 @@ export const costRow: Row = async (bench) => {
     for (const dir of [layout.log, layout.run]) mkdirSync(dir);
     const local = localConfigOf({ files: siteFiles({ nodes }), programs: findSlurmPrograms() }, layout);
     const cloud = await startCloud(layout, local);
-    const store = await connectStateStore(connectionFrom(actingAs("slurmsync", cloud.variables)), CLUSTER);
+    const variables = actingAs("operator", cloud.variables);
+    const store = await connectStateStore(connectionFrom(variables), CLUSTER);
     try {
       const span = { config: local.config, nodes, sinceMs: Date.now() - 7 * DAY_MS, minutes: WEEK_MINUTES };
       const bytes = await writeHistory(store, span);
       const run = async (flags: string[], isRight: (output: string) => boolean): Promise<Ending> => {
-        const { stdout, ending } = await runCommand([cli, "cost", "--since", "8d", ...flags], cloud.variables);
+        const { stdout, ending } = await runCommand([cli, "cost", "--since", "8d", ...flags], variables);
         verify(isRight(stdout), `the output ends with ${stdout.slice(-200)}`);
         return ending;
       };
