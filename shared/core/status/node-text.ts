@@ -13,6 +13,9 @@ const RAW_TEXT = / (?:Comment|Extra)=/;
 const RECORD_START = /^NodeName=\S+\s+\w+=/;
 const REASON_STAMP = / \[[^\s@[\]]*@\d{4}-\d\d-\d\dT[\d:]{8}\]/;
 const AFTER_REASON = / (?:Comment|Extra|InstanceId|InstanceType|ReservationName|TLSCertLastRenewal)=|$/;
+const REASON_INDENT = /^ {10}/;
+/** What only a whole record has. */
+const NODE_FIELDS = /\sCPUTot=\d/g;
 const REASON_LINE_BREAK = / {8}/;
 
 /** Before 21.08 a flag was a sign after the base, or had another name. */
@@ -47,12 +50,19 @@ const OLD_BASES: Record<string, [base: string, flag: string]> = {
  */
 export function readNodeText(text: string, report: Report, isListed: (node: NodeRow) => boolean): NodeRow[] {
   const continues = (record: string, line: string): boolean => !RECORD_START.test(line) && RAW_TEXT.test(record);
-  const records = splitRecords(text, { key: "NodeName=", continues }, report);
+  const isWrapped = (record: string, line: string): boolean => record.includes(" Reason=") && REASON_INDENT.test(line);
+  const records = splitRecords(text, { key: "NodeName=", continues, isWrapped }, report);
   const afterText = new Set(
     records.filter((_, at) => RAW_TEXT.test(records[at - 1]?.text ?? "")).map(({ line }) => line),
   );
   const nodes = readEach(records, report, (record) => {
     const node = readNode(record.text);
+    if ((record.text.match(NODE_FIELDS)?.length ?? 0) > 1) {
+      report(
+        record.line,
+        `${node.name} is followed by the fields of another node. They are taken for its Reason or Comment, and left out.`,
+      );
+    }
     if (!afterText.has(record.line) || isListed(node)) return node;
     throw new UnreadableRecord(`the partition that ${node.name} names lacks it, so it may be the Comment above`);
   });

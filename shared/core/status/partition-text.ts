@@ -1,7 +1,7 @@
 import { expandHostlist } from "../slurm/hostlist.ts";
 import { type Report, readEach, splitRecords, withoutRepeats } from "./records.ts";
 import type { PartitionSettings } from "./types.ts";
-import { countIn, requiredWord, secondsIn, valueOrNull, wordOf } from "./values.ts";
+import { countIn, requiredWord, secondsIn, UnreadableRecord, valueOrNull, wordOf } from "./values.ts";
 
 export interface PartitionReading {
   name: string;
@@ -17,6 +17,7 @@ export function readPartitionText(text: string, report: Report): PartitionReadin
 }
 
 function readPartition(fields: string): PartitionReading {
+  if (/ State=.* State=/.test(fields)) throw new UnreadableRecord("it runs into another entry");
   const nodes = wordOf(fields, "Nodes");
   const allowedQos = valueOrNull(wordOf(fields, "AllowQos"));
   return {

@@ -14,6 +14,8 @@ export interface RecordKind {
   key: string;
   /** Whether `line` goes on with the free text in which `record` ends. */
   continues(record: string, line: string): boolean;
+  /** Whether `line` is indented as Slurm indents the further lines of a value in `record`. */
+  isWrapped?(record: string, line: string): boolean;
 }
 
 /** What the multi-line form puts where the one-line form has a space. */
@@ -51,11 +53,13 @@ export function splitRecords(text: string, kind: RecordKind, report: Report): Te
   for (const [index, whole] of lines.entries()) {
     const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
     if (line.trim() === "") continue;
-    const isIndented = INDENT.test(line);
-    if (open && isIndented && !isWholeRecord(line, kind)) open.text += line.replace(INDENT, " ");
-    else if (open && kind.continues(open.text, line)) open.text += `\n${line}`;
-    else if (line.trimStart().startsWith(kind.key)) {
-      open = { line: index + 1, text: line.trimStart() };
+    // Slurm never indents the start of a record, but people do, by any amount.
+    const start = line.trimStart().startsWith(kind.key) ? line.trimStart() : undefined;
+    const isField = INDENT.test(line) && (start === undefined || kind.isWrapped?.(open?.text ?? "", line));
+    if (open && isField) open.text += line.replace(INDENT, " ");
+    else if (open && kind.continues(open.text, start ?? line)) open.text += `\n${line}`;
+    else if (start !== undefined) {
+      open = { line: index + 1, text: start };
       records.push(open);
     } else if (
       !NOT_DATA.test(line) &&
@@ -70,12 +74,12 @@ export function splitRecords(text: string, kind: RecordKind, report: Report): Te
   return records;
 }
 
-/**
- * Whether an indented line begins a new record. Slurm indents by three spaces or more, so less is an accident of
- * pasting.
- */
-function isWholeRecord(line: string, { key }: RecordKind): boolean {
-  return line.replace(/^(?: {1,2}|\t)/, "").startsWith(key);
+/** Whether the text holds nothing but blank lines and prompts. For an empty list, scontrol prints a sentence. */
+export function isBlank(text: string): boolean {
+  return (
+    linesOf(text).every((line) => line.trim() === "" || NOT_DATA.test(line.trim())) &&
+    !/No \w+ in the system/.test(text)
+  );
 }
 
 /** A record that cannot be read affects only itself. */

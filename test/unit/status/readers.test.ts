@@ -139,6 +139,36 @@ for (const version of ["22.05", "24.11"]) {
       return fc.assert(fc.property(fc.nat(8), fc.integer({ min: 1, max: 270 }), check), SEEDED);
     });
 
+    it("reads the same however far any record but the first is indented", () => {
+      const sources = { ...texts, node: capture(version, "node-multiline") };
+      const check = (part: string, at: number, indent: string) => {
+        const records = sources[part].split(/^(?=NodeName=demo|JobId=\d|PartitionName=)/m);
+        const index = 1 + (at % (records.length - 1));
+        const changed = records.with(index, indent + records[index]).join("");
+        assert.deepEqual(readStatus({ ...sources, [part]: changed }), status);
+      };
+      const parts = fc.constantFrom("node", "job", "partition");
+      return fc.assert(fc.property(parts, fc.nat(), fc.constantFrom(" ", "   ", "    ", "\t", "\t\t"), check), SEEDED);
+    });
+
+    it("reports an empty file, and nodes that only the partitions have", () => {
+      for (const part of ["node", "job", "partition"]) {
+        for (const text of ["", "\uFEFF\r\n", "$ scontrol show it\n"]) {
+          const { problems } = readStatus({ ...texts, [part]: text });
+          assert.match(
+            problems.map((it) => `${it.file} ${it.text}`).join(),
+            new RegExp(`^${part}.txt The file is empty`),
+          );
+        }
+      }
+      assert.deepEqual(readStatus({ job: "No jobs in the system\n" }).problems, []);
+      const { problems } = readStatus({
+        ...texts,
+        node: texts.node.slice(0, texts.node.indexOf("NodeName=demo-gpu-24")),
+      });
+      assert.match(problems[0].text, /^It lacks demo-gpu-\[24-25\]/);
+    });
+
     it("says so when a whole record may be forged", () => {
       const [first] = texts.node.split("\n");
       for (const forged of [first.replace("IDLE", "DOWN"), first.replace("demo-cpu-001", "ghost")]) {
@@ -151,6 +181,23 @@ for (const version of ["22.05", "24.11"]) {
     });
   });
 }
+
+describe("a node after a Comment", () => {
+  const node = (name) =>
+    `NodeName=${name} CoresPerSocket=2\n   CPUTot=4\n   RealMemory=8\n   State=IDLE\n   Comment=(null)\n`;
+  const read = (second) => {
+    const { nodes, problems } = readStatus({ node: `${node("n1")}\n${second}` });
+    return [nodes.map(({ name }) => name).join(), problems.length];
+  };
+
+  it("is read although it is indented", () => {
+    for (const indent of [" ", "    "]) assert.deepEqual(read(node("n2").replace(/^/gm, indent)), ["n1,n2", 0]);
+  });
+
+  it("is reported if its first line is damaged or missing", () => {
+    for (const cut of [1, node("n2").indexOf("\n")]) assert.deepEqual(read(node("n2").slice(cut)), ["n1", 1]);
+  });
+});
 
 describe("Slurm's values", () => {
   it("reads the states and GRES_IDX of Slurm 17", () => {
