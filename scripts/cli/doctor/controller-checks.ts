@@ -5,6 +5,7 @@ import type { Environment } from "../../../shared/adapters/connection.ts";
 import { slurmRunner } from "../../../shared/adapters/slurm/run.ts";
 import { hasPilots } from "../../../shared/core/config/sides.ts";
 import type { Config } from "../../../shared/core/config/types.ts";
+import { judgeUnnamedBackup } from "../../../shared/core/doctor/agents.ts";
 import {
   HOOK_NAMES,
   judgeAuth,
@@ -43,7 +44,7 @@ export async function checkController(run: RunCheck, config: Config | undefined,
   const checks = await Promise.all([
     run("slurm", SLURM_CURE, async () => {
       const settings = await reading;
-      const auth = config ? [judgeAuth(settings, config)] : [];
+      const auth = config ? [judgeAuth(settings, config), ...judgeUnnamedBackup(settings, config)] : [];
       const topology = config ? judgeTopology(settings, config, await readTopologySite(slurmConfPathOf(env))) : [];
       return [
         ...judgeSlurm(settings, config && hasPilots(config), config?.weight_by_cost),

@@ -1,4 +1,6 @@
-import { LEASE_LAPSED_MS, STANDBY_NOTE_MS, type StandbyNote } from "../controller/lease.ts";
+import type { Config } from "../config/types.ts";
+import { hasBackup, LEASE_LAPSED_MS, STANDBY_NOTE_MS, type StandbyNote } from "../controller/lease.ts";
+import type { SlurmSettings } from "./controller.ts";
 import { type Finding, fail, ok, problemsOr, warn } from "./finding.ts";
 
 /** A standby may miss two notes. */
@@ -36,4 +38,11 @@ export function judgeAgents(
       ),
   ];
   return [active, ...problemsOr(problems, `The agent on ${host} stands by.`)];
+}
+
+export function judgeUnnamedBackup(settings: SlurmSettings, config: Config): Finding[] {
+  const backup = settings.get("SlurmctldHost[1]");
+  if (backup === undefined || hasBackup(config)) return [];
+  const cure = "Set slurm_backup_controller_name, and only then run an agent there too.";
+  return [warn(`Slurm has the backup controller ${backup}, of which the agent and new VMs do not know.`, cure)];
 }

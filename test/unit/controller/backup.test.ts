@@ -13,7 +13,7 @@ import { slurmRunner } from "../../../shared/adapters/slurm/run.ts";
 import { pacedBlobs } from "../../../shared/adapters/storage/write-rate.ts";
 import { systemClock } from "../../../shared/adapters/system-clock.ts";
 import { decideLease, LEASE_LAPSED_MS } from "../../../shared/core/controller/lease.ts";
-import { judgeAgents } from "../../../shared/core/doctor/agents.ts";
+import { judgeAgents, judgeUnnamedBackup } from "../../../shared/core/doctor/agents.ts";
 import { HEADER } from "../../../shared/core/slurm-conf/lines.ts";
 import { testConfig } from "../../support/config.ts";
 import { until } from "../../support/local-cluster.ts";
@@ -162,6 +162,13 @@ describe("a backup controller", () => {
   });
 
   describe("doctor", () => {
+    it("warns of a backup that only slurm.conf names", () => {
+      const settings = new Map([["SlurmctldHost[1]", "two(10.0.0.3)"]]);
+      assert.match(judgeUnnamedBackup(settings, testConfig())[0].detail, /backup controller two/);
+      assert.deepEqual(judgeUnnamedBackup(settings, testConfig({ slurm_backup_controller_name: "two" })), []);
+      assert.deepEqual(judgeUnnamedBackup(new Map(), testConfig()), []);
+    });
+
     const lease = { holder: "one", ageMs: 3000 };
     const standby = { host: "two", sharesSpool: true, hasFiles: true, ageMs: 30_000 };
     for (const [found, expected] of [
