@@ -11,8 +11,10 @@ const MAX_BUDGETS = 1000;
 export function resolveBudgets(written: WrittenBudget[], config: Config, findings: Findings): Budget[] | undefined {
   // An entry that lost a misspelt `account` would hold the whole cluster's jobs, so none is used.
   if (findings.isFaulty(["budgets"])) return undefined;
-  if (written.length > MAX_BUDGETS)
-    return void findings.fault(["budgets"], `there are ${written.length}. Keep at most ${MAX_BUDGETS}.`);
+  if (written.length > MAX_BUDGETS) {
+    findings.fault(["budgets"], `there are ${written.length}. Keep at most ${MAX_BUDGETS}.`);
+    return undefined;
+  }
   const seen = new Set<string>();
   const budgets = written.flatMap(({ limit, ...budget }, index): Budget[] => {
     const path = ["budgets", index];
@@ -30,6 +32,11 @@ export function resolveBudgets(written: WrittenBudget[], config: Config, finding
     if (gap !== undefined && !findings.hasProblems) findings.fault(path, gap);
     return [{ ...budget, limit }];
   });
+  if (budgets.length > 0 && config.cloud_parameters.no_comma_params)
+    findings.caution(
+      ["budgets"],
+      "under no_comma_params, put lua into your own JobSubmitPlugins, or new jobs are not held.",
+    );
   return budgets.length > 0 ? budgets : undefined;
 }
 

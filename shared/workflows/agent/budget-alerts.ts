@@ -36,7 +36,8 @@ export class BudgetAlerts {
       this.#raised = [...possible.filter((key) => raised.has(key)), ...fresh.map(alertKeyOf)];
       this.#isSaved = false;
     }
-    this.#isSaved ||= await blobs.write(OBJECTS.budgetAlerts, RAISED.encode({ raised: this.#raised }));
+    if (!this.#isSaved)
+      this.#isSaved = await blobs.write(OBJECTS.budgetAlerts, RAISED.encode({ raised: this.#raised }));
   }
 
   async #read(): Promise<string[]> {
