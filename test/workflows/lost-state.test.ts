@@ -79,6 +79,9 @@ describe("a slurmctld that has lost its state", () => {
       const next = await cluster.runJob(3);
       await cluster.run(20 * MINUTE);
       assert.deepEqual([kept(), cluster.slurm.job(next).nodes], [ALL, ["lab-cpu-3", "lab-cpu-4", "lab-cpu-5"]]);
+      assert.ok(
+        !cluster.logs.some(({ message, fields }) => /address is sent again/.test(message) && /0/.test(fields.nodes)),
+      );
       cluster.slurm.cancel(next);
       await cluster.until("the new job's VMs are gone", () => cluster.vms().length === 3);
       cluster.removeObject(OBJECTS.report);

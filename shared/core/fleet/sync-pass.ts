@@ -116,7 +116,7 @@ function markLostCommandsUnsent(fleet: FleetDraft, name: string, { state }: Repo
   if (!record || isDown(state)) return;
   if (record.verdict?.isSent) fleet.update(name, { verdict: { ...record.verdict, isSent: undefined } });
   const [vm, double] = workingVms(record);
-  if (powerPhase(state) !== "poweringUp" || !vm?.isRegistered || double) return;
+  if (powerPhase(state) !== "poweringUp" || !vm?.isRegistered || vm.isForgotten || double) return;
   fleet.updateVm(name, vm.id, { isRegistered: undefined });
   fleet.note([name], { kind: "repair", text: "The node is still powering up, so its address is sent again" });
 }

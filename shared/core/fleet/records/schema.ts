@@ -123,7 +123,7 @@ const vmSchema = purchaseSchema.extend({
   isFaulty: flag,
   /** It ran and did not join, or it failed its health check, so its console is saved before it goes. */
   keepsConsole: flag,
-  /** The last sync pass kept it for a loss of Slurm's state. This is read only while there is no report. */
+  /** The last sync pass kept it for a loss of Slurm's state. While there is no report, the gate goes by this. */
   isForgotten: flag,
   doom: z.enum(DOOMS).optional(),
   /** The stamp of the report by which a sync pass first found it unwanted. */
