@@ -77,7 +77,19 @@ describe("an operator's commands on a local cluster", function () {
     assert.ok(total.nodeHours > 0);
     assert.ok(users.some(({ user }) => user === userInfo().username));
     assert.match(await slurmburst("cost"), /^NODESET .*^JOB .*^USER .*^Total: .*^Now: /ms);
-    for (const flags of ["--since yesterday", "--since 1h --until 2h", "--by zone"])
+    assert.match(
+      await slurmburst("cost", "--by", "partition", "--csv"),
+      /^partition,kind,node_hours,.*^\w+,named,0\./ms,
+    );
+    const { months } = JSON.parse(await slurmburst("cost", "--monthly", "--json"));
+    assert.ok(Array.isArray(months));
+    for (const flags of [
+      "--since yesterday",
+      "--since 1h --until 2h",
+      "--by zone",
+      "--csv --json",
+      "--monthly --by job",
+    ])
       assert.equal((await shell(`slurmburst cost ${flags}`)).code, 2, flags);
   });
 });

@@ -7,7 +7,7 @@ import { shareOut } from "../../shared/core/cost/shares.ts";
 import { periodAround, spentBy } from "../../shared/core/cost/spend.ts";
 import { boundLines, linesOf, MAX_NAMES } from "../../shared/core/cost/spend-lines.ts";
 import { statementOf } from "../../shared/core/cost/statement.ts";
-import { DAY_MS, HISTORY_PAGE, HOUR_MS, pageDocuments, wholePages } from "../../shared/core/fleet/records/history.ts";
+import { DAY_MS, HISTORY_PAGE, HOUR_MS, pageDocuments } from "../../shared/core/fleet/records/history.ts";
 import { chargesOf, packCharges } from "../../shared/core/fleet/records/packed-charges.ts";
 import { testConfig } from "../support/config.ts";
 
@@ -120,7 +120,11 @@ describe("the history of nodes that many jobs share", () => {
     const page = { atMs: 0, records: "r", commit: 1, openSinceMs: 0, events: [], users: [] };
     const documents = pageDocuments({ ...page, usage: shares, shares: packCharges(shares) });
     for (const [, part] of documents) assert.ok(packBody(HISTORY_PAGE.encode(part)).length < 1_000_000);
-    assert.deepEqual([...chargesOf(wholePages(documents)[0])], [...shares, ...shares]);
+    const read = documents.flatMap(([, part]) => [...chargesOf(part)]);
+    assert.deepEqual(
+      read.sort((a, b) => a.job - b.job),
+      shares.flatMap((share) => [share, share]),
+    );
   });
 
   it("still reads a page of an earlier release, and gives a job that ran on one row and its account", () => {

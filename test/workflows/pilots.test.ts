@@ -10,6 +10,7 @@ import { pilotsOnly } from "../../shared/core/config/sides.ts";
 import { pilotCounts } from "../../shared/core/status/pilots.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
 import { readFleetStatus, readPilotStatus } from "../../shared/workflows/state/fleet-status.ts";
+import { readMonthlyCosts } from "../../shared/workflows/operator/cost.ts";
 import { purge } from "../../shared/workflows/operator/purge.ts";
 import { obstaclesToDestroy } from "../../shared/workflows/operator/vacancy.ts";
 import { runScheduledSync } from "../../shared/workflows/steps/scheduled-sync.ts";
@@ -610,5 +611,20 @@ describe("what is shown of pilots", () => {
     await cluster.run(MINUTE);
     await publish();
     assert.match(JSON.stringify((await why(job)).timeline), /Made a pilot.*was held.*Made on-demand/);
+  });
+});
+
+describe("the pilots' hours", () => {
+  it("are in the totals by month, and are kept through a restart of the agent", async () => {
+    await start();
+    await cluster.runJob(1, { partition: "grid", account: "ml" });
+    await cluster.run(30 * MINUTE);
+    cluster.controller.stopAgent();
+    cluster.controller.startAgent();
+    await cluster.run(40 * MINUTE);
+    const { months } = await cluster.operate(({ ports }) => readMonthlyCosts(ports.blobs));
+    const [{ name, nodeHours, cost }] = months[0].accounts;
+    assert.deepEqual([name, cost], ["ml", 0]);
+    assert.ok(Math.abs(nodeHours * 60 - 70) < 2, `${nodeHours} hours`);
   });
 });

@@ -50,9 +50,13 @@ const reportSchema = z.object({
       account: z.string().optional(),
       partition: z.string().optional(),
       limitSeconds: z.number().optional(),
-      size: z.object({ cpus: z.number(), memoryMb: z.number().optional(), gpus: z.number().optional() }).optional(),
+      /** Only billing reads this and `ran`, so a wrong one must not void the report. */
+      size: z
+        .object({ cpus: z.number(), memoryMb: z.number().optional(), gpus: z.number().optional() })
+        .optional()
+        .catch(undefined),
       /** Of a job that has ended. */
-      ran: z.object({ nodes: hostlistSchema, sinceMs: z.number(), untilMs: z.number() }).optional(),
+      ran: z.object({ nodes: hostlistSchema, sinceMs: z.number(), untilMs: z.number() }).optional().catch(undefined),
       /** With `ran`: the stamp of the first report that listed the job. */
       listedAt: stampSchema.optional(),
     }),

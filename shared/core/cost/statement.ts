@@ -1,5 +1,6 @@
 import { type Charge, type HistoryPage, HOUR_MS, type Owner } from "../fleet/records/history.ts";
 import { chargesOf } from "../fleet/records/packed-charges.ts";
+import { append } from "../multimap.ts";
 import { JobTable, type Sum } from "./job-table.ts";
 import type { Period } from "./period.ts";
 
@@ -32,8 +33,11 @@ export class Tally {
   readonly #period: Period;
   readonly #nodesets = new Map<string, Purchase & Sum>();
   readonly #jobs = new JobTable();
-  /** A later page may yet name their owners. */
-  readonly #unnamed: (Period & Sum & { job: number })[] = [];
+  /**
+   * By job: its charges from the first without an owner on, which a later page may yet name. They keep their order, so
+   * that a sum is the same to its last digit however late that is.
+   */
+  readonly #waiting = new Map<number, (Period & Sum & { row?: number })[]>();
   readonly #idle = noSum();
   readonly #spares = noSum();
 
@@ -61,16 +65,17 @@ export class Tally {
     const key = `${nodeset} ${machineType} ${spot} ${hourlyCost}`;
     const bought = this.#nodesets.get(key) ?? { nodeset, machineType, spot, hourlyCost, ...noSum() };
     this.#nodesets.set(key, addTo(bought, sum));
-    if (row !== undefined) this.#jobs.add(row, sum);
-    else if (job !== undefined) this.#unnamed.push({ job, sinceMs, untilMs, ...sum });
-    else addTo(charge.isSpare ? this.#spares : this.#idle, sum);
+    if (job === undefined) addTo(charge.isSpare ? this.#spares : this.#idle, sum);
+    else if (row !== undefined && !this.#waiting.has(job)) this.#jobs.add(row, sum);
+    else append(this.#waiting, job, { row, sinceMs, untilMs, ...sum });
   }
 
   /** Adds the `open` charges of VMs that still exist, and ends the tally. */
   finish(open: Charge[]): Statement {
     const table = this.#jobs;
     for (const charge of open) this.#add(charge);
-    for (const charge of this.#unnamed) table.add(table.nearest(charge.job, charge), charge);
+    for (const [job, charges] of this.#waiting)
+      for (const charge of charges) table.add(charge.row ?? table.nearest(job, charge), charge);
     const rows = table.rows();
     const owners = new Map<Owner, Sum>();
     for (const row of rows) addUnder(owners, table.ownerOf(row), table.sumOf(row));

@@ -57,9 +57,11 @@ export const readWholeCommits: typeof readCommits = async (store, ...range) => {
   return [...pages, ...further.flatMap((each) => (each && decodeOr(HISTORY_PAGE, each.body, () => undefined)) ?? [])];
 };
 
-/** Decodes one document at a time, by its path. The paths of those that it cannot decode are added to `unreadable`. */
+const BY_NUMBERS = new Intl.Collator("en", { numeric: true });
+
+/** Decodes one document at a time, in the order of their commits. Those that it cannot are added to `unreadable`. */
 export function* pagesIn(documents: StoredDocument[], unreadable: string[]): Generator<[string, HistoryPage]> {
-  for (const { path, body } of documents) {
+  for (const { path, body } of documents.toSorted((a, b) => BY_NUMBERS.compare(a.path, b.path))) {
     const page = decodeOr(HISTORY_PAGE, body, () => unreadable.push(path));
     if (page) yield [path, page];
   }
@@ -67,6 +69,7 @@ export function* pagesIn(documents: StoredDocument[], unreadable: string[]): Gen
 
 /**
  * The pages written from `sinceMs` up to, and not including, `untilMs`. Each UTC day that this touches is read whole.
+ * Their `shares` are left out, as those of a busy week would fill the memory.
  */
 export async function readHistory(store: StateStore, sinceMs: number, untilMs: number): Promise<History> {
   const days: string[] = [];
@@ -75,7 +78,7 @@ export async function readHistory(store: StateStore, sinceMs: number, untilMs: n
   const unreadable: string[] = [];
   for (let at = 0; at < days.length; at += DAYS_AT_ONCE) {
     const lists = await Promise.all(days.slice(at, at + DAYS_AT_ONCE).map((day) => store.list(day)));
-    for (const [path, page] of pagesIn(lists.flat(), unreadable))
+    for (const [path, { shares: _shares, ...page }] of pagesIn(lists.flat(), unreadable))
       if (page.atMs >= sinceMs && page.atMs < untilMs) documents.push([path, page]);
   }
   return { pages: wholePages(documents).sort((a, b) => a.atMs - b.atMs || a.commit - b.commit), unreadable };

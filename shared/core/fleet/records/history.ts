@@ -130,19 +130,18 @@ export function pageDocuments(page: HistoryPage): [string, HistoryPage][] {
   });
 }
 
-/** Undoes `pageDocuments`, for documents in any order, by their ids or paths. */
+/** Undoes `pageDocuments` but for the `shares`, for documents in any order, by their ids or paths. */
 export function wholePages(documents: [string, HistoryPage][]): HistoryPage[] {
   const partOf = ([id]: [string, HistoryPage]): number => Number(/-more-(\d+)$/.exec(id)?.[1] ?? 0);
   const pages = new Map<string, HistoryPage>();
-  for (const [path, { more: _more, ...part }] of documents.toSorted((a, b) => partOf(b) - partOf(a))) {
+  for (const [path, { more: _more, shares: _shares, ...part }] of documents.toSorted((a, b) => partOf(b) - partOf(a))) {
     const id = path.replace(/-more-\d+$/, "");
-    const { events = [], usage = [], users = [], shares } = pages.get(id) ?? {};
+    const { events = [], usage = [], users = [] } = pages.get(id) ?? {};
     pages.set(id, {
       ...part,
       events: [...events, ...part.events],
       usage: [...usage, ...part.usage],
       users: [...users, ...part.users],
-      ...(shares && { shares: [...shares, ...(part.shares ?? [])] }),
     });
   }
   return [...pages.values()];
