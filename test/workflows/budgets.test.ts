@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
-import { periodAround } from "../../shared/core/cost/spend.ts";
+import { periodAround, spentBy } from "../../shared/core/cost/spend.ts";
 import { OBJECTS } from "../../shared/core/deployment/resources.ts";
 import { readBudgets } from "../../shared/workflows/operator/budget.ts";
+import { readSpend } from "../../shared/workflows/state/spend.ts";
 import { runScheduledSync } from "../../shared/workflows/steps/scheduled-sync.ts";
 import { testConfig } from "../support/config.ts";
 import { MINUTE, SECOND, startCluster } from "../support/virtual-cluster.ts";
@@ -126,6 +127,20 @@ describe("budgets, in a virtual cluster", () => {
       await edit([{ ...ML, limit: 99 }]);
       await cluster.run(25 * MINUTE);
       assert.deepEqual([job(id).isHeld, job(submit()).isHeld, alerts("budget-unknown")], [true, true, 1]);
+    });
+
+    it(`keeps a full budget full when the spend was ${what} and is counted anew`, async () => {
+      await start();
+      await untilFull();
+      const id = submit();
+      await cluster.run(10 * SECOND);
+      spoil();
+      await restartAgent();
+      const records = await cluster.operate(({ ports }) => readSpend(ports.blobs));
+      assert.ok(spentBy(records, {}, "day", cluster.timeline.nowMs()) < ML.limit);
+      assert.deepEqual([job(id).state, job(id).isHeld], ["PENDING", true]);
+      await edit([{ ...ML, limit: 99 }]);
+      await cluster.untilJob(id, "RUNNING");
     });
   }
 

@@ -47,3 +47,9 @@ export function figuresOf(standing: Standing): string {
 export function alertKeyOf({ scope, name, period, sinceMs, limit, state }: Standing): string {
   return JSON.stringify([scope, name, period, dayOf(sinceMs), limit, state]);
 }
+
+/** A budget that was full in this period and at this limit has spent at least that. */
+export function keptFull(standing: Standing, raised: ReadonlySet<string>): Standing {
+  const full: Standing = { ...standing, state: "full", spent: Math.max(standing.spent, standing.limit) };
+  return raised.has(alertKeyOf(full)) ? full : standing;
+}

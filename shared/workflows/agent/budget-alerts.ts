@@ -1,10 +1,6 @@
-import { z } from "zod";
 import { alertKeyOf, figuresOf, type Standing } from "../../core/budgets/standing.ts";
-import { OBJECTS } from "../../core/deployment/resources.ts";
-import { decodeOr, defineFormat } from "../../core/formats/all-formats.ts";
+import { readRaised, saveRaised } from "../state/budgets.ts";
 import type { AgentPorts } from "./ports.ts";
-
-const RAISED = defineFormat("list of budget alerts", 1, z.object({ raised: z.array(z.string()) }));
 
 /** Raises each budget's alerts once. The list is in the bucket, so that a new agent or controller does not repeat them. */
 export class BudgetAlerts {
@@ -20,7 +16,7 @@ export class BudgetAlerts {
     const { blobs, log } = this.#ports;
     const due = standings.filter(({ state }) => state !== "ok");
     if (due.length === 0) return;
-    const raised = new Set((this.#raised ??= await this.#read()));
+    const raised = new Set((this.#raised ??= await readRaised(blobs)));
     // Spend can fall a little, when a VM turns out to have gone earlier, and that must not warn of a budget again.
     const fresh = due.filter((it) => !raised.has(alertKeyOf(it)) && !raised.has(alertKeyOf({ ...it, state: "full" })));
     for (const standing of fresh) {
@@ -36,12 +32,6 @@ export class BudgetAlerts {
       this.#raised = [...possible.filter((key) => raised.has(key)), ...fresh.map(alertKeyOf)];
       this.#isSaved = false;
     }
-    if (!this.#isSaved)
-      this.#isSaved = await blobs.write(OBJECTS.budgetAlerts, RAISED.encode({ raised: this.#raised }));
-  }
-
-  async #read(): Promise<string[]> {
-    const blob = await this.#ports.blobs.read(OBJECTS.budgetAlerts);
-    return (blob && decodeOr(RAISED, blob.text, () => undefined)?.raised) ?? [];
+    if (!this.#isSaved) this.#isSaved = await saveRaised(blobs, this.#raised);
   }
 }
