@@ -1,7 +1,7 @@
 /** Sums charges into the lines of the record of spending, and lines into each other. */
 import { type Charge, DAY_MS, HOUR_MS } from "../fleet/records/history.ts";
 import type { Sum } from "./job-table.ts";
-import { dayOf, type Payer, periodAround, type SpendLine, type SpendTable } from "./spend.ts";
+import { dayOf, type Payer, periodAround, type SpendLine, type SpendRecord, type SpendTable } from "./spend.ts";
 import { statementOf } from "./statement.ts";
 
 /** The most names in a table of one day or month, since without accounting users can make up accounts. */
@@ -12,16 +12,22 @@ export function payerOf(name: string | null, { hasJob, isSpare }: { hasJob: bool
   return hasJob ? "unknown" : isSpare ? "spare" : "idle";
 }
 
-/** The charges' time from `sinceMs` on, by day. */
-export function linesOf(charges: Charge[], sinceMs: number): SpendLine[] {
+/** The charges' time between these moments, by day. */
+export function linesOf(charges: Charge[], sinceMs: number, untilMs = Infinity): SpendLine[] {
   const firstMs = Math.max(
     sinceMs,
     charges.reduce((least, each) => Math.min(least, each.sinceMs), Infinity),
   );
-  const endMs = charges.reduce((most, each) => Math.max(most, each.untilMs), -Infinity);
+  const endMs = Math.min(
+    untilMs,
+    charges.reduce((most, each) => Math.max(most, each.untilMs), -Infinity),
+  );
   const lines: SpendLine[] = [];
   for (let atMs = firstMs; atMs < endMs; atMs = periodAround("day", atMs + DAY_MS).sinceMs) {
-    const day = statementOf([], charges, { sinceMs: atMs, untilMs: periodAround("day", atMs).untilMs });
+    const day = statementOf([], charges, {
+      sinceMs: atMs,
+      untilMs: Math.min(endMs, periodAround("day", atMs).untilMs),
+    });
     const add = (table: SpendTable, payer: Payer, name: string | null, sum: Sum): void => {
       const [nodeMs, unpricedMs] = [sum.nodeHours * HOUR_MS, sum.unpricedNodeHours * HOUR_MS];
       lines.push([dayOf(atMs), table, payer, name ?? "", nodeMs, sum.knownCost, unpricedMs]);
@@ -32,6 +38,14 @@ export function linesOf(charges: Charge[], sinceMs: number): SpendLine[] {
     for (const row of day.partitions) add("partition", payerOf(row.partition, row), row.partition, row);
   }
   return lines;
+}
+
+/** The record as of a later pass, which found nothing changed and so did not write it. */
+export function carriedTo(spend: SpendRecord, passAtMs: number): SpendRecord {
+  const { ahead = [], open } = spend;
+  const asOfMs = Math.min(passAtMs, ahead[0]?.untilMs ?? -Infinity);
+  if (asOfMs <= spend.asOfMs) return spend;
+  return { ...spend, asOfMs, open: mergeLines([...open, ...linesOf(ahead, spend.asOfMs, asOfMs)]) };
 }
 
 /** One line for each day, table and payer. */

@@ -39,8 +39,10 @@ const spendSchema = z.object({
   /** The last commit whose history is in `billed`, and the head's `billedMs` after it. */
   through: z.object({ records: z.string(), commit: z.int(), billedMs: z.number() }),
   billed: z.array(lineSchema),
-  /** The time of running VMs that is not in the history yet, and that of `unnamed`. Each pass replaces it. */
+  /** The time of running VMs that is not in the history yet, and that of `unnamed`. Each write replaces it. */
   open: z.array(lineSchema),
+  /** What those VMs add after `asOfMs` while nothing changes, so that a steady cluster needs no write. Jobs have id 0. */
+  ahead: z.array(chargeSchema).optional(),
   /** Charges from the history that wait for a report to show their job. */
   unnamed: z.array(chargeSchema),
   /** Whose the jobs in `open` are, in case the report has forgotten them by the time they are billed. */

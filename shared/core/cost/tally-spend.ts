@@ -3,10 +3,10 @@
  * that trail breaks, as when Firestore is emptied, what was open is taken as final, and only later time is added.
  */
 import { keptName } from "../controller/report.ts";
-import { allUnbilled, USER_WAIT_MS } from "../fleet/records/billing.ts";
+import { allUnbilled, chargesAhead, USER_WAIT_MS } from "../fleet/records/billing.ts";
 import type { FleetDraft } from "../fleet/records/draft.ts";
 import type { Head } from "../fleet/records/head-schema.ts";
-import { type Charge, DAY_MS, type HistoryPage, type Owner } from "../fleet/records/history.ts";
+import { type Charge, DAY_MS, type HistoryPage, HOUR_MS, type Owner } from "../fleet/records/history.ts";
 import { billedMsOf, chargesOf } from "../fleet/records/packed-charges.ts";
 import type { Situation } from "../fleet/situation.ts";
 import { dayOf, periodAround, type SpendLine, type SpendRecord, type SpendTable } from "./spend.ts";
@@ -19,6 +19,19 @@ const MAX_UNNAMED_CHARGES = 1000;
 const ROUNDING_MS = 1;
 /** A month's days are kept this long after it, for a week that began in it. */
 const DAYS_KEPT_MS = 7 * DAY_MS;
+/** Running VMs are billed every hour, which renews the record. It is carried on for twice as long at the most. */
+const AHEAD_MS = 2 * HOUR_MS;
+
+/** Whether VMs run, and the record need not be written, since what it has `ahead` still holds. */
+export function isSteady(spend: SpendRecord, { id, commits }: Head, nowMs: number): boolean {
+  const { through, unnamed, ahead = [], asOfMs } = spend;
+  const isSame = through.records === id && through.commit === commits && nowMs - asOfMs < AHEAD_MS / 2;
+  return isSame && ahead.length > 0 && unnamed.length === 0 && !ahead.some(isUnnamed);
+}
+
+function isUnnamed({ job, user }: Charge): boolean {
+  return job !== undefined && user === undefined;
+}
 
 /** A new cluster's record begins with its first commit. An older one's history is too long to read, so it begins now. */
 export function newSpend({ id, commits, billedMs = 0, begunAtMs = 0 }: Head, nowMs: number): SpendRecord {
@@ -43,7 +56,7 @@ export function isComplete(spend: SpendRecord, head: Head, pages: HistoryPage[])
   return follows(spend, head) && billedMsOf(pages) + ROUNDING_MS >= (head.billedMs ?? 0) - spend.through.billedMs;
 }
 
-/** `pages` are those of `commitsToRead`, as far as they were found. */
+/** `pages` are those of `commitsToRead`, as far as they were found. If any is missing, `known` must be up to date. */
 export function tallySpend(
   known: SpendRecord,
   fleet: FleetDraft,
@@ -54,8 +67,7 @@ export function tallySpend(
   const spend = isComplete(known, head, pages) ? known : sealed(known);
   const named = namer(spend, pages, situation);
   const charges = [...spend.unnamed, ...pages.flatMap((page) => [...chargesOf(page)])].map(named);
-  const mayBeNamed = ({ job, user, untilMs }: Charge): boolean =>
-    job !== undefined && user === undefined && situation.nowMs - untilMs <= USER_WAIT_MS;
+  const mayBeNamed = (charge: Charge): boolean => isUnnamed(charge) && situation.nowMs - charge.untilMs <= USER_WAIT_MS;
   const unnamed = new Set(charges.filter(mayBeNamed).slice(0, MAX_UNNAMED_CHARGES));
   const final = charges.filter((charge) => !unnamed.has(charge));
   const open = allUnbilled(fleet, situation).map(named);
@@ -66,6 +78,7 @@ export function tallySpend(
     through: { records: head.id, commit: head.commits, billedMs: head.billedMs ?? 0 },
     billed: boundLines([...spend.billed, ...linesOf(final, spend.sealedUntilMs)], isKept),
     open: boundLines(linesOf([...unnamed, ...open], spend.sealedUntilMs), isKept),
+    ahead: withoutJobIds(chargesAhead(fleet, situation, situation.nowMs + AHEAD_MS).map(named)),
     unnamed: [...unnamed],
     owners: ownersOf(open),
   };
@@ -82,10 +95,20 @@ function namer(spend: SpendRecord, pages: HistoryPage[], { report }: Situation):
     ...pages.flatMap(({ users }) => users.map((owner) => [owner.job, owner] as const)),
   ]);
   return (charge) => {
-    if (charge.job === undefined || charge.user !== undefined) return charge;
+    if (charge.job === undefined || !isUnnamed(charge)) return charge;
     const { user, account, partition } = report?.jobsById.get(charge.job) ?? known.get(charge.job) ?? {};
     return { ...charge, user, account, partition };
   };
+}
+
+/** For charges of the same span of time. */
+function withoutJobIds(charges: Charge[]): Charge[] {
+  const merged = new Map<string, Charge>();
+  for (const { job, nodeMs, ...rest } of charges) {
+    const key = JSON.stringify([job === undefined, rest]);
+    merged.set(key, { ...rest, job: job === undefined ? job : 0, nodeMs: nodeMs + (merged.get(key)?.nodeMs ?? 0) });
+  }
+  return [...merged.values()];
 }
 
 function ownersOf(charges: Charge[]): SpendRecord["owners"] {

@@ -1,6 +1,14 @@
 /** Keeps the record of spending in the bucket, where it outlives Firestore and the history's 100 days. */
 import { dayOf, MONTH_SPEND, SPEND, type SpendRecord } from "../../core/cost/spend.ts";
-import { closeMonths, commitsToRead, follows, isComplete, newSpend, tallySpend } from "../../core/cost/tally-spend.ts";
+import {
+  closeMonths,
+  commitsToRead,
+  follows,
+  isComplete,
+  isSteady,
+  newSpend,
+  tallySpend,
+} from "../../core/cost/tally-spend.ts";
 import { DAMAGED_SPEND, monthObject, OBJECTS } from "../../core/deployment/resources.ts";
 import type { Head } from "../../core/fleet/records/head-schema.ts";
 import { DAY_MS, type HistoryPage } from "../../core/fleet/records/history.ts";
@@ -9,6 +17,7 @@ import type { Blob } from "../../ports/blobs.ts";
 import type { Cloud, CloudPorts } from "../cloud.ts";
 import type { PassResult } from "../functions/slurmsync.ts";
 import { FILING_SLACK_MS, readWholeCommits } from "./history.ts";
+import { asOfLastPass } from "./spend.ts";
 
 /** After the scheduler has stood still for longer, older pages are not looked for. */
 const MAX_GAP_MS = 40 * DAY_MS;
@@ -28,16 +37,16 @@ export async function publishSpend(cloud: Cloud, pass: PassResult): Promise<void
   const stored = blob && (await decodeOrSetAside(cloud.ports, blob));
   // Records that are read after the object cannot be older than it.
   const fleet = isAsStored && stored && follows(stored, pass.fleet.head) ? pass.fleet : await cloud.records.read();
-  if (!fleet) return;
+  if (!fleet || (stored && isSteady(stored, fleet.head, situation.nowMs))) return;
   const known = stored ?? newSpend(fleet.head, situation.nowMs);
   const pages = await readNewPages(cloud.ports, known, fleet.head);
-  const { rest, months } = closeMonths(tallySpend(known, fleet, pages, situation), situation);
+  const before = isComplete(known, fleet.head, pages) ? known : await asOfLastPass(blobs, known);
+  const { rest, months } = closeMonths(tallySpend(before, fleet, pages, situation), situation);
   for (const [month, lines] of months)
     await blobs.write(monthObject(month), MONTH_SPEND.encode({ begunAtMs: rest.begunAtMs, lines }), null);
   const text = SPEND.encode(rest);
   const isStored = text === blob?.text || (await blobs.write(OBJECTS.spend, text, blob?.version ?? null));
-  const hasRunningVm = fleet.records().some(([, { vms }]) => vms.some(({ state }) => state !== "stopped"));
-  if (isStored && !hasRunningVm && rest.open.length === 0) settledAt.set(cloud, placeOf(fleet.head));
+  if (isStored && !rest.ahead?.length && rest.open.length === 0) settledAt.set(cloud, placeOf(fleet.head));
 }
 
 /** A commit that has no page is looked for in each day, so earlier days are searched only if billed time is missing. */

@@ -1,6 +1,6 @@
 /** Reads from the bucket what has been spent. It needs no Firestore, so the agent can use it. */
 import { MONTH_SPEND, SPEND, type SpendLine, type SpendRecord } from "../../core/cost/spend.ts";
-import { byMonth } from "../../core/cost/spend-lines.ts";
+import { byMonth, carriedTo } from "../../core/cost/spend-lines.ts";
 import { MONTHS_FOLDER, monthObject, OBJECTS } from "../../core/deployment/resources.ts";
 import { decodeOr } from "../../core/formats/all-formats.ts";
 import type { Blobs } from "../../ports/blobs.ts";
@@ -11,8 +11,16 @@ import { pilotObjects } from "../pilots/objects.ts";
  * since that does not mean that nothing was spent.
  */
 export async function readSpend(blobs: Blobs): Promise<SpendRecord[]> {
-  const found = await Promise.all([blobs, pilotObjects(blobs)].map((side) => side.read(OBJECTS.spend)));
-  return found.flatMap((blob) => (blob ? SPEND.decode(blob.text) : []));
+  const records = [blobs, pilotObjects(blobs)].map(async (side) => {
+    const blob = await side.read(OBJECTS.spend);
+    return blob ? [await asOfLastPass(side, SPEND.decode(blob.text))] : [];
+  });
+  return (await Promise.all(records)).flat();
+}
+
+export async function asOfLastPass(blobs: Blobs, spend: SpendRecord): Promise<SpendRecord> {
+  const mark = spend.ahead?.length ? await blobs.read(OBJECTS.lastPass) : undefined;
+  return mark ? carriedTo(spend, mark.writtenAtMs) : spend;
 }
 
 export interface SpentMonths {
@@ -32,7 +40,8 @@ export async function readMonths(blobs: Blobs): Promise<SpentMonths> {
     };
     // A month's object is written before its days leave the record, so in this order no month is missed.
     const blob = await side.read(OBJECTS.spend);
-    const record = blob && decodeOr(SPEND, blob.text, () => found.unreadable.push(blob.name));
+    const stored = blob && decodeOr(SPEND, blob.text, () => found.unreadable.push(blob.name));
+    const record = stored && (await asOfLastPass(side, stored));
     const recent = byMonth([...(record?.billed ?? []), ...(record?.open ?? [])]);
     if (record) add(recent, record.begunAtMs);
     const inRecord = new Set(recent.map(([month]) => monthObject(month)));

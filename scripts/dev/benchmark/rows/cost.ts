@@ -69,6 +69,7 @@ export const costRow: Row = async (bench) => {
         tables("time", "Cost of a week with 32 jobs on each node", "s", (each) => each.seconds, goal(GOAL.seconds)),
         tables("time.cpu", "CPU", "s", (each) => (each.userCPUTime + each.systemCPUTime) / 1e6),
         csv("time.csv", "with every job as CSV", "s", (each) => each.seconds),
+        csv("time.csv.cpu", "its CPU", "s", (each) => (each.userCPUTime + each.systemCPUTime) / 1e6),
         tables("memory", "Cost: peak memory", "MB", (each) => each.maxRSS / 1024, goal(GOAL.megabytes)),
         csv("memory.csv", "with every job as CSV", "MB", (each) => each.maxRSS / 1024),
         figuresOf([bytes], nodes)(

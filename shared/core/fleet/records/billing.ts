@@ -85,6 +85,17 @@ export function allUnbilled(fleet: FleetDraft, situation: Situation): Charge[] {
   return fleet.records().flatMap(([name, record]) => record.vms.flatMap((vm) => unbilled(name, record, vm, situation)));
 }
 
+/** What the VMs will be charged from now until then, if nothing changes. */
+export function chargesAhead(fleet: FleetDraft, situation: Situation, untilMs: number): Charge[] {
+  const [fresh, later] = [
+    { billedUntilMs: situation.nowMs, tabs: undefined },
+    { ...situation, nowMs: untilMs },
+  ];
+  return fleet
+    .records()
+    .flatMap(([name, record]) => record.vms.flatMap((vm) => unbilled(name, record, { ...vm, ...fresh }, later)));
+}
+
 /**
  * Bills the VM up to now, and returns its new record for the caller to store. Call it before the VM's jobs change, with
  * the `next` ones, and before it stops or goes. Jobs that stay keep their shares as tabs in the record, so that the
