@@ -33,12 +33,13 @@ import { becomesTrue } from "./wait.ts";
 const FIRST_REPORT_LIMIT_MS = 120_000;
 
 /** Starts every part, and returns when a job could be submitted. All of it ends with this process. */
-export async function startCluster(plan: Plan, installer: Installer): Promise<void> {
+export async function startCluster(plan: Plan, installer: Installer, onStep: (text: string) => void): Promise<void> {
   const layout = layoutOf(plan.dir);
   const local = localConfigOf(plan, layout);
   const { config } = local;
   const parts = new Parts();
 
+  onStep("Starting the emulated cloud");
   const compute = localCompute(local);
   const tpu = localTpu(local.project);
   const storage = new StorageModel(realTimeline);
@@ -80,11 +81,13 @@ export async function startCluster(plan: Plan, installer: Installer): Promise<vo
   const guests = plan.slurmd ? new Guests(options, await prepareGuests(layout, local, storage, variables)) : undefined;
   for (const model of [compute, tpu]) followVms(model, log, guests);
 
+  onStep("Starting slurmctld and the functions");
   const hooks = await controller.install(installer, await shapesOf(local), variables);
   const [urls] = await Promise.all([startFunctions(parts, layout, variables), controller.startSlurmctld(parts)]);
   await services.subscribe(urls);
   const publish = (body: string): Promise<void> => services.publish("interrupt", body);
   startSink(compute, { ownToken: tokenOf("delete", variables), publish, log });
+  onStep("Waiting for the agent's first report");
   const agent = await controller.startAgent(parts, { ...variables, ...pool.env });
   await awaitReport(agent, () => storage.get(BUCKET, `${config.slurm_cluster_name}/${OBJECTS.report}`) !== undefined);
   await startScheduler(parts, urls, plan.syncSeconds, eventLog(layout, "scheduler"));

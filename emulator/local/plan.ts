@@ -15,6 +15,12 @@ export interface Plan {
   googleEmulators: boolean;
 }
 
+/** What the supervisor has begun to do. It sends these before its answer. */
+export interface Step {
+  kind: "step";
+  text: string;
+}
+
 /** The supervisor's one answer. */
 export type Outcome = { kind: "ready" } | { kind: "failed"; message: string; isBadInput: boolean };
 

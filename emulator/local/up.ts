@@ -12,7 +12,7 @@ import { baseEnvironment } from "./children.ts";
 import { down } from "./down.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import { liveProcesses, recordProcess } from "./pid-ledger.ts";
-import type { Outcome, Plan } from "./plan.ts";
+import type { Outcome, Plan, Step } from "./plan.ts";
 import { LOOPBACK_ONLY } from "./shell-env.ts";
 
 const BUILT_IN_CLUSTER = ownFile("emulator/local/built-in-cluster.yaml");
@@ -85,12 +85,14 @@ function startSupervisor(layout: Layout): ChildProcess {
   return supervisor;
 }
 
-function outcomeOf(supervisor: ChildProcess, plan: Plan): Promise<Outcome> {
+function outcomeOf(supervisor: ChildProcess, plan: Plan, onStep: (text: string) => void): Promise<Outcome> {
   return new Promise((resolve) => {
     const fail = (message: string): void => resolve({ kind: "failed", message, isBadInput: false });
     setTimeout(fail, START_LIMIT_MS, `It was not ready after ${START_LIMIT_MS / 1000} s.`).unref();
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => fail(`Interrupted by ${signal}.`));
-    supervisor.once("message", (outcome: Outcome) => resolve(outcome));
+    supervisor.on("message", (message: Outcome | Step) =>
+      message.kind === "step" ? onStep(message.text) : resolve(message),
+    );
     supervisor.once("close", () => fail("Its supervisor ended; see supervisor.log."));
     supervisor.on("error", (error) => fail(error.message));
     supervisor.send(plan);
@@ -98,16 +100,17 @@ function outcomeOf(supervisor: ChildProcess, plan: Plan): Promise<Outcome> {
 }
 
 /** Starts a local cluster and returns when it is ready. After a failure nothing runs, and only the logs stay. */
-export async function up({ config, ...options }: UpOptions): Promise<Layout> {
+export async function up({ config, ...options }: UpOptions, onStep: (text: string) => void): Promise<Layout> {
   const files = await readCheckedConfig(config ?? BUILT_IN_CLUSTER);
   const configPath = editablePath(config);
+  onStep("Preparing Slurm");
   const programs = provideSlurmPrograms();
   if (options.slurmd) refuseOneNodePerHost(programs);
   const layout = layoutOf(options.dir);
   adoptFolder(layout);
   claimFolder(layout);
   const supervisor = startSupervisor(layout);
-  const outcome = await outcomeOf(supervisor, { ...options, dir: layout.dir, files, configPath, programs });
+  const outcome = await outcomeOf(supervisor, { ...options, dir: layout.dir, files, configPath, programs }, onStep);
   if (supervisor.connected) supervisor.disconnect();
   supervisor.unref();
   if (outcome.kind === "ready") return layout;

@@ -44,6 +44,7 @@ groups:
         annotations:
           summary: "Too many nodes of {{ $labels.nodeset }} are unhealthy, so none is repaired. See `slurmburst status`."
       - alert: SlurmburstNodesFailing
+        # A preemption, like any other VM that was taken away, has the kind "lost", and raises no alert.
         # A reason's series begins at its first count, which `increase` does not see.
         expr: >
           increase(slurmburst_node_failures_total{kind="failed"}[15m]) > 0

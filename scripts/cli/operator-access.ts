@@ -14,14 +14,18 @@ import type { Log, LogFields } from "../../shared/ports/log.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
 import { GoodConfig } from "../../shared/workflows/state/good-config.ts";
 import type { ControlPorts } from "../../shared/workflows/operator/controls.ts";
+import { withCode } from "./code-spans.ts";
 import { printableLines } from "./printable.ts";
+import { eraseProgress } from "./progress-line.ts";
 
 /** For a person, on stderr. Events are left out, since the command prints those as its result. */
 function terminalLog({ showsProgress }: { showsProgress: boolean }): Log {
   const write = (message: string, { event, nodes, zones, error }: LogFields = {}): void => {
     const details = [nodes, zones, error].flat().filter((detail) => typeof detail === "string");
     const text = details.length > 0 ? `${message}: ${details.join(", ")}` : message;
-    if (event === undefined) console.error(printableLines(text));
+    if (event !== undefined) return;
+    eraseProgress();
+    console.error(withCode(printableLines(text), process.stderr));
   };
   const skip = (): void => {};
   return { debug: skip, info: showsProgress ? write : skip, warn: write, error: write };

@@ -14,7 +14,8 @@ export async function startPrometheus(dir: string, target: string, interval: str
   // The claim lasts until this process ends, so that nobody else answers at the address of a stopped Prometheus.
   const address = `127.0.0.1:${await new PortClaims("127.0.0.1").take()}`;
   const job = { job_name: "slurmburst", scrape_interval: interval, static_configs: [{ targets: [target] }] };
-  writeFileSync(join(dir, "prometheus.yml"), JSON.stringify({ rule_files: [ALERT_RULES], scrape_configs: [job] }));
+  const config = { global: { evaluation_interval: interval }, rule_files: [ALERT_RULES], scrape_configs: [job] };
+  writeFileSync(join(dir, "prometheus.yml"), JSON.stringify(config));
   const args = ["--config.file=prometheus.yml", "--storage.tsdb.path=prometheus", `--web.listen-address=${address}`];
   const child = spawn(join(BIN, "prometheus"), args, { cwd: dir, stdio: "ignore" });
   const ended = once(child, "exit");

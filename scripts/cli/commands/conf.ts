@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { ConfOptions } from "../../controller/slurm-files.ts";
 import { loadConfig } from "../context.ts";
+import { withCode } from "../code-spans.ts";
 
 export function register(program: Command): void {
   program
@@ -20,6 +21,6 @@ export function register(program: Command): void {
       const { provideSlurmFiles } = await import("../../controller/slurm-files.ts");
       const { paths, notes } = await provideSlurmFiles(config, location, options, process.env);
       console.log(paths.join("\n"));
-      for (const note of notes) console.error(note);
+      for (const note of notes) console.error(withCode(note, process.stderr));
     });
 }

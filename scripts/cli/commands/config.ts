@@ -5,6 +5,7 @@ import { writtenForm } from "../../../shared/core/config/reading/written-form.ts
 import { nodeCount } from "../../../shared/core/slurm/names.ts";
 import type { LivePreview } from "../against-live.ts";
 import { loadConfig } from "../context.ts";
+import { withCode } from "../code-spans.ts";
 
 interface Options {
   json?: boolean;
@@ -57,9 +58,9 @@ async function check(options: Options, command: Command): Promise<void> {
   if (options.json) return console.log(JSON.stringify(result, null, 2));
   const sizes = Object.entries(counts).map(([noun, count]) => `${count} ${count === 1 ? noun.slice(0, -1) : noun}`);
   console.log(`${location} is valid: cluster ${cluster}, ${sizes.join(", ")} (version ${version}).`);
-  if (cautions.length > 0) console.log(["Check these settings:", ...cautions].join("\n  "));
-  if (unused.length > 0) console.log(["These keys are not used:", ...unused].join("\n  "));
-  if (live) console.log((await import("../against-live.ts")).previewLines(live).join("\n"));
+  if (cautions.length > 0) console.log(withCode(["Check these settings:", ...cautions].join("\n  ")));
+  if (unused.length > 0) console.log(withCode(["These keys are not used:", ...unused].join("\n  ")));
+  if (live) console.log(withCode((await import("../against-live.ts")).previewLines(live).join("\n")));
 }
 
 async function preview(config: Config, location: string, options: Options, command: Command): Promise<LivePreview> {

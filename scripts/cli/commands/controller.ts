@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { SetUpOptions } from "../../controller/set-up.ts";
 import { configLocation, loadConfig } from "../context.ts";
+import { withCode } from "../code-spans.ts";
 
 export function register(program: Command): void {
   program
@@ -27,6 +28,6 @@ export function register(program: Command): void {
       const { config, location } = await loadConfig(command);
       const { report, notes } = await setUpController(config, location, options, process.env);
       console.log(report.join("\n"));
-      for (const note of notes) console.error(note);
+      for (const note of notes) console.error(withCode(note, process.stderr));
     });
 }

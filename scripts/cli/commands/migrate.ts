@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { MigrateOptions } from "../migrate/migrate.ts";
 import { formatJson, printable } from "../printable.ts";
+import { withCode } from "../code-spans.ts";
 
 export function register(program: Command): void {
   program
@@ -17,6 +18,6 @@ export function register(program: Command): void {
       const { migrate } = await import("../migrate/migrate.ts");
       const { reportLines } = await import("../migrate/report.ts");
       const migration = await migrate(folder, options, process.env);
-      console.log(options.json ? formatJson(migration) : reportLines(migration).map(printable).join("\n"));
+      console.log(options.json ? formatJson(migration) : withCode(reportLines(migration).map(printable).join("\n")));
     });
 }

@@ -5,7 +5,9 @@ import type { Stock } from "../../../shared/workflows/operator/inventory.ts";
 import { configLocation } from "../context.ts";
 import { countedNouns } from "../machine-nouns.ts";
 import { formatTable } from "../plain-table.ts";
+import { withCode } from "../code-spans.ts";
 import { printable } from "../printable.ts";
+import { endProgress, showProgress } from "../progress-line.ts";
 
 const STILL_PAUSED = "The cluster stays paused. To use it again: slurmburst unpause";
 
@@ -25,14 +27,17 @@ export function register(program: Command): void {
         const pilots = await pilotsOf(cloud);
         const noun = pilots ? "VM or pilot" : "VM";
         const question = `Pause cluster ${cluster}, and delete every ${noun} of it, also under running jobs? [yes/no] `;
+        showProgress("Looking for what the cluster has");
         return purge(
           cloud,
           async (stock) => {
+            endProgress();
             say(describeStock(stock, `Found no ${noun} of cluster ${cluster}.`));
             return options.yes ?? ask(question);
           },
           pilots,
-        );
+          (part) => showProgress(`${part.done} of ${part.total} deleted`, part),
+        ).finally(endProgress);
       });
       if (options.json) console.log(JSON.stringify(outcome));
       if (!outcome.isConfirmed) throw new Error("Nothing was deleted. Answer yes, or pass --yes.");
@@ -52,7 +57,7 @@ function describeStock({ vms, creates, queues, doubts }: Stock, ifEmpty: string)
     rows.length > 0 ? formatTable(headings, rows) : ifEmpty,
     ...(creates.length > 0 ? [`Create operations under way, whose VMs go too: ${creates.length}`] : []),
     ...(queues.length > 0 ? [`Managed groups, which go with their templates: ${queues.length}`] : []),
-    ...doubts.map((doubt) => `There may be more. ${printable(doubt)}`),
+    ...doubts.map((doubt) => `There may be more. ${withCode(printable(doubt))}`),
   ].join("\n");
 }
 

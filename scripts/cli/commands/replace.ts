@@ -4,6 +4,7 @@ import { compressHostlist } from "../../../shared/core/slurm/hostlist.ts";
 import type { FaultRequest } from "../../../shared/workflows/operator/report-fault.ts";
 import { configLocation } from "../context.ts";
 import { printable } from "../printable.ts";
+import { endProgress, eraseProgress, showProgress } from "../progress-line.ts";
 
 interface Options {
   stale?: boolean;
@@ -66,7 +67,11 @@ async function replace(target: string | undefined, options: Options, location: s
     if (request.isDry) return console.log("Dry run: nothing was changed.");
     if (ordered.order.nodes === "") return;
     if (!options.wait) return console.log("To follow it: slurmburst status. To end it: slurmburst replace --cancel");
-    const { state, text } = await awaitReplacement(cloud, ordered.order, (line) => console.log(printable(line)));
+    const { state, text } = await awaitReplacement(cloud, ordered.order, (line, part) => {
+      eraseProgress();
+      console.log(printable(line));
+      showProgress(part ? `${part.done} of ${part.total} replaced` : "Waiting", part);
+    }).finally(endProgress);
     if (state !== "done") throw new Error(text);
     console.log(text);
   });

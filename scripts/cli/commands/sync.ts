@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { SyncOutcome } from "../../../shared/workflows/operator/sync-now.ts";
 import { configLocation } from "../context.ts";
 import { formatTable } from "../plain-table.ts";
+import { withCode } from "../code-spans.ts";
 
 const IDLE_TEXTS: Record<string, string> = {
   "dry run": "Dry run: nothing was changed.",
@@ -34,7 +35,7 @@ function print({ events, idleBecause, problem }: SyncOutcome): void {
     code ? `${kind}:${code}` : kind,
     job === undefined ? text : `${text} (job ${job})`,
   ]);
-  if (rows.length > 0) console.log(formatTable(["NODES", "EVENT", "WHAT AND WHY"], rows));
+  if (rows.length > 0) console.log(withCode(formatTable(["NODES", "EVENT", "WHAT AND WHY"], rows)));
   else if (!problem) console.log("Nothing to do.");
   if (idleBecause) console.log(IDLE_TEXTS[idleBecause]);
 }

@@ -13,6 +13,7 @@ import type { CondorSettings, CondorSite } from "../../../shared/core/config/typ
 import { InputError, messageOf } from "../../../shared/core/machines/failure.ts";
 import { loadConfig } from "../context.ts";
 import { printableLines } from "../printable.ts";
+import { withCode } from "../code-spans.ts";
 
 export interface SiteOptions {
   nodeset?: string;
@@ -112,7 +113,7 @@ export async function askEach<Site, Row>(
     outcome.status === "rejected" ? [outcome.reason] : [],
   );
   for (const message of new Set(others.map(messageOf)))
-    if (message !== messageOf(first)) console.error(`slurmburst: ${printableLines(message)}`);
+    if (message !== messageOf(first)) console.error(`slurmburst: ${withCode(printableLines(message), process.stderr)}`);
   if (first !== undefined) throw first;
 }
 

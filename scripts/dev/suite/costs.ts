@@ -59,6 +59,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/controller-faults.test.ts": { seconds: 110, cores: 0.4 },
   "test/e2e/lost-state.test.ts": { seconds: 50, cores: 0.4 },
   "test/e2e/tpu.test.ts": { seconds: 40, cores: 0.4 },
+  "test/e2e/states.test.ts": { seconds: 90, cores: 0.5 },
   "test/e2e/workflow.test.ts": { seconds: 80, cores: 0.4 },
   "test/e2e/toolkit-site.test.ts": { seconds: 25, cores: 0.7 },
   "test/e2e/nodes.test.ts": { seconds: 30, cores: 0.4 },

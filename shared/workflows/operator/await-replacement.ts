@@ -16,13 +16,15 @@ const POLL_MS = 2000;
 export interface Progress {
   state: "running" | "done" | "stopped" | "cancelled";
   text: string;
+  /** How many of the nodes are replaced, where that is known. */
+  part?: { done: number; total: number };
 }
 
 /** Tells `onProgress` of each change, and returns the last state. */
 export async function awaitReplacement(
   cloud: Cloud,
   order: Replacement,
-  onProgress: (text: string) => void,
+  onProgress: (text: string, part: Progress["part"]) => void,
 ): Promise<Progress> {
   for (let told = ""; ; await cloud.ports.clock.sleep(POLL_MS)) {
     // A rollout can take days, in which a service will be out of reach now and then.
@@ -30,7 +32,7 @@ export async function awaitReplacement(
       (error: unknown): Progress => ({ state: "running", text: `Cannot see the progress: ${messageOf(error)}` }),
     );
     if (progress.state !== "running") return progress;
-    if (progress.text !== told) onProgress(progress.text);
+    if (progress.text !== told) onProgress(progress.text, progress.part);
     told = progress.text;
   }
 }
@@ -53,7 +55,8 @@ async function progressOf(cloud: Cloud, order: Replacement): Promise<Progress> {
     return findNode(config, name)?.isStatic === true && node !== undefined && !isInService(node) && !isPersons(node);
   };
   const open = names.filter((name) => left.has(name) || isComing(name));
-  const count = `${names.length - open.length} of ${names.length} replaced`;
+  const part = { done: names.length - open.length, total: names.length };
+  const count = `${part.done} of ${part.total} replaced`;
   if (open.length === 0) return { state: "done", text: `${count}.` };
   if (left.size > 0 && !open.some((name) => stillOrdered.has(name)))
     return { state: "cancelled", text: `${count}. The order was cancelled.` };
@@ -61,5 +64,5 @@ async function progressOf(cloud: Cloud, order: Replacement): Promise<Progress> {
   if (stopped) return { state: "stopped", text: `${count}. The rollout has stopped. ${stopped.text}` };
   const idle = idleText(situation);
   const texts = idle ? [idle] : rollouts.map(({ text }) => text);
-  return { state: "running", text: [count, ...texts].join(". ") };
+  return { state: "running", text: [count, ...texts].join(". "), part };
 }

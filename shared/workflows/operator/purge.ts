@@ -34,11 +34,13 @@ export interface PurgeOutcome {
 /**
  * Shows `confirm` what the cluster has in the cloud. If it agrees, pauses the cluster, and deletes until nothing is
  * left or there is no more progress. `pilots` gives access to the pilots, if the cluster has any.
+ * `onProgress` is told after each look how many machines have gone.
  */
 export async function purge(
   cloud: Cloud,
   confirm: (stock: Stock) => Promise<boolean>,
   pilots?: Cloud,
+  onProgress?: (part: { done: number; total: number }) => void,
 ): Promise<PurgeOutcome> {
   await readControls(cloud.ports.blobs);
   const situation = await cloud.readSituation();
@@ -62,7 +64,14 @@ export async function purge(
   if (!(await confirm(stock)))
     return { isConfirmed: false, isComplete: false, deleted: [], remaining: stock.vms, problems: stock.doubts };
   await setPaused(cloud.ports, true);
-  const outcomes = await Promise.all(sides.map(({ side, inventory }) => new Sweep(side, inventory).run()));
+  const seen = new Set<string>();
+  const onLook = (vms: StockVm[]): void => {
+    for (const { id } of vms) seen.add(id);
+    const gone = [...seen].filter((id) => sides.some(({ inventory }) => inventory.goneIds.has(id)));
+    onProgress?.({ done: gone.length, total: seen.size });
+  };
+  onLook(stock.vms);
+  const outcomes = await Promise.all(sides.map(({ side, inventory }) => new Sweep(side, inventory).run(onLook)));
   return {
     isConfirmed: true,
     isComplete: outcomes.every(({ isComplete }) => isComplete),
@@ -84,7 +93,7 @@ class Sweep {
     this.#inventory = inventory;
   }
 
-  async run(): Promise<PurgeOutcome> {
+  async run(onLook: (vms: StockVm[]) => void): Promise<PurgeOutcome> {
     const { clock } = this.#cloud.ports;
     const pausedAtMs = clock.nowMs();
     let moved = { progress: this.#inventory.progress, atMs: pausedAtMs };
@@ -95,6 +104,7 @@ class Sweep {
           "Someone ended the pause, so the purge has stopped and VMs or pilots may be left. Run it again.",
         );
       const stock = await this.#inventory.look(situation);
+      onLook(stock.vms);
       await this.#delete(stock.vms);
       for (const queue of stock.queues) {
         await this.#cloud.ports.capacity

@@ -48,6 +48,21 @@ describe("the agent's server", () => {
     assert.equal((await ask("/api/fleet")).status, 503);
   });
 
+  it("counts the nodes from Slurm, and from the last sync pass while Slurm is down", async () => {
+    const counts = async () => {
+      sample.data.nowMs += READING_KEPT_MS;
+      const { basis, running, down, error } = await json("/api/counts");
+      return error ?? [basis, running.nodes, down?.nodes];
+    };
+    assert.deepEqual(await counts(), ["slurm", "c-gpu-0", "c-gpu-1"]);
+    assertHolds(await metrics(), ['fleet_nodes{phase="running"} 1', 'fleet_nodes{phase="down"} 1']);
+    sample.data.slurm = new Error("slurmctld is down");
+    assert.deepEqual(await counts(), ["sync", "c-gpu-[0-1]", undefined]);
+    assertHolds(await metrics(), ['fleet_nodes{phase="running"} 2']);
+    sample.data.fleet = new Error("the bucket is down");
+    assert.equal(await counts(), "slurmctld is down");
+  });
+
   it("has a null fleet before the first sync pass", async () => {
     sample.data.fleet = undefined;
     const { fleet, cluster, appliedVersion } = await json("/api/fleet");

@@ -3,6 +3,7 @@ import { Argument, type Command } from "commander";
 import { IDENTITY_NAMES } from "../../../../shared/core/deployment/identities.ts";
 import { ask } from "./cluster.ts";
 import { numberIn } from "./numbers.ts";
+import { withCode } from "../../code-spans.ts";
 
 /** More than any region's quota. */
 const MAX_QUOTA_CPUS = 100_000_000;
@@ -25,7 +26,9 @@ const PLAIN_FAULTS = {
 /** Sends the command's options and its arguments, by their names, to the route of the command's name. */
 async function inject(this: Command): Promise<void> {
   const named = this.registeredArguments.map((argument, at) => [argument.name(), this.args[at]] as const);
-  console.log(await ask<string>(this, `fault/${this.name()}`, { ...this.opts(), ...Object.fromEntries(named) }));
+  console.log(
+    withCode(await ask<string>(this, `fault/${this.name()}`, { ...this.opts(), ...Object.fromEntries(named) })),
+  );
 }
 
 export function registerFaults(local: Command): void {

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { DEFAULT_SECONDS } from "../../../../emulator/local/plan.ts";
 import type { UpOptions } from "../../../../emulator/local/up.ts";
 import { InputError } from "../../../../shared/core/machines/failure.ts";
+import { endProgress, showProgress } from "../../progress-line.ts";
 import { dirOf } from "./cluster.ts";
 import { numberIn } from "./numbers.ts";
 
@@ -24,7 +25,7 @@ export function registerLifeCycle(local: Command): void {
       const options = command.optsWithGlobals<Partial<Pick<UpOptions, "dir">> & Omit<UpOptions, "dir">>();
       if (!options.dir) throw new InputError("`local up` needs a folder for its state and logs. Pass --dir DIR.");
       const { up } = await import("../../../../emulator/local/up.ts");
-      const layout = await up({ ...options, dir: options.dir });
+      const layout = await up({ ...options, dir: options.dir }, showProgress).finally(endProgress);
       console.log(`The local cluster is ready. To use it:\n  . ${layout.envFile}`);
     });
   local

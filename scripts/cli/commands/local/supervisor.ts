@@ -1,7 +1,7 @@
 /** A program: gets a plan from `up`, runs that cluster, and stops it on SIGTERM. */
 import { once } from "node:events";
 import { InputError, messageOf } from "../../../../shared/core/machines/failure.ts";
-import type { Outcome, Plan } from "../../../../emulator/local/plan.ts";
+import type { Outcome, Plan, Step } from "../../../../emulator/local/plan.ts";
 
 let isAnswered = false;
 function answer(outcome: Outcome): void {
@@ -21,7 +21,9 @@ try {
   const { startCluster } = await import("../../../../emulator/local/cluster.ts");
   const { installController } = await import("../../../controller/install.ts");
   const { hookPrograms } = await import("../../../controller/slurm-files.ts");
-  await startCluster(plan, { installController, hookPrograms });
+  await startCluster(plan, { installController, hookPrograms }, (text) =>
+    process.send?.({ kind: "step", text } satisfies Step),
+  );
   answer({ kind: "ready" });
 } catch (error) {
   console.error(error);

@@ -1,6 +1,7 @@
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import { watchCallers } from "./callers.ts";
 import type { Checking } from "./checking.ts";
+import { watchCounts } from "./counts.ts";
 import { watchCreations } from "./creations.ts";
 import { watchDeletions } from "./deletions.ts";
 import { watchJobs } from "./jobs.ts";
@@ -15,7 +16,7 @@ export interface Violation {
 }
 
 /** Each looks at one kind of act, at the moment when it could break a promise. */
-const CHECKS = [watchCallers, watchCreations, watchDeletions, watchJobs, watchNodeChanges];
+const CHECKS = [watchCallers, watchCounts, watchCreations, watchDeletions, watchJobs, watchNodeChanges];
 
 /** Starts the checks that hold on every site, and collects the violations of all checks. */
 export class Invariants {

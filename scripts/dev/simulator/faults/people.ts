@@ -6,7 +6,7 @@ import type { Fault, Stage } from "../stage.ts";
 
 /** Known to Slurm, and named much like ours, but not in the configuration. */
 export const OTHER_NODES = ["login-0", "sim-own-0"];
-const REASONS = ["bad disk", "link State=down", "Not responding since Monday"] as const;
+export const PLAIN_REASONS = ["bad disk", "link State=down", "Not responding since Monday"] as const;
 
 /**
  * A person's Reasons that read like Slurm's or ours. Only the user shows otherwise, and root could also be a node's
@@ -47,8 +47,8 @@ function administer(update: (stage: Stage) => NodeUpdate & { user?: User }): Fau
 }
 
 export const PEOPLE_FAULTS: Record<string, Fault> = {
-  "administrator's DOWN": administer(({ chance }) => ({ state: "down", reason: chance.oneOf(REASONS) })),
-  "administrator's DRAIN": administer(({ chance }) => ({ state: "drain", reason: chance.oneOf(REASONS) })),
+  "administrator's DOWN": administer(({ chance }) => ({ state: "down", reason: chance.oneOf(PLAIN_REASONS) })),
+  "administrator's DRAIN": administer(({ chance }) => ({ state: "drain", reason: chance.oneOf(PLAIN_REASONS) })),
   "administrator's Reason reads as automatic": administer(({ cluster, chance }) => ({
     ...chance.oneOf<NodeUpdate & { user: User }>(LOOK_ALIKES),
     // Slurm 22.05 puts every Reason under root at a reconfigure, so there root would prove nothing, and another user is
