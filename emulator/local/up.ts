@@ -100,7 +100,7 @@ function outcomeOf(supervisor: ChildProcess, plan: Plan, onStep: (text: string) 
 }
 
 /** Starts a local cluster and returns when it is ready. After a failure nothing runs, and only the logs stay. */
-export async function up({ config, ...options }: UpOptions, onStep: (text: string) => void): Promise<Layout> {
+export async function up({ config, ...options }: UpOptions, onStep = (_text: string): void => {}): Promise<Layout> {
   const files = await readCheckedConfig(config ?? BUILT_IN_CLUSTER);
   const configPath = editablePath(config);
   onStep("Preparing Slurm");
