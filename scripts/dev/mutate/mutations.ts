@@ -150,6 +150,13 @@ export const MUTATIONS: Record<string, Edit[]> = {
   "the opt-in to Toolkit's drain Reasons": [
     { file: `${FLEET}/health/hand-drains.ts`, from: "if (!config.repair_on_drain) return [];", to: "" },
   ],
+  "counting a cool-down's nodes as failing": [
+    {
+      file: "shared/core/status/node-condition.ts",
+      from: '["held", "replacing"]',
+      to: '["held", "replacing", "no-capacity"]',
+    },
+  ],
   "waiting for a change's jobs": [{ file: "shared/core/change/plan.ts", from: "holders === 0 &&", to: "" }],
   "buying what Slurm has": [
     { file: "shared/core/change/in-force.ts", from: "if (!next || !isSameMachine(old, next))", to: "if (!next)" },
