@@ -112,7 +112,9 @@ export async function startPair({ sharesSpool = true, seed = 1, settings = {} } 
   const cluster = await startCluster(settings, { seed });
   cluster.controller.stopAgent();
   const turns: string[] = [];
-  const onAct = (host: string): void => void (turns.at(-1) !== host && turns.push(host));
+  const onAct = (host: string): void => {
+    if (turns.at(-1) !== host) turns.push(host);
+  };
   const { spool } = cluster.controller;
   const primary = new Host(cluster, "primary", spool, onAct);
   const backup = new Host(cluster, "backup", sharesSpool ? spool : new MemorySpool(), onAct);

@@ -24,7 +24,7 @@ import { SlurmCopy } from "./slurm-copy.ts";
 export interface PairPorts extends Pick<AgentPorts, "blobs" | "spool" | "clock" | "log"> {
   good: Pick<GoodConfig, "load" | "keep">;
   spoolDir: string;
-  site(): SlurmSite;
+  site: () => SlurmSite;
   installHooks(config: Config, stages?: Stages): Promise<unknown>;
 }
 
