@@ -1,4 +1,5 @@
 import { DAY_MS, type Owner } from "../fleet/records/history.ts";
+import { append } from "../multimap.ts";
 import type { Period } from "./period.ts";
 
 export interface Sum {
@@ -39,7 +40,8 @@ class Column {
 export class JobTable {
   #size = 0;
   readonly #owners: Owner[] = [];
-  readonly #ownerPlaces = new Map<string, number>();
+  /** By user and account, their places in `#owners`. */
+  readonly #places = new Map<string | undefined, Map<string | undefined, number[]>>();
   /** By job id, its newest row. `#earlier` leads to its others. */
   readonly #newest = new Map<number, number>();
   readonly #earlier = new Column(Int32Array);
@@ -64,7 +66,7 @@ export class JobTable {
       this.#newest.set(job, row);
       this.#job.set(row, job);
     }
-    if (isNew || owner.partition !== undefined) this.#owner.set(row, this.#placeOf(owner));
+    if (isNew || this.ownerOf(row).partition === undefined) this.#owner.set(row, this.#placeOf(owner));
     this.#first.set(row, isNew ? first : Math.min(first, this.#first.get(row)));
     this.#last.set(row, isNew ? last : Math.max(last, this.#last.get(row)));
     return row;
@@ -115,9 +117,12 @@ export class JobTable {
   }
 
   #placeOf({ user, account, partition }: Owner): number {
-    const key = JSON.stringify([user, account, partition]);
-    const place = this.#ownerPlaces.get(key) ?? this.#owners.push({ user, account, partition }) - 1;
-    this.#ownerPlaces.set(key, place);
+    const accounts = this.#places.get(user) ?? new Map<string | undefined, number[]>();
+    const known = accounts.get(account)?.find((place) => this.#owners[place]?.partition === partition);
+    if (known !== undefined) return known;
+    const place = this.#owners.push({ user, account, partition }) - 1;
+    append(accounts, account, place);
+    this.#places.set(user, accounts);
     return place;
   }
 }

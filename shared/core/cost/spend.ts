@@ -4,14 +4,14 @@ import { keptName } from "../controller/report.ts";
 import { chargeSchema, DAY_MS, ownerSchema } from "../fleet/records/history.ts";
 import { defineFormat } from "../formats/all-formats.ts";
 
-export const SPEND_TABLES = ["nodeset", "user", "account", "partition"] as const;
+const SPEND_TABLES = ["nodeset", "user", "account", "partition"] as const;
 export type SpendTable = (typeof SPEND_TABLES)[number];
 
 /**
  * Who has a row that has no name. `idle`: no job. `spare`: a warm spare. `unknown`: a job that has no account, or that no
  * report showed. `other`: the smallest rows of a table that had too many.
  */
-export const PAYERS = ["named", "idle", "spare", "unknown", "other"] as const;
+const PAYERS = ["named", "idle", "spare", "unknown", "other"] as const;
 export type Payer = (typeof PAYERS)[number];
 
 /**

@@ -31,7 +31,7 @@ const MAX_JOB_OBJECTS = 10_000;
 /** Sums the VM time that falls in a period. It keeps no page, so its memory grows only with the number of jobs. */
 export class Tally {
   readonly #period: Period;
-  readonly #nodesets = new Map<string, Purchase & Sum>();
+  readonly #nodesets = new Map<string, (Purchase & Sum)[]>();
   readonly #jobs = new JobTable();
   /**
    * By job: its charges from the first without an owner on, which a later page may yet name. They keep their order, so
@@ -62,9 +62,11 @@ export class Tally {
       knownCost: nodeHours * (hourlyCost ?? 0),
       unpricedNodeHours: hourlyCost === null ? nodeHours : 0,
     };
-    const key = `${nodeset} ${machineType} ${spot} ${hourlyCost}`;
-    const bought = this.#nodesets.get(key) ?? { nodeset, machineType, spot, hourlyCost, ...noSum() };
-    this.#nodesets.set(key, addTo(bought, sum));
+    const isSame = (row: Purchase): boolean =>
+      row.machineType === machineType && row.spot === spot && row.hourlyCost === hourlyCost;
+    const bought = this.#nodesets.get(nodeset)?.find(isSame);
+    if (bought) addTo(bought, sum);
+    else append(this.#nodesets, nodeset, { nodeset, machineType, spot, hourlyCost, ...sum });
     if (job === undefined) addTo(charge.isSpare ? this.#spares : this.#idle, sum);
     else if (row !== undefined && !this.#waiting.has(job)) this.#jobs.add(row, sum);
     else append(this.#waiting, job, { row, sinceMs, untilMs, ...sum });
@@ -96,7 +98,7 @@ export class Tally {
       ]);
     };
     const more = (): IteratorObject<number> => rows.values().drop(MAX_JOB_OBJECTS);
-    const nodesets = [...this.#nodesets.values()];
+    const nodesets = [...this.#nodesets.values()].flat();
     return {
       total: totalOf(nodesets),
       nodesets: dearestFirst(nodesets.map((row) => ({ ...row, ...amountOf(row) }))),
