@@ -134,6 +134,8 @@ describe("budgets, in a virtual cluster", () => {
       await untilFull();
       const id = submit();
       await cluster.run(10 * SECOND);
+      // The history of so young a cluster would bring the whole spend back.
+      cluster.firestore.forget();
       spoil();
       await restartAgent();
       const records = await cluster.operate(({ ports }) => readSpend(ports.blobs));
