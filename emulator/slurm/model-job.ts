@@ -1,6 +1,7 @@
 import type { HoldableJob } from "../../shared/core/budgets/holds.ts";
+import type { JobFacts } from "../../shared/core/controller/job-memory.ts";
 import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
-import type { SlurmJob } from "../../shared/core/slurm/node-state.ts";
+import { ENDED_STATES, type SlurmJob } from "../../shared/core/slurm/node-state.ts";
 import type { ModelNode, Slurmd } from "./model-node.ts";
 import type { JobEvent, JobSpec } from "./model-settings.ts";
 
@@ -94,6 +95,24 @@ export class ModelJob {
       ...(hasRun && {
         ran: { nodes: compressHostlist(last.nodes), sinceMs: Math.min(sinceMs, last.atMs - 1000), untilMs: last.atMs },
       }),
+    };
+  }
+
+  facts(nowMs: number): JobFacts {
+    const { id, state, comment, partition, history } = this;
+    const end = ENDED_STATES.has(state) ? history.at(-1) : undefined;
+    const wait = this.untilMs > nowMs ? "BeginTime" : "Resources";
+    const reason = { none: wait, user: "JobHeldUser", other: "JobHeldAdmin" }[this.hold];
+    return {
+      id,
+      state,
+      nodes: compressHostlist(end?.nodes ?? this.nodeNames) || undefined,
+      comment,
+      requeues: history.filter(({ kind }) => kind === "requeue").length || undefined,
+      endMs: end?.atMs,
+      ...(state === "PENDING"
+        ? { reason, partition, required: compressHostlist(this.spec.nodes ?? []) || undefined }
+        : { startMs: history.findLast(({ kind }) => kind === "allocate" || kind === "start")?.atMs }),
     };
   }
 

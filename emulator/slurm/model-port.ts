@@ -5,11 +5,12 @@ import type { FullBudget, HoldableJob, HoldChange } from "../../shared/core/budg
 import type { QueuedJob } from "../../shared/core/change/job-fit.ts";
 import type { Closed, Closing } from "../../shared/core/change/plan.ts";
 import type { JobCounter } from "../../shared/core/controller/lost-state.ts";
+import type { ListedJob } from "../../shared/core/controller/job-memory.ts";
 import type { Reservation, ReservationKey } from "../../shared/core/controller/reservations.ts";
 import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
 import { isByOtherUser } from "../../shared/core/slurm/reason-users.ts";
 import { isSetByPerson } from "../../shared/core/slurm/reasons.ts";
-import { isOut, type NodeGroup, type NodeState, type SlurmJob } from "../../shared/core/slurm/node-state.ts";
+import { isOut, type NodeGroup, type NodeState } from "../../shared/core/slurm/node-state.ts";
 import type { NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
 import type { SlurmHolds } from "../../shared/ports/slurm-holds.ts";
 import type { SlurmQueue } from "../../shared/ports/slurm-queue.ts";
@@ -61,7 +62,7 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     return this.#call(() => ({ next: this.controller.queue.all.length + 1, first: 1, max: DEFAULT_MAX_JOB_ID }));
   }
 
-  readJobs(ids?: number[] | "all"): Promise<SlurmJob[]> {
+  readJobs(ids?: number[] | "all"): Promise<ListedJob[]> {
     return this.#call(() => {
       const { cluster, queue } = this.controller;
       const isListed = (job: ModelJob): boolean => queue.live.has(job.id) || job.untilMs > cluster.nowMs();
@@ -76,7 +77,7 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
           nodes: compressHostlist(nodes),
           user,
           ...(limitSeconds !== undefined && { limitSeconds }),
-          ...(ids === "all" && job.billing(cluster.nodes)),
+          ...(ids === "all" && { ...job.billing(cluster.nodes), facts: job.facts(cluster.nowMs()) }),
         }));
     });
   }

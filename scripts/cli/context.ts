@@ -3,9 +3,13 @@ import type { LoadedConfig } from "../../shared/core/config/reading/parse.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
 
 /** `--config`, wherever it stands on the command line, else the environment's. */
-export function configLocation(command: Command): string {
+export function namedConfig(command: Command): string | undefined {
   const { config } = command.optsWithGlobals<{ config?: string }>();
-  const location = config ?? (process.env.SLURMBURST_CONFIG || process.env.SLURM_CONFIG_YAML);
+  return config ?? (process.env.SLURMBURST_CONFIG || process.env.SLURM_CONFIG_YAML);
+}
+
+export function configLocation(command: Command): string {
+  const location = namedConfig(command);
   if (!location) {
     throw new InputError("No configuration was named. Pass --config PATH or gs://..., or set SLURMBURST_CONFIG.");
   }

@@ -1,6 +1,10 @@
-import type { Story } from "../../shared/core/status/types.ts";
+import type { Story, StoryStep } from "../../shared/core/status/types.ts";
 import { timeText } from "../../shared/core/why/outlook.ts";
+import { withCode } from "./code-spans.ts";
 import { formatTable } from "./plain-table.ts";
+
+/** The last try has a resume and a suspend. */
+const SHOWN_TRACES = 2;
 
 /**
  * Escapes control characters. Reasons and cloud errors are other people's text, and must not move the cursor, begin a
@@ -20,6 +24,8 @@ function basisLines({ basis }: Story, nowMs: number): string[] {
   const { events, eventsAtMs, slurmAtMs, historyError } = basis;
   const slurm =
     slurmAtMs === undefined ? "Slurm has not been reported" : `Slurm's state is ${ageText(slurmAtMs, nowMs)}`;
+  if (events === "none")
+    return ["This is what Slurm shows you. With the cluster's configuration, it also tells the cloud's side."];
   if (events === "history") return [`${slurm}. The events are current.`];
   const published =
     eventsAtMs === undefined
@@ -28,22 +34,39 @@ function basisLines({ basis }: Story, nowMs: number): string[] {
   return [`${slurm}. ${published}.`, ...(historyError ? [`The history was not read: ${historyError}`] : [])];
 }
 
-export function formatStory(story: Story, nowMs: number): string {
-  const rows = story.timeline.map(({ atMs, source, nodes = "", text }) =>
-    [timeText(atMs), source, nodes, text].map(inert),
+function stepTable(steps: StoryStep[]): string {
+  const rows = steps.map(({ atMs, source, nodes = "", text, count }) =>
+    [timeText(atMs), source, nodes, count ? `${text} (${count} times)` : text].map(inert),
   );
-  const closing = [
-    `Next:  ${story.next}`,
-    ...(story.cure ? [`To do: ${story.cure}`] : []),
-    ...story.traces.map((trace) => `Trace: ${trace}`),
-  ];
+  return formatTable(["TIME", "FROM", "NODES", "EVENT"], rows);
+}
+
+/** Tries that are not folded share a table. */
+function foldedTables({ tries }: Story): string[] {
+  const blocks: { heading: string; steps: StoryStep[] }[] = [];
+  for (const { count, sinceMs, steps } of tries) {
+    const heading = count > 1 ? `${count} tries failed alike, from ${timeText(sinceMs)}. The last:\n` : "";
+    const last = blocks.at(-1);
+    if (heading === "" && last?.heading === "") last.steps.push(...steps);
+    else blocks.push({ heading, steps: [...steps] });
+  }
+  return blocks.map(({ heading, steps }) => heading + stepTable(steps));
+}
+
+/** The answer and the advice come before the steps. Every time is in UTC. */
+export function formatStory(story: Story, nowMs: number, showsAllSteps = false): string {
+  const { now, next, cure, parts = [], timeline, traces, basis, unreadable = [] } = story;
+  const lines = (texts: string[]): string => texts.map(inert).join("\n");
+  const tables = showsAllSteps ? [stepTable(timeline)] : foldedTables(story);
   return [
-    inert(story.now),
-    rows.length > 0 ? formatTable(["TIME", "FROM", "NODES", "EVENT"], rows) : "There are no recent events.",
-    closing.map(inert).join("\n"),
-    [...basisLines(story, nowMs), ...(story.unreadable ?? []).map((text) => `Unreadable: ${text}`)]
-      .map(inert)
-      .join("\n"),
+    withCode(lines([now, ...parts.map((part) => `  ${part.now}`)])),
+    withCode(lines([`Next:  ${next}`, ...(cure ? [`To do: ${cure}`] : [])])),
+    ...(timeline.length > 0 ? tables : basis?.events === "none" ? [] : ["There are no recent events."]),
+    lines([
+      ...traces.slice(showsAllSteps ? 0 : -SHOWN_TRACES).map((trace) => `Trace: ${trace}`),
+      ...basisLines(story, nowMs),
+      ...unreadable.map((text) => `Unreadable: ${text}`),
+    ]),
   ]
     .join("\n\n")
     .trimEnd();

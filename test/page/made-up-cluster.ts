@@ -114,7 +114,9 @@ export function madeUpCluster(size: number) {
     const text = job?.name ?? node.reason ?? node.state;
     return {
       subject: job ? { job: job.id } : { node: subject },
+      title: job ? `Job ${subject}` : `Node ${subject}`,
       now: `${subject}: ${text}`,
+      tries: [{ count: 1, sinceMs: nowMs, untilMs: nowMs, steps: [{ atMs: nowMs, source: "slurmsync", text }] }],
       timeline: [{ atMs: nowMs, source: "slurmsync", text, nodes: subject }],
       next: "The node returns to service by itself.",
       cure: "Add zones or fallbacks.",

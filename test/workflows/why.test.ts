@@ -181,9 +181,9 @@ describe("why", () => {
     await cluster.run(12 * MINUTE);
     const { fleet, through } = PUBLISHED_FLEET.decode(cluster.readObject(OBJECTS.fleet));
     cluster.storage.put("virtual", OBJECTS.fleet, PUBLISHED_FLEET.encode({ fleet: { ...fleet, events: [] }, through }));
-    await assert.rejects(why(cluster, id), UnknownSubjectError);
+    assert.deepEqual(stepsOf(await why(cluster, id)), ["slurm: The job ended: it was cancelled (CANCELLED)"]);
     const story = await whyNow(cluster, id);
-    assert.equal(story.now, `Job ${id} holds no node.`);
+    assert.equal(story.now, `Job ${id} has ended: it was cancelled (CANCELLED).`);
     assert.match(stepsOf(story).join("\n"), /^hook: .*delete: .*is gone\nsync: Returning the node/s);
   });
 
@@ -264,7 +264,8 @@ describe("why", () => {
     const cluster = await start();
     await assert.rejects(whyNow(cluster, "lab-cpu-100"), /no node lab-cpu-100.*sinfo/);
     await assert.rejects(whyNow(cluster, 77), /Job 77 .*squeue -j 77/);
-    for (const text of ["", "lab-cpu-[0-1]", "12_3", "a\nb"]) {
+    await assert.rejects(why(cluster, "12_3"), UnknownSubjectError);
+    for (const text of ["", "12_", "4 5", "a\nb"]) {
       await assert.rejects(why(cluster, text), (error) => error instanceof InputError && /neither/.test(error.message));
     }
   });

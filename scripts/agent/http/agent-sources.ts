@@ -1,5 +1,6 @@
 import type { Environment } from "../../../shared/adapters/connection.ts";
 import { liveStatus } from "../../../shared/adapters/slurm/live-status.ts";
+import { readLiveSlurm } from "../../../shared/adapters/slurm/live-story.ts";
 import { withPilots } from "../../../shared/core/config/sides.ts";
 import { ENTRY } from "../../../shared/core/controller/journal.ts";
 import { decodeOr } from "../../../shared/core/formats/all-formats.ts";
@@ -20,7 +21,10 @@ export function agentSources({ blobs, spool, clock }: AgentPorts, applied: Appli
     slurm: () => liveStatus({ binDir: applied().config.slurm_bin_dir, env }),
     fleet: () => readFleetStatus(blobs),
     budgets: () => readStandings(blobs, applied().config, clock.nowMs()),
-    story: (subject) => tellStory(blobs, applied().config, subject),
+    story: (subject) =>
+      tellStory(blobs, applied().config, subject, undefined, (question) =>
+        readLiveSlurm({ binDir: applied().config.slurm_bin_dir, env }, question),
+      ),
     spoolDepth: async () => (await spool.read()).items.filter(({ isSent, body }) => !isSent && isCall(body)).length,
     nowMs: () => clock.nowMs(),
   };

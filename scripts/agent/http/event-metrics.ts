@@ -9,6 +9,9 @@ type Event = FleetStatus["events"][number];
 /** From a small VM's quickest boot to a wait in a queue for accelerators. */
 const READY_BUCKETS_SECONDS = [15, 30, 45, 60, 90, 120, 180, 300, 600, 1200, 3600];
 
+/** A counter cannot go down, so a failure whose cause is a guess waits this long for the event that would correct it. */
+const CORRECTION_WAIT_MS = 180_000;
+
 /** Counts each published event once, although several scrapes see it. */
 export class EventMetrics {
   readonly #sources: Sources;
@@ -38,7 +41,10 @@ export class EventMetrics {
     this.#startedAtMs = sources.nowMs();
   }
 
-  take(events: Event[]): void {
+  take(published: Event[]): void {
+    const isSettled = ({ guessedAtMs = -Infinity }: Event): boolean =>
+      this.#sources.nowMs() - guessedAtMs > CORRECTION_WAIT_MS;
+    const events = published.filter(isSettled);
     const seen = this.#seen;
     this.#seen = new Set(events.map(({ id }) => id));
     const fresh = events.filter(({ id }) => !seen.has(id));

@@ -1,10 +1,12 @@
 import { readdir, readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
+import querystring from "node:querystring";
 import pLimit from "p-limit";
 import { ownFile } from "../../../shared/adapters/own-files.ts";
-import { InputError } from "../../../shared/core/machines/failure.ts";
 import { type Census, censusOf, censusOfLastPass, withConditions } from "../../../shared/core/status/census.ts";
 import { failuresIn } from "../../../shared/core/status/failures.ts";
+import { InputError, messageOf } from "../../../shared/core/machines/failure.ts";
+import { questionOf } from "../../../shared/core/why/subject.ts";
 import { metricsOf } from "./metrics.ts";
 import { inTime, type Sources, sharedRead } from "./sources.ts";
 
@@ -104,8 +106,13 @@ async function fleetOf(sources: Sources): Promise<object> {
 
 function whyRoute(sources: Sources): (subject: string) => Promise<Answer> {
   const inTurn = pLimit(1);
-  return async (subject) => {
-    if (!/^\w[\w.-]*$/.test(subject)) return refusal(400, `Give one node's name or one job's id after ${WHY_PREFIX}.`);
+  return async (encoded) => {
+    const subject = querystring.unescape(encoded);
+    try {
+      questionOf(subject);
+    } catch (error) {
+      return refusal(400, messageOf(error));
+    }
     if (inTurn.pendingCount >= STORIES_WAITING) return refusal(429, "Too many questions are waiting. Ask again soon.");
     try {
       return json(await inTurn(() => sources.story(subject)));

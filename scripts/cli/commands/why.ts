@@ -1,24 +1,18 @@
 import type { Command } from "commander";
-import { configLocation } from "../context.ts";
 
 export function register(program: Command): void {
   program
     .command("why")
     .description("tell what happened to a node or job, what happens next, and what you can do")
-    .argument("<node-or-job>", "a node's name or a job id")
+    .argument("<node-or-job>", "a job such as 4, 3_1 or 5+0, a node's name, or a hostlist")
+    .argument("[more...]", "the rest of it, as in: why job 4")
     .option("--json", "print the result as JSON")
-    .action(async (nodeOrJob: string, { json }: { json?: boolean }, command: Command) => {
-      const { subjectOf } = await import("../../../shared/core/why/story.ts");
-      // A wrong argument is refused before any service is asked.
-      subjectOf(nodeOrJob);
-      const location = configLocation(command);
-      const { withCloud } = await import("../operator-access.ts");
-      const { tellStory } = await import("../../../shared/workflows/operator/why.ts");
+    .option("--all-steps", "print every step, and do not fold tries that failed alike")
+    .option("--slurm-only", "ask only Slurm, as is done without a readable configuration")
+    .action(async (first: string, more: string[], options: Record<string, boolean>, command: Command) => {
+      const { askWhy } = await import("../ask-why.ts");
       const { formatStory } = await import("../story-text.ts");
-      const story = await withCloud(location, { showsProgress: false }, async (cloud) => {
-        const { config } = await cloud.ports.loadConfig();
-        return tellStory(cloud.ports.blobs, config, nodeOrJob, cloud);
-      });
-      console.log(json ? JSON.stringify(story) : formatStory(story, Date.now()));
+      const story = await askWhy([first, ...more].join(" "), command, options.slurmOnly);
+      console.log(options.json ? JSON.stringify(story) : formatStory(story, Date.now(), options.allSteps));
     });
 }

@@ -15,10 +15,14 @@ import type { FleetReading } from "./fleet-reading.ts";
  */
 const BUCKET_DEADLINE_MS = 8000;
 
+export function slurmOnPath(): string | undefined {
+  return process.env.PATH?.split(delimiter).find((dir) => dir !== "" && existsSync(join(dir, "scontrol")));
+}
+
 /** The Slurm that the person's own `scontrol` would ask, else the configuration's. */
 export async function findSlurm(command: Command): Promise<SlurmLocation> {
   const { env } = process;
-  const onPath = env.PATH?.split(delimiter).find((dir) => dir !== "" && existsSync(join(dir, "scontrol")));
+  const onPath = slurmOnPath();
   if (onPath) return { binDir: onPath, env };
   const loaded = await inTime(loadConfig(command)).catch(() => undefined);
   return { binDir: loaded?.config.slurm_bin_dir, env };

@@ -45,6 +45,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/reboot.test.ts": { seconds: 70, cores: 0.4 },
   "test/e2e/racks.test.ts": { seconds: 35, cores: 0.5 },
   "test/contract/slurm-blocks.test.ts": { seconds: 35, cores: 0.2 },
+  "test/contract/why.test.ts": { seconds: 30, cores: 0.3 },
   "test/contract/slurm-rollback.test.ts": { seconds: 50, cores: 0.2 },
   "test/contract/fast-start.test.ts": { seconds: 85, cores: 0.1 },
   "test/e2e/life-cycle.test.ts": { seconds: 70, cores: 0.6 },

@@ -8,7 +8,7 @@ const ADDRESSES_PER_COMMAND = 5000;
 /** A tenth of Pub/Sub's 10 MB. One command that is larger goes alone: a hostlist of every node is under 1 MB. */
 export const MAX_MESSAGE_CHARS = 1_000_000;
 /** The agent of release 0.1.0 drops a whole message for a command that it does not know, so these travel apart. */
-const LATER_KINDS = new Set<Command["kind"] | undefined>(["drain", "undrain", "dropSpare"]);
+const LATER_KINDS = new Set<Command["kind"] | undefined>(["drain", "undrain", "dropSpare", "correct"]);
 
 /** The commands in their order, in as few messages as the limits allow. */
 export function commandMessages(commands: Command[]): string[] {

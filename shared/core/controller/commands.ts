@@ -45,6 +45,8 @@ const commandSchema = z.discriminatedUnion("kind", [
   }),
   /** Tells the jobs on nodes that are still powering up what they wait for. */
   z.object({ kind: z.literal("explain"), ...target, reason: z.string() }),
+  /** Gives the jobs that lost these nodes the true cause, in place of one that a sync pass had guessed. */
+  z.object({ kind: z.literal("correct"), nodes: hostlistSchema, reason: z.string() }),
   /** Sets the powered-down ones among these nodes DOWN, so that Slurm gives jobs to other nodes. */
   z.object({ kind: z.literal("rest"), nodes: hostlistSchema, reason: z.string(), untilMs: z.number() }),
   z.object({ kind: z.enum(["powerDown", "returnToService", "powerUp"]), ...target, expected: nodeStateSchema }),
@@ -78,7 +80,7 @@ const commandSchema = z.discriminatedUnion("kind", [
 
 /** All that the cloud can ask of the controller. */
 export type Command = z.infer<typeof commandSchema>;
-export type NodeCommand = Exclude<Command, { kind: "report" | "reserve" }>;
+export type NodeCommand = Exclude<Command, { kind: "report" | "reserve" | "correct" }>;
 
 /** Commands are applied in order. */
 export const COMMANDS = defineFormat("command message", 1, z.object({ commands: z.array(commandSchema) }));

@@ -5,6 +5,7 @@ import { defineFormat, hostlistSchema, stampSchema } from "../formats/all-format
 import { append } from "../multimap.ts";
 import { expandHostlist } from "../slurm/hostlist.ts";
 import type { NodeState, SlurmJob } from "../slurm/node-state.ts";
+import { type JobFacts, queueSchema } from "./job-memory.ts";
 import { type Life, lifeSchema } from "./ledger.ts";
 import { reservationSchema } from "./reservations.ts";
 
@@ -61,6 +62,8 @@ const reportSchema = z.object({
       listedAt: stampSchema.optional(),
     }),
   ),
+  /** For `why`: the jobs that wait, have ended or were requeued. Absent from an older agent. */
+  queue: queueSchema.optional().catch(undefined),
   /** Slurm's NodeAddr of the nodes that a sync pass asked about. */
   addresses: z.array(z.object({ node: z.string(), address: z.string() })),
   /**
@@ -100,6 +103,12 @@ const MAX_NAME_LENGTH = 64;
 export function keptName(name: string): string {
   if (name.length <= MAX_NAME_LENGTH) return name;
   return `${name.slice(0, MAX_NAME_LENGTH - 9).toWellFormed()}~${fingerprint(name)}`;
+}
+
+/** Every job that the report says anything about for `why`. */
+export function jobsKnownTo(report: Report | undefined): JobFacts[] {
+  const holding = report?.jobs.flatMap(({ id, state, nodes }) => (nodes === "" ? [] : { id, state, nodes })) ?? [];
+  return [...new Map([...holding, ...(report?.queue?.jobs ?? [])].map((job) => [job.id, job])).values()];
 }
 
 export interface ReportedNode {

@@ -48,6 +48,7 @@ export function failCommands(fleet: FleetDraft, situation: Situation): Command[]
         ...verdict,
         address: undefined,
         graceUntilMs: undefined,
+        guessedAtMs: undefined,
         sparesBusy: verdict.graceUntilMs !== undefined || vms.some(hasPendingDelete) || undefined,
         life: Math.max(verdict.life, wish.stamp),
         wasBooting: wish.want === "boot",

@@ -23,6 +23,7 @@ import { markUnwantedVms } from "./removal/unwanted.ts";
 import { isEmpty, workingVms } from "./records/vm-state.ts";
 import { reportedWish, wantOf } from "./intake/wish.ts";
 import { endReservationCommands } from "./flex/end-reservations.ts";
+import { dropOldVmEnds } from "./failure/late-causes.ts";
 import { failLateBoots } from "./failure/late-boots.ts";
 import { type Survey, applySurvey } from "./intake/survey.ts";
 
@@ -48,6 +49,7 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   if (survey.coverage !== "none") reconsiderDeletes(fleet, situation);
   // Housekeeping, which goes on while the controller is silent.
   dropExpiredEntries(fleet, situation);
+  dropOldVmEnds(fleet, situation);
   scheduleProbes(fleet, situation);
   billBriefJobs(fleet, situation);
   billOverdueVms(fleet, situation);

@@ -30,6 +30,11 @@ export interface JobRun {
   untilMs: number;
 }
 
+/** The states of a job that has ended. squeue still lists the nodes that such a job had, though it holds none. */
+export const ENDED_STATES: ReadonlySet<string> = new Set(
+  "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT".split(" "),
+);
+
 export interface SlurmJob {
   id: number;
   /** As Slurm spells it in full: `PENDING`, `CONFIGURING`, `RUNNING`, `COMPLETING`, … */

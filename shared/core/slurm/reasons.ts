@@ -45,6 +45,17 @@ export function reasonText(code: ReasonCode, text: string): string {
   return `${PREFIX}${code} ${text}`.slice(0, MAX_REASON_LENGTH);
 }
 
+/** Undoes `reasonText`, also for a job's comment. Any other text has no code. */
+export function causeIn(reason: string): { code?: string; text: string } {
+  const [, code, text = reason] = /^slurmburst:([a-z-]+) (.*?)(?: \(jobs [\d,]+\))?$/s.exec(reason) ?? [];
+  return { code, text };
+}
+
+/** Whether this is a Reason that a sync pass gives for a lost VM while no audit event has said why. */
+export function isGuessedReason(reason: string): boolean {
+  return /^slurmburst:(vm-vanished |vm-stopped .* has stopped)/.test(reason);
+}
+
 /** The code of a Reason that has the form of ours. */
 export function codeOf({ reason }: NodeState): string | undefined {
   // Stryker disable next-line StringLiteral: any text that is no known Reason is the same as none

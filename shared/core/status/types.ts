@@ -136,11 +136,29 @@ export interface FleetStatus {
   events: (FleetEvent & { id: string; atMs: number })[];
 }
 
+export interface StoryStep {
+  atMs: number;
+  source: string;
+  text: string;
+  nodes?: string;
+  /** In `tries`, how often the step came if more than once. `atMs` is then the last time. */
+  count?: number;
+}
+
 export interface Story {
-  subject: { node: string } | { job: number };
-  /** One sentence on how things stand. */
+  /** `node` can be a hostlist. `label` is what was asked for, if that was a task such as `3_1` or a part such as `5+0`. */
+  subject: { node: string } | { job: number; label?: string };
+  /** Such as "Job 3_1" or "Nodes a-[0-3]". */
+  title: string;
+  /** How things stand, in a sentence or a few. */
   now: string;
-  timeline: { atMs: number; source: string; text: string; nodes?: string }[];
+  timeline: StoryStep[];
+  /** The timeline folded, oldest first: `count` tries that failed alike are one, with the steps of the last. */
+  tries: { count: number; sinceMs: number; untilMs: number; cause?: string; steps: StoryStep[] }[];
+  /** How the tasks of an array, the parts of a heterogeneous job or the nodes of a hostlist stand. */
+  parts?: { subject: string; now: string }[];
+  /** Slurm's state of the job, if it is one job. `state` is empty if Slurm no longer lists it. */
+  job?: { state: string; reason?: string; requeues: number; hasEnded: boolean };
   next: string;
   /** What a person can do, if anything. */
   cure?: string;
@@ -148,5 +166,5 @@ export interface Story {
   /** What could not be read, a sentence or two for each. */
   unreadable?: string[];
   /** Where the events came from, and as of when they and Slurm's state are known. */
-  basis?: { events: "history" | "published"; eventsAtMs?: number; slurmAtMs?: number; historyError?: string };
+  basis?: { events: "history" | "published" | "none"; eventsAtMs?: number; slurmAtMs?: number; historyError?: string };
 }

@@ -33,6 +33,10 @@ export function cureFor(code: string | undefined, node: string, nodeset: string,
     return `Run \`slurmburst pilot status --nodeset ${nodeset}\` as the agent's user, to see whether the schedd answers.`;
   if (code === "slurm-fault")
     return `If it repeats, run \`slurmburst hold ${node}\` while the node is up, and read slurmd's log on its ${noun}.`;
+  if (code === "resume-timeout") {
+    const traces = noun === "pilot" ? "pilot's output" : "VM's console";
+    return `Look for the ${traces} under consoles/${nodeset}/ in the bucket, or raise the resume timeout.`;
+  }
   const known = REASON_CODES.find((each) => each === code);
   return known && CURES[known](node, nodeset);
 }

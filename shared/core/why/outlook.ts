@@ -14,12 +14,10 @@ import {
   type NodeState,
   powerPhase,
 } from "../slurm/node-state.ts";
-import type { FleetStatus, Story } from "../status/types.ts";
+import type { FleetStatus } from "../status/types.ts";
 import { cureFor } from "./cures.ts";
 import { repairOf } from "./unhealthy.ts";
-import type { DatedEvent } from "./timeline.ts";
-
-export type Outlook = Pick<Story, "now" | "next" | "cure">;
+import type { DatedEvent, Outlook } from "./types.ts";
 
 export interface NodeCase {
   name: string;
@@ -102,8 +100,7 @@ function outOfService(node: NodeCase, state: NodeState): Outlook {
     return { ...outlook, next: `Once its jobs have ended it is powered down, and comes back on a fresh ${noun}.` };
   }
   const outlook = failed(node, isOurReason(state) ? codeOf(state) : undefined, state.reason ?? "Slurm gives no reason");
-  const traces = noun === "pilot" ? "pilot's output" : "VM's console";
-  const cure = `Look for the ${traces} under consoles/${nodeset}/ in the bucket, or raise the resume timeout.`;
+  const cure = cureFor("resume-timeout", name, nodeset, noun);
   return hasTimedOut(state) ? { ...outlook, cure: outlook.cure ?? cure } : outlook;
 }
 

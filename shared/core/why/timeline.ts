@@ -1,11 +1,14 @@
-import type { FleetEvent } from "../fleet/records/history.ts";
-import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
-import type { FleetStatus } from "../status/types.ts";
+import { compressHostlist, namesAmong } from "../slurm/hostlist.ts";
+import type { Story, StoryStep } from "../status/types.ts";
+import type { DatedEvent, Step } from "./types.ts";
 
-export type DatedEvent = FleetStatus["events"][number];
+/** The most steps in a timeline: enough for several power-ups of a node, each with all its fallbacks. */
+const MAX_STEPS = 100;
+/** The most kinds of try, and steps of each, in the folded form. */
+const MAX_FOLDED = { tries: 10, steps: 30 } as const;
 
-/** Where each kind of event comes from, as the timeline shows it. */
-export const SOURCES: Record<FleetEvent["kind"], string> = {
+/** Where each kind of step comes from, as the timeline shows it. */
+const SOURCES: Record<Step["kind"], string> = {
   wanted: "hook",
   launched: "create",
   refused: "cloud",
@@ -17,52 +20,84 @@ export const SOURCES: Record<FleetEvent["kind"], string> = {
   stale: "sync",
   lost: "cloud",
   failed: "failure",
+  corrected: "cloud",
   suspected: "sync",
   doomed: "sync",
   deleting: "delete",
   gone: "cloud",
   alert: "alert",
   repair: "sync",
+  requeued: "slurm",
+  started: "slurm",
+  ended: "slurm",
 };
 
-export function eventsOfNode(events: DatedEvent[], node: string, nodeset: string): DatedEvent[] {
-  const only = new Set([node]);
+export function eventsOfNodes(events: DatedEvent[], nodes: ReadonlySet<string>, nodesets: string[]): DatedEvent[] {
   return events.flatMap((event) => {
-    if (isBreakerOf(event, nodeset)) return [event];
-    return namesAmong(event.nodes, only).length > 0 ? [{ ...event, nodes: node }] : [];
-  });
-}
-
-/**
- * Most events name nodes but no job. A node counts as the job's from an event that names both, until it is wanted or
- * failed for something else.
- */
-export function eventsOfJob(events: DatedEvent[], job: number): DatedEvent[] {
-  const owned = new Set<string>();
-  return events.flatMap((event) => {
-    if (event.job !== job && owned.size === 0) return [];
-    const names = event.job === job ? expandHostlist(event.nodes) : namesAmong(event.nodes, owned);
-    if (event.job === job) for (const name of names) owned.add(name);
-    else if (event.kind === "wanted" || event.kind === "failed") for (const name of names) owned.delete(name);
-    const own = names.filter((name) => owned.has(name));
+    if (nodesets.some((nodeset) => isBreakerOf(event, nodeset))) return [event];
+    const own = namesAmong(event.nodes, nodes);
     return own.length > 0 ? [{ ...event, nodes: compressHostlist(own) }] : [];
   });
-}
-
-/**
- * The events of these nodes since each was last wanted. For a job whose nodes were already up, or coming up for another
- * job.
- */
-export function presentLives(events: DatedEvent[], nodes: string[]): DatedEvent[] {
-  const open = new Set(nodes);
-  const newestFirst = events.toReversed().flatMap((event) => {
-    const own = open.size === 0 ? [] : namesAmong(event.nodes, open);
-    if (event.kind === "wanted") for (const name of own) open.delete(name);
-    return own.length > 0 ? [{ ...event, nodes: compressHostlist(own) }] : [];
-  });
-  return newestFirst.reverse();
 }
 
 function isBreakerOf({ kind, code, text }: DatedEvent, nodeset: string): boolean {
   return kind === "alert" && code === "breaker-open" && text.startsWith(`Nodeset ${nodeset} `);
+}
+
+function shown({ atMs, kind, text, nodes }: Step): StoryStep {
+  return { atMs, source: SOURCES[kind], text, ...(nodes && { nodes }) };
+}
+
+export function timelineOf(steps: Step[]): Pick<Story, "timeline" | "tries"> & { calls: number[] } {
+  const newest = steps.slice(-MAX_STEPS);
+  return {
+    timeline: newest.map(shown),
+    tries: fold(steps),
+    calls: [...new Set(newest.flatMap(({ call }) => call ?? []))],
+  };
+}
+
+/** Tries that failed with the same cause become one, which has the steps and the place of the last. */
+function fold(steps: Step[]): Story["tries"] {
+  const folded = new Map<string | number, Story["tries"][number]>();
+  for (const [index, own] of triesIn(steps).entries()) {
+    const failure = own.findLast(({ kind }) => kind === "failed") ?? own.findLast(({ kind }) => kind === "lost");
+    const key = failure?.code ?? failure?.text ?? index;
+    const earlier = folded.get(key);
+    folded.delete(key);
+    folded.set(key, {
+      count: (earlier?.count ?? 0) + 1,
+      sinceMs: earlier?.sinceMs ?? own[0]?.atMs ?? 0,
+      untilMs: own.at(-1)?.atMs ?? 0,
+      ...(failure && { cause: failure.text }),
+      steps: withoutRepeats(own).slice(-MAX_FOLDED.steps),
+    });
+  }
+  return [...folded.values()].slice(-MAX_FOLDED.tries);
+}
+
+/** A try begins when a node is wanted after a failure or a requeue, or after a VM has gone. */
+function triesIn(steps: Step[]): Step[][] {
+  const tries: Step[][] = [];
+  let isOver = true;
+  for (const step of steps) {
+    if (tries.length === 0 || (isOver && step.kind === "wanted")) {
+      tries.push([]);
+      isOver = false;
+    }
+    tries.at(-1)?.push(step);
+    const hasJoined = step.kind === "gone" && tries.at(-1)?.some(({ kind }) => kind === "joined") === true;
+    isOver ||= hasJoined || ["failed", "lost", "requeued"].includes(step.kind);
+  }
+  return tries;
+}
+
+/** A wait for quota repeats the same few steps. Each is kept once, at the time of its last. */
+function withoutRepeats(steps: Step[]): StoryStep[] {
+  const alike = Map.groupBy(steps, ({ kind, text, nodes }) => `${kind} ${nodes} ${text}`);
+  const counts = new Map([...alike.values()].map((members) => [members.at(-1), members.length]));
+  return steps.flatMap((step) => {
+    const count = counts.get(step);
+    return count === undefined ? [] : { ...shown(step), ...(count > 1 && { count }) };
+  });
 }

@@ -32,7 +32,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
   const pilots = ports.pilots && new PilotSide(ports, ports.pilots, applied, (body) => obey(body));
   const reporter = new Reporter(ports, applied, async () => pilots?.takeHookCalls());
   const requeues = new Requeues(ports);
-  const executor = new Executor(ports, applied, requeues);
+  const executor = new Executor(ports, applied, requeues, reporter.jobs);
   // Commands from the functions and for pilots run one at a time, since each reads Slurm and then acts on what it read.
   const inTurn = pLimit(1);
   const spares = new SpareKeeper(ports, applied, inTurn, () => reporting.runWithin(SETTLE_MS));
@@ -67,9 +67,10 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
       } else if (applied().config.mode === "shadow") {
         ports.log.info("Shadow mode: dropped a command", { command: command.kind });
       } else {
-        await attempt(ports, "apply a command", { command: command.kind }, () =>
-          command.kind === "reserve" ? applyReserve(ports, applied, command) : executor.apply(command),
-        );
+        await attempt(ports, "apply a command", { command: command.kind }, () => {
+          if (command.kind === "correct") return reporter.jobs.correct(command);
+          return command.kind === "reserve" ? applyReserve(ports, applied, command) : executor.apply(command);
+        });
         if (command.kind === "dropSpare") spares.noteGivenUp(command.nodes);
         if (requeues.isWaiting) requeueing.runWithin(0);
         // A new address calls for no report, since a report holds only the addresses that a sync pass asked about.

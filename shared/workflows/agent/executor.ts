@@ -8,12 +8,13 @@ import { powerDownFor, reasonToKeep, returnStepFor, takesTwoSteps } from "../../
 import { compressHostlist, expandHostlist } from "../../core/slurm/hostlist.ts";
 import { findNode, nodeNames } from "../../core/slurm/names.ts";
 import { jobsLeftBy } from "../../core/slurm/reasons.ts";
-import { isDown, isOut, type NodeState, powerPhase } from "../../core/slurm/node-state.ts";
+import { isDown, isOut, type NodeState, powerPhase, type SlurmJob } from "../../core/slurm/node-state.ts";
 import type { Stamp } from "../../core/formats/stamp.ts";
 import type { StateChange } from "../../ports/slurm.ts";
 import { currentLedger } from "../state/spooled-calls.ts";
 import { attempt } from "./attempt.ts";
 import { withoutClosed } from "./change/closed-nodes.ts";
+import type { JobWatch } from "./job-watch.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import type { Requeues } from "./requeues.ts";
 
@@ -36,6 +37,7 @@ export class Executor {
   readonly #ports: AgentPorts;
   readonly #applied: AppliedConfig;
   readonly #requeues: Requeues;
+  readonly #jobs: JobWatch;
   /**
    * By node, when the VM was made whose address Slurm last got. A node can get a second VM after a rollback, and a late
    * command for the first must not win.
@@ -43,7 +45,8 @@ export class Executor {
   readonly #addressed = new Map<string, number>();
   readonly #addressedAtMs = new Map<string, number>();
 
-  constructor(ports: AgentPorts, applied: AppliedConfig, requeues: Requeues) {
+  constructor(ports: AgentPorts, applied: AppliedConfig, requeues: Requeues, jobs: JobWatch) {
+    this.#jobs = jobs;
     this.#ports = ports;
     this.#applied = applied;
     this.#requeues = requeues;
@@ -150,7 +153,7 @@ export class Executor {
     // The jobs are told first, because srun and jobs that cannot requeue end when their nodes fail.
     const told = await this.#explain(await this.#fitting(command), command.reason);
     if (told === undefined) return;
-    const { jobs, busy } = told;
+    const { jobs, busy, byNode } = told;
     const { holdJob } = command;
     if (holdJob !== undefined && jobs.includes(holdJob))
       await attempt(this.#ports, "hold a job", { job: holdJob }, () => this.#ports.slurm.holdJob(holdJob));
@@ -158,6 +161,11 @@ export class Executor {
     // The nodes are read again: telling many jobs takes time, in which a person may have drained one.
     const nodes = [...(await this.#fitting(command))].filter(([name]) => !(command.sparesBusy && busy.has(name)));
     for (const id of jobs) this.#requeues.expect(id, id === holdJob);
+    const held = nodes.flatMap(([name]) =>
+      (byNode.get(name) ?? []).flatMap(({ id, state }) => (state === "COMPLETING" ? [] : { id, name })),
+    );
+    for (const [id, own] of Map.groupBy(held, (each) => each.id))
+      this.#jobs.noteFailure(id, compressHostlist(own.map(({ name }) => name)), command.reason);
     for (const [reason, members] of Map.groupBy(nodes, ([, node]) => reasonToKeep(node) ?? command.reason)) {
       await this.#set(
         members.map(([name]) => name),
@@ -174,7 +182,10 @@ export class Executor {
   }
 
   /** Returns the jobs that were told and the nodes on which one is running, or nothing if there are no nodes. */
-  async #explain(nodes: Fitting, text: string): Promise<{ jobs: number[]; busy: Set<string> } | undefined> {
+  async #explain(
+    nodes: Fitting,
+    text: string,
+  ): Promise<{ jobs: number[]; busy: Set<string>; byNode: Map<string, SlurmJob[]> } | undefined> {
     if (nodes.size === 0) return undefined;
     const { slurm } = this.#ports;
     const byNode = jobsByNode(await slurm.readJobs());
@@ -187,7 +198,7 @@ export class Executor {
     for (const id of ids)
       await attempt(this.#ports, "comment on a job", { job: id }, () => slurm.explainToJob(id, text));
     const busy = [...nodes.keys()].filter((name) => byNode.get(name)?.some(({ state }) => state === "RUNNING"));
-    return { jobs: [...ids], busy: new Set(busy) };
+    return { jobs: [...ids], busy: new Set(busy), byNode };
   }
 
   async #setEach(

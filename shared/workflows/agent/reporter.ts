@@ -18,6 +18,7 @@ import type { Blob } from "../../ports/blobs.ts";
 import type { SpoolContents } from "../../ports/spool.ts";
 import { noteItems, savedLedger } from "../state/spooled-calls.ts";
 import { takeEpoch } from "./epoch.ts";
+import { JobWatch } from "./job-watch.ts";
 import { findForgotten, type LastReport } from "./loss-watch.ts";
 import { MARK, pruneReported, takeMark, tidySpool } from "./marks.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -30,6 +31,7 @@ const SLURM_VERSION_FRESH_MS = 300_000;
 
 /** Writes reports, and keeps the ledger. One `report` runs at a time. */
 export class Reporter {
+  readonly jobs: JobWatch;
   readonly #ports: AgentPorts;
   readonly #applied: AppliedConfig;
   readonly #beforePrune: () => Promise<void>;
@@ -47,6 +49,7 @@ export class Reporter {
   constructor(ports: AgentPorts, applied: AppliedConfig, beforePrune = (): Promise<void> => Promise.resolve()) {
     this.#beforePrune = beforePrune;
     this.#ports = ports;
+    this.jobs = new JobWatch(ports);
     this.#applied = applied;
   }
 
@@ -74,7 +77,7 @@ export class Reporter {
     // Reservations are read before nodes, so a node that shows as both reserved and idle cannot have taken a job in
     // between.
     const reservations = await slurm.readReservations();
-    const [states, allJobs, addresses] = await Promise.all([
+    const [states, listed, addresses] = await Promise.all([
       slurm.readNodes(),
       slurm.readJobs("all"),
       this.#readAddresses(),
@@ -87,6 +90,7 @@ export class Reporter {
     }
     const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
+    const allJobs = listed.map(({ facts: _facts, ...job }) => job);
     const holding = allJobs.filter(({ nodes }) => nodes !== "");
     const reading = { stamp, states, jobs: holding, ledger, items: contents.items };
     const lost = this.#last && (await findForgotten(this.#ports, this.#applied, this.#last, reading));
@@ -96,8 +100,10 @@ export class Reporter {
     this.#saved = { text: ledgerText, ledger };
 
     const jobs = this.#recentJobs.listFor(stamp, allJobs, contents.items, this.#ports.clock.nowMs());
+    const facts = listed.flatMap((job) => job.facts ?? []);
+    const queue = this.jobs.look(facts, states, this.#last?.report);
     const forgotten = lost?.size ? groupNodes(lost) : undefined;
-    const applied = { configVersion, definition, waiting, spares, forgotten, agentHost: this.#ports.host };
+    const applied = { configVersion, definition, waiting, spares, forgotten, queue, agentHost: this.#ports.host };
     const text = REPORT.encode({ stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions });
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {

@@ -1,6 +1,8 @@
+import { correctGuess, hasGuessFor } from "../../core/fleet/failure/late-causes.ts";
 import {
   applyBootFailure,
   applyInterruption,
+  causeOf,
   mayHaveFailedBoot,
   mayMissVms,
   responseTo,
@@ -27,6 +29,12 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
     ? await readBootFailure(cloud.ports.blobs, machine)
     : undefined;
   const response = responseTo(record, id, bootFailure !== undefined, mayMissVms(before.head, run.situation.nowMs));
+  const cause = causeOf(interruption, bootFailure);
+  if (hasGuessFor(before, id))
+    await run.decide((fleet, situation) => ({
+      result: undefined,
+      commands: correctGuess(fleet, machine, cause, situation),
+    }));
   if (response === "ignore") return;
   if (response === "keep" && bootFailure) {
     await run.decide((fleet, situation) => ({ result: applyBootFailure(fleet, name, id, bootFailure, situation) }));
@@ -39,6 +47,8 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
     throw new Error(`${name} cannot be read in ${zone}.`);
   const wasRecorded = record?.vms.some((vm) => vm.id === id) === true;
   await run.decide((fleet, situation) => ({
+    // A sync pass may have made its guess while the VM was read.
+    commands: correctGuess(fleet, machine, cause, situation),
     result: applyInterruption(fleet, { ...interruption, bootFailure, wasRecorded, sightings }, situation),
   }));
 }

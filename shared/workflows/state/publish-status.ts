@@ -7,6 +7,7 @@ import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { DAY_MS } from "../../core/fleet/records/history.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { decodeOr } from "../../core/formats/all-formats.ts";
+import { withCorrections } from "../../core/status/corrections.ts";
 import {
   describeFleet,
   eventsIn,
@@ -68,7 +69,7 @@ async function catchUp(
     readCommits(ports.store, range, sinceMs - FILING_SLACK_MS, nowMs + FILING_SLACK_MS),
     readPublishedShapes(ports.blobs, situation.config),
   ]);
-  const events = newestEvents([...(known?.fleet.events ?? []), ...eventsIn(pages)]);
+  const events = newestEvents(withCorrections([...(known?.fleet.events ?? []), ...eventsIn(pages)]));
   const caughtUp = {
     fleet: { ...describeFleet(fleet, situation, shapes), events, ...(unreadable.length > 0 && { unreadable }) },
     through: { records, commit: Math.max(seen, commits) },

@@ -74,7 +74,9 @@ export function failNode(
   if (!record || (record.verdict && (record.verdict.evenIfUp || !verdict.evenIfUp))) return;
   if (objectionToFailure(verdict, factsOf(name, record, situation))) return;
   fleet.update(name, { verdict: { ...record.verdict, ...verdict, life: record.wish.stamp, isSent: undefined } });
-  fleet.note([name], { kind: "failed", code: verdict.code, text: verdict.text, job });
+  const { code, text, guessedAtMs } = verdict;
+  const { jobs } = record.wish;
+  fleet.note([name], { kind: "failed", code, text, job, jobs, ...(guessedAtMs !== undefined && { guessedAtMs }) });
 }
 
 function hasUnsentVerdict({ verdict }: NodeRecord): boolean {

@@ -1,4 +1,5 @@
 /** Fails a node whose VM has stopped or gone, and names the cause. */
+import { kindOf } from "../../machines/kind.ts";
 import type { Ending } from "../../machines/machine.ts";
 import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
 import { recordBootFailure } from "./breaker.ts";
@@ -9,6 +10,7 @@ import { markUseless } from "../removal/removal-gate.ts";
 import { recordPreemption } from "../launch/shortages.ts";
 import type { Situation } from "../situation.ts";
 import { beginCooldown } from "./cooldown.ts";
+import { earlyCauseOf, rememberGuess } from "./late-causes.ts";
 import { countTry, failLostNode } from "./verdicts.ts";
 import { isStopped, workingVms } from "../records/vm-state.ts";
 import type { Sighting } from "../intake/sighting.ts";
@@ -46,11 +48,18 @@ export function decideLostVm(
   const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
   const isAboutThisVm = event !== undefined && lost.some(({ id }) => id === event.id);
-  const cause = isAboutThisVm
-    ? { code: event.code, text: event.text }
-    : causeOf(remains[0], nounOf(situation.config, name));
+  const known = isAboutThisVm ? { code: event.code, text: event.text } : vm && earlyCauseOf(fleet, vm.id);
+  const cause = known ?? causeOf(remains[0], nounOf(situation.config, name));
+  // Only Compute's VMs have audit events. One that was found stopped has been counted as preempted above.
+  const isCorrectable = !known && vm !== undefined && kindOf(vm) === "vm" && !record.verdict?.evenIfUp;
+  const guessedAtMs = isCorrectable ? rememberGuess(fleet, vm, remains.length > 0, situation) : undefined;
   const graceUntilMs = graceFor(record, vm, cause, situation.nowMs);
-  failLostNode(fleet, name, { ...cause, graceUntilMs, address: vm?.address }, situation);
+  failLostNode(
+    fleet,
+    name,
+    { ...cause, graceUntilMs, address: vm?.address, ...(guessedAtMs !== undefined && { guessedAtMs }) },
+    situation,
+  );
 }
 
 /**

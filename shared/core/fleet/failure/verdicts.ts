@@ -15,7 +15,7 @@ export interface Failing extends Cause {
 export function failLostNode(
   fleet: FleetDraft,
   name: string,
-  cause: Cause & Pick<Verdict, "holdJob" | "graceUntilMs" | "address">,
+  cause: Cause & Pick<Verdict, "holdJob" | "graceUntilMs" | "address" | "guessedAtMs">,
   situation: Situation,
 ): void {
   failNode(fleet, name, { ...cause, evenIfUp: true }, fleet.get(name)?.wish.jobs?.[0], situation);

@@ -95,7 +95,8 @@ export function applyWish(fleet: FleetDraft, name: string, incoming: Wish, situa
   record = { ...record, wish, vms: record.vms.map((vm) => (vm === going ? vm : vmAfterWish(vm, wish, isFailed))) };
   if (wish.want === "boot" && !record.attempt) {
     record.attempt = { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
-    fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: wish.jobs?.[0], call: wish.call });
+    const { jobs, call } = wish;
+    fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: jobs?.[0], jobs, call });
   }
   if (wish.want === "up" || wish.want === "gone") record.attempt = undefined;
   if (wish.want === "gone") record.verdict = undefined;

@@ -1,9 +1,10 @@
 /** What the audit event of a VM that was preempted, stopped or deleted means for its node's record. */
 import type { Interruption } from "../../formats/audit-event.ts";
 import { recordReportedFailure } from "../failure/breaker.ts";
+import { rememberEarlyCause } from "../failure/late-causes.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { Head } from "../records/head-schema.ts";
-import type { NodeRecord } from "../records/schema.ts";
+import type { Cause, NodeRecord } from "../records/schema.ts";
 import type { Situation } from "../situation.ts";
 import { applySighting } from "./apply-sighting.ts";
 import { basisOf, type Sighting } from "./sighting.ts";
@@ -70,7 +71,7 @@ export interface ConfirmedInterruption extends Interruption {
 export function applyInterruption(fleet: FleetDraft, interruption: ConfirmedInterruption, situation: Situation): void {
   const { machine, bootFailure, wasRecorded, sightings } = interruption;
   const { name, id } = machine;
-  const cause = bootFailure ? ({ code: "boot-failed", text: bootFailure } as const) : interruption.cause;
+  const cause = causeOf(interruption, bootFailure);
   for (const sighting of sightings) {
     if (!wasRecorded && !sighting.present.some((each) => each.id === id)) continue;
     const wish = reportedWish(situation, name);
@@ -78,6 +79,12 @@ export function applyInterruption(fleet: FleetDraft, interruption: ConfirmedInte
     applySighting(fleet, { ...sighting, event: { ...cause, id } }, situation);
     if (bootFailure) recordReportedFailure(fleet, name, id, bootFailure, situation);
   }
+  const record = fleet.get(name);
+  if (record?.claim !== undefined && !record.verdict) rememberEarlyCause(fleet, id, cause, situation);
+}
+
+export function causeOf({ cause }: Interruption, bootFailure: string | undefined): Cause {
+  return bootFailure ? { code: "boot-failed", text: bootFailure } : cause;
 }
 
 /**

@@ -18,6 +18,9 @@ const CHARGE_GRAIN_MS = 1000;
  */
 const UNTRACED = new Set<EventDetails["kind"]>(["alert", "repair", "suspected", "adopted", "stale"]);
 
+/** The most ids that one commit's events list beside their `job`. With these, a history page stays within 1 MiB. */
+const MAX_SHARING_JOBS = 10_000;
+
 /** The records of one node document, by node name. */
 export type Shard = ReadonlyMap<string, NodeRecord>;
 
@@ -69,6 +72,7 @@ export class FleetDraft {
   readonly #shards: Map<string, Shard>;
   readonly #changed = new Map<string, Map<string, NodeRecord>>();
   readonly #events = new Map<string, { details: EventDetails; names: string[] }>();
+  #sharingJobs = 0;
   readonly #usage = new Map<string, Charge>();
   readonly #shares = new Map<string, Charge>();
   readonly #users: HistoryPage["users"] = [];
@@ -119,10 +123,10 @@ export class FleetDraft {
   }
 
   /** Sets, or with `undefined` removes, one entry of one of the head's tables. */
-  put<Table extends HeadTable>(table: Table, key: string, value: Head[Table][string] | undefined): void {
-    if (entryOf<unknown>(this.head[table], key) === value) return;
+  put<Table extends HeadTable>(table: Table, key: string, value: NonNullable<Head[Table]>[string] | undefined): void {
+    if (entryOf<unknown>(this.head[table] ?? {}, key) === value) return;
     if (this.head[table] === this.#base.head[table]) this.updateHead({ [table]: { ...this.head[table] } });
-    const entries: Record<string, unknown> = this.head[table];
+    const entries: Record<string, unknown> = this.head[table] ?? {};
     if (value === undefined) delete entries[key];
     else entries[key] = value;
   }
@@ -135,8 +139,13 @@ export class FleetDraft {
   }
 
   #note(names: string[], details: EventDetails): void {
-    const key = `${details.kind} ${details.job} ${details.call} ${details.text}`;
-    const event = this.#events.get(key) ?? { details, names: [] };
+    const { jobs = [], ...rest } = details;
+    const others = jobs.filter((id) => id !== details.job);
+    const key = `${details.kind} ${details.job} ${others.join()} ${details.call} ${details.guessedAtMs} ${details.text}`;
+    if (!this.#events.has(key)) this.#sharingJobs += others.length;
+    const namesOthers = others.length > 0 && this.#sharingJobs <= MAX_SHARING_JOBS;
+    const kept: EventDetails = namesOthers ? { ...rest, jobs: others } : rest;
+    const event = this.#events.get(key) ?? { details: kept, names: [] };
     for (const name of names) event.names.push(name);
     this.#events.set(key, event);
   }
@@ -199,7 +208,15 @@ export class FleetDraft {
 }
 
 type HeadTable =
-  "operations" | "shortages" | "preemptions" | "cooldowns" | "breakers" | "jobFailures" | "unnamedJobs" | "placements";
+  | "operations"
+  | "shortages"
+  | "preemptions"
+  | "cooldowns"
+  | "breakers"
+  | "jobFailures"
+  | "unnamedJobs"
+  | "placements"
+  | "vmEnds";
 
 /** Looks up an own key only. Keys come from the configuration, where `constructor` is a valid name for a nodeset. */
 export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {

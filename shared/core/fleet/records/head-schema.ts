@@ -171,6 +171,13 @@ const headSchema = z.object({
   rollouts: z.record(z.string(), rolloutSchema).optional(),
   /** By job id: how many of its tries have failed, towards `tuning.max_job_retries`. */
   jobFailures: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })),
+  /**
+   * By VM id: a loss whose cause was guessed, or the `cause` from an event that came early. `uncounted` is the machine
+   * type of a Spot VM that is not in `preemptions`. See ../failure/late-causes.ts.
+   */
+  vmEnds: z
+    .record(z.string(), z.object({ atMs: z.number(), cause: causeSchema.optional(), uncounted: z.string().optional() }))
+    .optional(),
   /** By nodeset: how many VMs in a row had a fault after they joined, and when the last was found. */
   vmFaults: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })).optional(),
   /** By nodeset: its nodes that are drained as unhealthy, and why their repairs are stopped, if they are. */

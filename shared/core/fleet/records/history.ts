@@ -14,6 +14,7 @@ const KINDS = [
   "stale",
   "lost",
   "failed",
+  "corrected",
   "suspected",
   "doomed",
   "deleting",
@@ -28,6 +29,10 @@ const detailsSchema = z.object({
   /** One sentence for a person. */
   text: z.string(),
   job: z.int().optional(),
+  /** The other jobs that shared the nodes. */
+  jobs: z.array(z.int()).optional(),
+  /** On a failure whose cause is a guess, and on the `corrected` event that gives the true one: this pairs them. */
+  guessedAtMs: z.number().optional(),
   /** For an alert, its name. */
   code: z.string().optional(),
   /** The hook call that it follows from, which names its trace. */

@@ -213,6 +213,8 @@ const verdictSchema = causeSchema.extend({
   holdJob: z.int().optional(),
   /** The lost VM is shutting down, and its running jobs have until then. */
   graceUntilMs: z.number().optional(),
+  /** The cause is a guess, which an audit event may correct. */
+  guessedAtMs: z.number().optional(),
   isSent: flag,
 });
 /** The decision to fail a node. Only ../failure/failure-gate.ts gives one. */

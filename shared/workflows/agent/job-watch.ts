@@ -1,0 +1,60 @@
+import {
+  isGuessAbout,
+  type JobFacts,
+  type JobMemory,
+  type Loss,
+  memoryToReport,
+  rememberJobs,
+} from "../../core/controller/job-memory.ts";
+import { jobsKnownTo, type Report } from "../../core/controller/report.ts";
+import { expandHostlist } from "../../core/slurm/hostlist.ts";
+import type { NodeGroup } from "../../core/slurm/node-state.ts";
+import { isGuessedReason } from "../../core/slurm/reasons.ts";
+import type { AgentPorts } from "./ports.ts";
+
+/** A job that is not requeued this long after its node was failed has ended by itself. */
+const REQUEUE_WAIT_MS = 120_000;
+
+/** Follows the jobs from report to report, so that `why` can tell which nodes each has lost, and how it ended. */
+export class JobWatch {
+  readonly #ports: AgentPorts;
+  #known: JobFacts[] | undefined;
+  readonly #failed = new Map<number, Loss>();
+
+  constructor(ports: AgentPorts) {
+    this.#ports = ports;
+  }
+
+  /** The agent is about to fail these nodes of the job. No report may have shown the job on them yet. */
+  noteFailure(job: number, nodes: string, reason: string): void {
+    this.#failed.set(job, { atMs: this.#ports.clock.nowMs(), nodes, reason });
+  }
+
+  /** `last` is the newest stored report, from which an agent that has just started goes on. */
+  look(jobs: JobFacts[], nodes: NodeGroup[], last: Report | undefined): JobMemory {
+    const nowMs = this.#ports.clock.nowMs();
+    this.#known = rememberJobs(this.#known ?? jobsKnownTo(last), { jobs, nodes, failed: this.#failed, nowMs });
+    const used = new Set(this.#known.map(({ losses }) => losses?.at(-1)));
+    for (const [job, loss] of this.#failed)
+      if (used.has(loss) || Math.abs(nowMs - loss.atMs) > REQUEUE_WAIT_MS) this.#failed.delete(job);
+    return memoryToReport(this.#known);
+  }
+
+  /** Gives the jobs that lost these nodes for a guessed cause the true one, also in a comment that still has the guess. */
+  async correct({ nodes, reason }: { nodes: string; reason: string }): Promise<void> {
+    const names = new Set(expandHostlist(nodes));
+    const stale = new Set<number>();
+    for (const [job, loss] of this.#failed) {
+      if (!isGuessAbout(loss, names)) continue;
+      loss.reason = reason;
+      stale.add(job);
+    }
+    for (const { id, losses = [], comment = "" } of this.#known ?? []) {
+      const loss = losses.findLast((each) => isGuessAbout(each, names));
+      if (!loss) continue;
+      loss.reason = reason;
+      if (loss === losses.at(-1) && isGuessedReason(comment)) stale.add(id);
+    }
+    for (const job of stale) await this.#ports.slurm.explainToJob(job, reason);
+  }
+}

@@ -1,0 +1,110 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
+import { InputError } from "../../shared/core/machines/failure.ts";
+import { storyOf } from "../../shared/core/why/story.ts";
+import { jobsMeantBy, questionOf } from "../../shared/core/why/subject.ts";
+import { waitReasonOf } from "../../shared/core/why/wait-reasons.ts";
+
+const tell = (job) => storyOf({ job: 4 }, { live: { atMs: 0, nodes: [], jobs: [{ id: 4, ...job }] } });
+
+describe("what why is asked about", () => {
+  for (const [texts, question] of [
+    [["4", " job 4 ", "#4", "Job #4", "JobId=4", "4.0", "4.batch", "4_*"], { job: 4 }],
+    [["3_1", "job 3_01", "3_1.0"], { job: 3, label: "3_1" }],
+    [["3_[1-4%2]"], { job: 3, label: "3_[1-4%2]" }],
+    [["5+0", "#5+0"], { job: 5, label: "5+0" }],
+    [["a-0", "node a-0", "a-0.c.demo.internal", "a-[0]"], { node: "a-0" }],
+    [["a-[0-1]", "a-0,a-1", "nodes a-0, a-1"], { node: "a-[0-1]" }],
+    [["node7"], { node: "node7" }],
+  ]) {
+    it(`reads ${texts.join(" | ")}`, () => {
+      for (const text of texts) assert.deepEqual(questionOf(text), question, text);
+    });
+  }
+
+  it("refuses anything else", () => {
+    for (const text of ["", "#", "4 5", "3_", "-a", "a-[0", "a;b", "1".repeat(11)])
+      assert.throws(() => questionOf(text), InputError, text);
+  });
+
+  it("finds a task among those that wait as one", () => {
+    const jobs = ["3_1", "3_[5-9:2,20%2]", "30_2", "8_[1,3,1..."].map((label, id) => ({ id: 100 + id, label }));
+    const meant = (text) => jobsMeantBy(questionOf(text), jobs).map(({ id }) => id);
+    assert.deepEqual(["3", "3_1", "3_7", "3_20", "3_6", "3_2", "3_[0-5]", "8_2", "8_50", "102"].map(meant), [
+      [100, 101],
+      [100],
+      [101],
+      [101],
+      [],
+      [],
+      [100, 101],
+      [],
+      [103],
+      [102],
+    ]);
+  });
+});
+
+describe("why a job waits", () => {
+  it("has plain words for each Reason in the sources of Slurm 22.05, 23.02, 24.11 and 26.05", () => {
+    const reasons = readFileSync(new URL("../captures/slurm-job-reasons.txt", import.meta.url), "utf8");
+    const names = reasons.trim().split("\n");
+    assert.ok(names.length > 200);
+    assert.deepEqual(
+      names.filter((name) => !waitReasonOf(name)),
+      [],
+    );
+  });
+
+  for (const [reason, words] of [
+    ["QOSMaxGRESPerUser", /limit of its QoS on GPUs or other generic resources for each user/],
+    ["AssocGrpCPURunMinutesLimit", /its association .* on minutes of CPUs in running jobs/],
+    ["QOSMinCpuNotSatisfied", /less than the minimum of its QoS for CPUs/],
+    ["ReqNodeNotAvail, Reserved for maintenance", /reserved for maintenance before/],
+    ["launch_failed_requeued_held", /could not be launched/],
+    ["SomethingNew", /Slurm gives the reason "SomethingNew"/],
+    ["constructor", /Slurm gives the reason "constructor"/],
+  ]) {
+    it(`tells ${reason}`, () => assert.match(tell({ state: "PENDING", reason }).now, words));
+  }
+});
+
+describe("a job that has ended", () => {
+  const comment = "slurmburst:quota Job 4 is held, as it can never start: Quota CPUS is too small";
+  for (const state of "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT".split(
+    " ",
+  )) {
+    it(`is told as ${state}, whatever happened before`, () => {
+      const { now, next, cure = "" } = tell({ state, comment, requeues: 1 });
+      assert.match(now, new RegExp(`^Job 4 has ended: [^.]+ \\(${state}\\)\\. .*Quota CPUS is too small`));
+      assert.doesNotMatch(`${now} ${next} ${cure}`, /is held|release|stays pending|Slurm requeues/);
+    });
+  }
+});
+
+describe("the agent's memory of jobs", () => {
+  const down = [{ nodes: "a-1", base: "DOWN", flags: [], reason: "Not responding" }];
+  const look = (before, jobs, nodes = []) => rememberJobs(before, { jobs, nodes, failed: new Map(), nowMs: 7 });
+
+  it("keeps the cause of a job that is COMPLETING for longer than its node is DOWN", () => {
+    const running = [{ id: 1, state: "RUNNING", nodes: "a-[0-1]" }];
+    const stopping = look(running, [{ id: 1, state: "COMPLETING", nodes: "a-0" }], down);
+    const [{ losses }] = look(stopping, [{ id: 1, state: "NODE_FAIL", nodes: "a-[0-1]" }]);
+    assert.deepEqual(losses, [{ atMs: 7, nodes: "a-1", reason: "Not responding" }]);
+    assert.equal(look(stopping, [{ id: 1, state: "COMPLETED", nodes: "a-[0-1]" }])[0].losses, undefined);
+  });
+
+  it("leaves a user's own comment out", () => {
+    assert.equal(look([], [{ id: 1, state: "PENDING", comment: "private" }])[0].comment, undefined);
+  });
+
+  it("is bounded, and keeps a job that lost a node through a stream of short ones", () => {
+    const many = (state, from) => Array.from({ length: 5000 }, (_, index) => ({ id: from + index, state }));
+    const lost = { id: 1, state: "NODE_FAIL", losses: [{ atMs: 0, nodes: "a-1" }] };
+    const known = look([lost, ...many("COMPLETED", 10)], many("PENDING", 10_000));
+    assert.equal(known.length, 5000 + KEPT_JOBS.count);
+    const { jobs, isCut } = memoryToReport(known);
+    assert.deepEqual([jobs.length, isCut, jobs.includes(lost)], [2 * KEPT_JOBS.count, true, true]);
+  });
+});
