@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
-import { InputError, messageOf } from "../../../shared/core/machines/failure.ts";
+import { InputError } from "../../../shared/core/machines/failure.ts";
 import { readStatus, type SnapshotPart } from "../../../shared/core/status/read.ts";
 import type { ReadProblem, SlurmStatus } from "../../../shared/core/status/types.ts";
 import { exitNow } from "../../controller/exit.ts";
