@@ -65,7 +65,9 @@ function toBlock(inputs, { attributes = {}, block_types: blocks = {} }) {
     const name = [snake(key), snake(key).replace(/s$/, "")].find((it) => it in attributes || it in blocks);
     assert.ok(name, `The provider has no argument for ${key}.`);
     const nested = blocks[name]?.block;
-    return [name, nested ? [value].flat().map((each) => toBlock(each, nested)) : expression(value)];
+    if (nested) return [name, [value].flat().map((each) => toBlock(each, nested))];
+    // The bridge takes the one item of a set that may have only one.
+    return [name, expression(attributes[name].type[0] === "set" ? [value].flat() : value)];
   });
   return Object.fromEntries(entries);
 }
