@@ -76,6 +76,22 @@ describe("a department's cluster, which opts in to accounting and a state disk w
     assert.match(await site.root("slurmburst status qos"), /^short\b/m);
   });
 
+  it("lets a user submit from a login node and read the job in sacct there", async () => {
+    site.addScript("login.d/users.sh", `id ${USER} || useradd --shell /bin/bash --uid 4321 ${USER}`);
+    await site.lab.deploy({ ...settingsWith({ enforce: true }), login: {} });
+    const { host } = await site.lab.bootLogin();
+    await until("the login node is ready", async () =>
+      (await host.journal().catch(String)).includes("the login node is ready"),
+    );
+    const user = (command: string) => host.run(command, USER);
+    const id = await user("sbatch --parsable -p cpu -o from-login --wrap=whoami");
+    await untilAccounted(id);
+    const record = `sacct -nPX -j ${id} -o User,Account,NodeList,State`;
+    assert.equal(await user(`cat from-login; ${record}`), `${USER}\n${USER}|ml|${NODE}|COMPLETED`);
+    assert.equal(await host.run("systemctl is-active sackd"), "active");
+    await host.cutPower();
+  });
+
   it("starts slurmctld while slurmdbd is down, and records that time's job afterwards", async () => {
     await site.root("systemctl stop slurmdbd; systemctl restart slurmctld");
     const id = await begin();

@@ -67,6 +67,8 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/health-check.test.ts": { seconds: 40, cores: 0.4 },
   "test/unit/node/health.test.ts": { seconds: 15, cores: 0.6 },
   "test/e2e/doctor.test.ts": { seconds: 30, cores: 0.7 },
+  "test/contract/weights.test.ts": { seconds: 15, cores: 0.2 },
+  "test/contract/login-node.test.ts": { seconds: 10, cores: 0.3 },
   "test/contract/step.test.ts": { seconds: 30, cores: 0.4 },
   "test/infra": { seconds: 30, cores: 1 },
   "test/unit/controller/hook-process.test.ts": { seconds: 25, cores: 1.5 },

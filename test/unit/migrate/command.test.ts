@@ -49,6 +49,12 @@ describe("migrate", () => {
     return open(await run(files)).filter((line) => !usual.includes(line));
   };
 
+  it("names each group of slurm-gcp's login nodes, and makes no login block of it", async () => {
+    const { cautions } = await run({ "login_group_configs/front.yaml": "group_name: front\n" });
+    assert.match(cautions.join("\n"), /^login_group_configs\/front.yaml: these login nodes stay slurm-gcp's/m);
+    assert.equal(written().login, undefined);
+  });
+
   it("writes a private file that passes config check, with only the folder given", () => {
     writeToolkitSite(join(dir, "site"));
     const { status, stdout, stderr } = slurmburst("migrate", "site");
