@@ -84,7 +84,7 @@ const HOSTILE = 'a"} 9\nforged\\';
   });
 
   /** What a cluster publishes after two losses in nodeset `spot`, and a VM that never joins in `dud`. */
-  async function publishedEvents() {
+  async function published() {
     const cluster = await startCluster({
       nodeset: { cpu: {}, spot: { spot: true }, dud: {} },
       partitions: { all: { partition_nodeset: ["cpu", "spot", "dud"] } },
@@ -99,12 +99,13 @@ const HOSTILE = 'a"} 9\nforged\\';
     cluster.compute.faults.preempt(cluster.vms(nodes[1])[0].id);
     cluster.submit(1, { nodes: ["lab-dud-0"], canRequeue: false });
     await cluster.run(20 * MINUTE);
-    return (await readFleetStatus(directBlobs(cluster.storage, cluster.bucketPath, "agent"))).fleet.events;
+    const fleet = await readFleetStatus(directBlobs(cluster.storage, cluster.bucketPath, "agent"));
+    return { fleet, nowMs: cluster.timeline.nowMs() };
   }
 
   it("fires for a VM that never joins, and not for preemptions, whether or not their events come", async () => {
     sample = await serveSample();
-    sample.data.fleet.fleet.events = await publishedEvents();
+    Object.assign(sample.data, await published());
     prometheus = await startPrometheus(dir, new URL(sample.url).host, "1s");
     const query = async (expression: string, ...labels: string[]) => {
       const answer = await fetch(`${prometheus.url}/api/v1/query?query=${encodeURIComponent(expression)}`);
