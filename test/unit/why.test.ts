@@ -95,6 +95,33 @@ describe("the agent's memory of jobs", () => {
     assert.equal(look(stopping, [{ id: 1, state: "COMPLETED", nodes: "a-[0-1]" }])[0].losses, undefined);
   });
 
+  it("finds a job that no report had shown in the Reason that its node gave itself", () => {
+    const reason = "slurmburst:preempted Compute Engine preempted the node's Spot VM (jobs 1,2)";
+    const [{ losses }] = look([], [{ id: 2, state: "PENDING", requeues: 1 }], [{ ...down[0], reason }]);
+    assert.deepEqual(losses, [{ atMs: 7, nodes: "a-1", reason }]);
+  });
+
+  it("names each Reason among a job's nodes, that of a DOWN node first", () => {
+    const nodes = [{ nodes: "a-0", base: "IDLE", flags: ["DRAIN"], reason: "fan" }, ...down];
+    const [job] = look(
+      [{ id: 4, state: "CONFIGURING", nodes: "a-[0-2]" }],
+      [{ id: 4, state: "PENDING", requeues: 1 }],
+      nodes,
+    );
+    const report = { jobs: [], groups: [], queue: { jobs: [job] } };
+    const { now, timeline } = storyOf({ job: 4 }, { slurm: { report, atMs: 9 } });
+    assert.match(now, /lost a-1: .*Not responding\.$/);
+    assert.match(
+      timeline.map((step) => `${step.nodes} ${step.text}`).join(),
+      /^a-0 .*fan,a-1 .*responding,a-1 Slurm requeued the job$/,
+    );
+  });
+
+  it("gives a new job with an old number none of the old one's losses", () => {
+    const old = { id: 1, state: "NODE_FAIL", losses: [{ atMs: 0, nodes: "a-1" }] };
+    assert.equal(look([old], [{ id: 1, state: "PENDING" }])[0].losses, undefined);
+  });
+
   it("leaves a user's own comment out", () => {
     assert.equal(look([], [{ id: 1, state: "PENDING", comment: "private" }])[0].comment, undefined);
   });

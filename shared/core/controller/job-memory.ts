@@ -6,12 +6,19 @@ import { z } from "zod";
 import { splitComment } from "../budgets/note.ts";
 import { hostlistSchema } from "../formats/all-formats.ts";
 import { shareTasks } from "../slurm/array-tasks.ts";
-import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
-import { ENDED_STATES, isDown, isOut, type NodeGroup, powerPhase, type SlurmJob } from "../slurm/node-state.ts";
-import { faultOf, isGuessedReason, jobsLeftBy } from "../slurm/reasons.ts";
+import { namesAmong } from "../slurm/hostlist.ts";
+import { ENDED_STATES, type NodeGroup, type SlurmJob } from "../slurm/node-state.ts";
+import { isGuessedReason } from "../slurm/reasons.ts";
+import { type Blame, blameAmong } from "./blame.ts";
 
 /** Slurm requeued the job, or ended it for a node's failure. `nodes` is empty if no report had shown the job on any. */
-const lossSchema = z.object({ atMs: z.number(), nodes: hostlistSchema, reason: z.string().optional() });
+const lossSchema = z.object({
+  atMs: z.number(),
+  nodes: hostlistSchema,
+  reason: z.string().optional(),
+  /** Its other nodes that were out of service by then, for other Reasons. */
+  others: z.array(z.object({ nodes: hostlistSchema, reason: z.string() })).optional(),
+});
 export type Loss = z.infer<typeof lossSchema>;
 
 const factsSchema = z.object({
@@ -75,11 +82,11 @@ export interface JobSighting {
 /** `before` is every job as it was last known. The result is too, and has no bound on the jobs that Slurm lists. */
 export function rememberJobs(before: JobFacts[], sighting: JobSighting): JobFacts[] {
   const unlisted = new Map(before.map((job) => [job.id, job]));
-  const out = sighting.nodes.filter(isOut);
+  const blame = blameAmong(sighting.nodes);
   const listed = withFoldedTasks(before, sighting.jobs).map((job) => {
     const known = unlisted.get(job.id);
     unlisted.delete(job.id);
-    return { ...job, comment: ownPartOf(job.comment), ...lossesOf(known, job, out, sighting) };
+    return { ...job, comment: ownPartOf(job.comment), ...lossesOf(known, job, blame, sighting) };
   });
   const gone = [...unlisted.values()].flatMap((job): JobFacts[] => {
     if (hasEnded(job)) return [job];
@@ -108,36 +115,25 @@ export function endedForNode(job: JobFacts | undefined): boolean {
 export function lossesOf(
   known: JobFacts | undefined,
   job: JobFacts,
-  out: NodeGroup[],
+  blame: Blame,
   { failed, nowMs }: Pick<JobSighting, "failed" | "nowMs">,
 ): Pick<JobFacts, "losses" | "stop"> {
+  // A Slurm that has lost its state gives out a number again. An ended job itself returns only by a requeue.
+  if (known?.state && hasEnded(known) && !hasEnded(job) && !job.requeues) return {};
   const { losses, stop, requeues = 0 } = known ?? {};
   const had = (endedForNode(job) && job.nodes) || heldNodesOf(known);
-  const loss = (): Loss =>
-    stop ??
-    failed.get(job.id) ?? { atMs: nowMs, ...blame(job.id, had, culpritsAmong(out, known?.state === "CONFIGURING")) };
+  const loss = (): Loss => {
+    if (stop) return stop;
+    const culprits = blame(job.id, had, known?.state === "CONFIGURING");
+    const first = failed.get(job.id) ?? { atMs: nowMs, ...(culprits[0] ?? { nodes: had }) };
+    const others = culprits.filter(({ reason }) => reason !== first.reason);
+    return others.length > 0 ? { ...first, others } : first;
+  };
   if ((job.requeues ?? 0) > requeues || (endedForNode(job) && !endedForNode(known)))
     return { losses: [...(losses ?? []), loss()].slice(-KEPT_LOSSES) };
   const isStopping = job.state === "COMPLETING" && (stop !== undefined || known?.state !== "COMPLETING");
   const suspected = isStopping ? loss() : undefined;
   return { losses, stop: suspected?.reason === undefined ? undefined : suspected };
-}
-
-/** The nodes that may have cost a job its run, the likeliest first. A plain drain ends only a job that waits for a boot. */
-function culpritsAmong(out: NodeGroup[], wasBooting: boolean): NodeGroup[] {
-  const drained = out.filter((each) => !isDown(each) && (wasBooting || faultOf(each) || powerPhase(each) !== "up"));
-  return [...out.filter(isDown), ...drained];
-}
-
-/** Those of a job's nodes that are out of service, with their Reason. If there are none, all of them. */
-function blame(job: number, had: string, out: NodeGroup[]): Omit<Loss, "atMs"> {
-  const names = new Set(expandHostlist(had));
-  for (const group of out) {
-    const own =
-      jobsLeftBy(group).includes(job) && had === "" ? expandHostlist(group.nodes) : namesAmong(group.nodes, names);
-    if (own.length > 0) return { nodes: compressHostlist(own), reason: group.reason };
-  }
-  return { nodes: had };
 }
 
 function ownPartOf(comment = ""): string | undefined {

@@ -14,7 +14,10 @@ const SAME_FAILURE_MS = 120_000;
 
 /** `job` is undefined if Slurm and the agent have forgotten it. */
 export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedEvent[]): Step[] {
-  const losses = job?.losses ?? [];
+  const losses = (job?.losses ?? []).flatMap((loss, index, all) => [
+    ...(loss.others ?? []).map((other) => ({ ...other, atMs: loss.atMs, isRequeue: false })),
+    { ...loss, isRequeue: index < all.length - 1 || !endedForNode(job) },
+  ]);
   // A record lists a node's jobs as of the last report, so a failure can name a job that had just ended.
   const wasSpared = job !== undefined && !job.requeues && job.state === "COMPLETED";
   const isNamedBy = (event: DatedEvent): boolean =>
@@ -25,13 +28,12 @@ export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedE
   const own = new Set<Life>();
   const suffered = new Set(events.filter(isNamedBy));
   for (const life of [...lives.values()].flat()) if (life.events.some(isNamedBy)) own.add(life);
-  const requeues = losses.map((loss, index) => {
+  const requeues = losses.map((loss) => {
     const found = expandHostlist(loss.nodes).flatMap((node) => lifeOfLoss(loss, lives.get(node) ?? []) ?? []);
     const failures = found.flatMap((life) => life.events.filter((event) => isFailureNear(event, loss)));
     for (const life of found) own.add(life);
     for (const event of failures) suffered.add(event);
-    const isEnd = index === losses.length - 1 && endedForNode(job);
-    return stepOfLoss(loss, failures, isEnd);
+    return stepOfLoss(loss, failures, loss.isRequeue);
   });
   const present = new Set<Life>();
   for (const node of expandHostlist(job?.nodes ?? "")) {
@@ -93,10 +95,10 @@ function lifeOfLoss(loss: Loss, lives: Life[]): Life | undefined {
 }
 
 /** An event's account of a failure is preferred to the Reason that was made from it, since it may have been corrected. */
-function stepOfLoss(loss: Loss, failures: DatedEvent[], isEnd: boolean): Step[] {
+function stepOfLoss(loss: Loss, failures: DatedEvent[], isRequeue: boolean): Step[] {
   const { nodes, reason } = loss;
   const atMs = Math.max(loss.atMs, ...failures.map((each) => each.atMs));
-  const requeue: Step[] = isEnd ? [] : [{ atMs, kind: "requeued", nodes, text: "Slurm requeued the job" }];
+  const requeue: Step[] = isRequeue ? [{ atMs, kind: "requeued", nodes, text: "Slurm requeued the job" }] : [];
   if (reason === undefined) return requeue;
   const cause = causeIn(reason);
   const isTold = failures.some(

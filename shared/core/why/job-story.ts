@@ -1,6 +1,7 @@
 /** Joins what Slurm shows of a job, what the agent remembers of it, and the events of its nodes. */
 import { splitComment } from "../budgets/note.ts";
 import { endedForNode, hasEnded, lossesOf, type JobFacts, withFoldedTasks } from "../controller/job-memory.ts";
+import { blameAmong } from "../controller/blame.ts";
 import { jobsKnownTo } from "../controller/report.ts";
 import { taskCountOf } from "../slurm/array-tasks.ts";
 import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
@@ -26,6 +27,8 @@ import type { Evidence, Outlook, Step, Told } from "./types.ts";
 
 /** The most tasks of an array that get a line of their own. */
 const MAX_PARTS = 20;
+/** Well under Slurm's usual `MinJobAge`. */
+const FRESH_REPORT_MS = 120_000;
 
 export function storyOfJobs(question: { job: number; label?: string }, evidence: Evidence): Told & { id?: number } {
   const name = question.label ?? String(question.job);
@@ -47,10 +50,12 @@ export function storyOfJobs(question: { job: number; label?: string }, evidence:
 /** Slurm's own answer is the newest, but only the report has a job's losses, and the jobs that Slurm has forgotten. */
 function knownJobs({ slurm, live }: Evidence): JobFacts[] {
   const reported = new Map(jobsKnownTo(slurm?.report).map((job) => [job.id, job]));
-  if (!live) return [...reported.values()];
-  const out = live.nodes.filter(isOut);
+  // Slurm lists a job for minutes after its end, so one that only a fresh report has is hidden by PrivateData.
+  const isHidden = live?.jobs.length === 0 && slurm !== undefined && live.atMs - slurm.atMs < FRESH_REPORT_MS;
+  if (!live || isHidden) return [...reported.values()];
+  const blame = blameAmong(live.nodes);
   const present = withFoldedTasks([...reported.values()], live.jobs).map((job) => {
-    const { losses } = lossesOf(reported.get(job.id), job, out, { failed: new Map(), nowMs: job.endMs ?? live.atMs });
+    const { losses } = lossesOf(reported.get(job.id), job, blame, { failed: new Map(), nowMs: job.endMs ?? live.atMs });
     // With no report, a requeue has neither a time nor a node to be told with.
     return { ...job, losses: slurm ? losses : losses?.filter(({ nodes }) => nodes !== "") };
   });

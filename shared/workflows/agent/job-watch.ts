@@ -34,9 +34,9 @@ export class JobWatch {
   look(jobs: JobFacts[], nodes: NodeGroup[], last: Report | undefined): JobMemory {
     const nowMs = this.#ports.clock.nowMs();
     this.#known = rememberJobs(this.#known ?? jobsKnownTo(last), { jobs, nodes, failed: this.#failed, nowMs });
-    const used = new Set(this.#known.map(({ losses }) => losses?.at(-1)));
+    const used = new Map(this.#known.map(({ id, losses }) => [id, losses?.at(-1)?.atMs]));
     for (const [job, loss] of this.#failed)
-      if (used.has(loss) || Math.abs(nowMs - loss.atMs) > REQUEUE_WAIT_MS) this.#failed.delete(job);
+      if (used.get(job) === loss.atMs || Math.abs(nowMs - loss.atMs) > REQUEUE_WAIT_MS) this.#failed.delete(job);
     return memoryToReport(this.#known);
   }
 
