@@ -37,7 +37,7 @@ const config: KnipConfig = ({ production }) => ({
   // It is loaded by a computed path.
   ignoreDependencies: ["@google-cloud/tpu"],
   // Programs of the system, not of a package.
-  ignoreBinaries: ["openssl", "systemd-analyze", "unshare"],
+  ignoreBinaries: ["mount", "openssl", "systemd-analyze", "truncate", "unshare"],
   // oxlint finds every other cycle, but does not follow `import()`.
   cycles: { dynamicImports: true },
   include: [
