@@ -25,6 +25,7 @@ const config: KnipConfig = ({ production }) => ({
     ...(production ? ["scripts/package/prepare.js!"] : []),
     // The tests, and the programs that they start.
     "test/**/*.test.ts",
+    "test/page/take-picture.ts",
     "test/infra/real-provider/{fenced,recorder}.ts",
     "test/infra/stand-ins/{language-host,probe-front,provider}.ts",
     "test/support/{full-disk,list-surface,listen-on-loopback,spool-appender}.ts",

@@ -1,6 +1,8 @@
 import type { Sources } from "../../scripts/agent/http/sources.ts";
+import type { Standing } from "../../shared/core/budgets/standing.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
 import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
+import type { Trend } from "../../shared/core/status/trend.ts";
 import type { FleetStatus, JobRow, NodeRow, Story } from "../../shared/core/status/types.ts";
 
 const NO_CAPACITY = "Every zone refused a2-highgpu-1g: ZONE_RESOURCE_POOL_EXHAUSTED";
@@ -106,7 +108,21 @@ export function madeUpCluster(size: number) {
   );
   const fleet = fleetOf(nodes, nowMs);
   const pilots = undefined as { syncedAtMs: number; isSeen: boolean } | undefined;
-  const cluster = { nowMs, syncedAtMs: nowMs - 20_000, nodes, jobs, fleet, isPublished: true, slurmError: "", pilots };
+  const cluster = {
+    nowMs,
+    syncedAtMs: nowMs - 20_000,
+    nodes,
+    jobs,
+    fleet,
+    isPublished: true,
+    slurmError: "",
+    pilots,
+    trend: [] as Trend,
+    budgets: [] as Standing[],
+    report: {} as Awaited<ReturnType<Sources["report"]>>,
+    /** Replaces these fields of every story. */
+    story: {} as Partial<Story>,
+  };
   async function story(subject: string): Promise<Story> {
     const node = nodes.find(({ name }) => name === subject);
     const job = jobs.find(({ id }) => String(id) === subject);
@@ -121,6 +137,7 @@ export function madeUpCluster(size: number) {
       next: "The node returns to service by itself.",
       cure: "Add zones or fallbacks.",
       traces: ["4bf92f3577b34da6a3ce929d0e0e4736"],
+      ...cluster.story,
     };
   }
   const sources: Sources = {
@@ -133,10 +150,11 @@ export function madeUpCluster(size: number) {
     },
     fleet: async () =>
       cluster.isPublished
-        ? { fleet, publishedAtMs: nowMs, syncedAtMs: cluster.syncedAtMs, pilots: cluster.pilots }
+        ? { fleet, publishedAtMs: nowMs, syncedAtMs: cluster.syncedAtMs, pilots: cluster.pilots, trend: cluster.trend }
         : undefined,
     story,
-    budgets: async () => [],
+    report: async () => cluster.report,
+    budgets: async () => cluster.budgets,
     spoolDepth: async () => 0,
     nowMs: () => cluster.nowMs,
   };

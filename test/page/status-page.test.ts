@@ -49,12 +49,12 @@ describe("the status page in Chromium", function () {
     await once(server, "listening");
     const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
     faults = [];
-    page = await browser.newPage();
+    page = await browser.newPage({ timezoneId: "Asia/Kolkata" });
     page.on("request", (request) => request.url().startsWith(origin) || faults.push(request.url()));
     page.on("pageerror", (error) => faults.push(error.message));
     // What the Content-Security-Policy blocks is never requested, and shows only here.
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-    await page.clock.install();
+    await page.clock.install({ time: cluster.nowMs });
     await page.goto(origin + hash);
     await see("#updated", /Updated|Not up to date/);
   }
@@ -190,6 +190,174 @@ describe("the status page in Chromium", function () {
     stopServer();
     await nextRefresh(cluster);
     await see("#warnings", "the agent does not answer");
+  });
+
+  const focused = () => page.evaluate("document.activeElement.getAttribute('href') ?? document.activeElement.id");
+  const oldParts = () => page.evaluate("[...document.querySelectorAll('[data-old]')].map(({ id }) => id).join()");
+
+  it("keeps an open story and every panel, marked as old, until the agent is back", async () => {
+    const cluster = madeUpCluster(10);
+    await open(cluster, "#why/103");
+    await see("#story .now", "103: finetune");
+    const { port } = server.address() as AddressInfo;
+    stopServer();
+    cluster.nowMs += 600_000;
+    await page.clock.fastForward(600_000);
+    await see("#story[data-old*='the agent does not answer'] .now", "103: finetune");
+    await see("#warnings", "the agent does not answer");
+    assert.equal(
+      await oldParts(),
+      "headline,limits,trend-panel,budgets-panel,failures-panel,bursts-panel,map-panel,story",
+    );
+    assert.equal((await texts("#warnings p")).length, 1, "the sync is not blamed for the agent's silence");
+    await once(server.listen(port, "127.0.0.1"), "listening");
+    await nextRefresh(cluster);
+    await page.locator("[data-old]").first().waitFor({ state: "detached" });
+  });
+
+  it("does not show one subject's story for another while the agent is down", async () => {
+    await open(madeUpCluster(10), "#why/103");
+    await see("#story .now", "103: finetune");
+    stopServer();
+    await page.evaluate("location.hash = 'why/104'");
+    await see("#story:not([data-old]) .now", "Cannot tell: the agent does not answer");
+  });
+
+  it("puts the advice on a phone's first screen, and keeps a fold that the reader has opened", async () => {
+    const cluster = madeUpCluster(10);
+    const steps = Array.from({ length: 30 }, (_, at) => ({ atMs: at, source: "create", text: "x".repeat(200) }));
+    const tries = [
+      { count: 10, sinceMs: 0, untilMs: 30, cause: "No zone has room", steps },
+      { count: 1, sinceMs: 40, untilMs: 70, steps },
+    ];
+    cluster.story = { tries };
+    await open(cluster, "#why/103");
+    await page.setViewportSize({ width: 360, height: 640 });
+    await see("#story summary", /^10 tries failed alike.*No zone has room$/);
+    const advice = await page.getByText("Add zones or fallbacks.").boundingBox();
+    assert.ok(advice.y + advice.height < 640);
+    assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 360);
+    assert.equal(await page.locator("#story .rows li:visible").count(), 30);
+    await page.locator("#story summary").first().press("Enter");
+    cluster.story = { tries: [{ ...tries[0], count: 11 }, tries[1]], unreadable: ["A document is damaged."] };
+    await nextRefresh(cluster);
+    await see("#story details[open] summary:focus", "11 tries failed alike");
+    await see("#story", "A document is damaged.");
+  });
+
+  it("reaches the map by a skip link, as one tab stop with arrow keys", async () => {
+    await open(madeUpCluster(120));
+    const press = async (...keys: string[]) => {
+      for (const key of keys) await page.keyboard.press(key);
+      return focused();
+    };
+    assert.equal(await press("Tab", "Enter"), "#why/demo-cpu-0");
+    assert.equal(await press("ArrowRight", "ArrowDown", "ArrowUp"), "#why/demo-cpu-1");
+    assert.equal(await press("End"), "#why/demo-gpu-119");
+    assert.equal(await page.locator("#map a:not([tabindex='-1'])").count(), 1);
+    await press("Enter");
+    await see("#story:focus h2", "Node demo-gpu-119");
+    await page.goBack();
+    await see("#map a:focus", "demo-gpu-119");
+  });
+
+  it("keeps the focus, its place on the screen and typed text when a refresh changes everything", async () => {
+    const cluster = madeUpCluster(120);
+    await open(cluster);
+    await page.getByLabel("Node name or job id").fill("half a na");
+    const link = page.locator('#map a[href="#why/demo-cpu-30"]');
+    await link.focus();
+    Object.assign(cluster.nodes[30], { state: "DOWN", reason: "a fan", isSchedulable: false });
+    await nextRefresh(cluster);
+    await see("#map a:focus", "demo-cpu-30down");
+
+    await page.evaluate("scrollTo(0, document.getElementById('bursts').offsetTop)");
+    const job = page.locator("#bursts").getByRole("link", { name: "job 101" });
+    await job.focus();
+    const { y } = await job.boundingBox();
+    cluster.fleet.rests.push({ nodeset: "gpu", code: "bad-image", text: "No VM joins" });
+    cluster.fleet.events.push({
+      id: "new",
+      kind: "wanted",
+      job: 105,
+      nodes: "demo-cpu-50",
+      atMs: cluster.nowMs,
+      text: "",
+    });
+    await nextRefresh(cluster);
+    await see("#bursts", "job 105");
+    assert.equal(await focused(), "#why/101");
+    assert.ok(Math.abs((await job.boundingBox()).y - y) < 2);
+    assert.equal(await page.getByLabel("Node name or job id").inputValue(), "half a na");
+    await page.getByRole("button", { name: "Show all 5" }).click();
+    assert.equal(await page.locator("#bursts li:visible").count(), 5);
+    assert.deepEqual(faults, []);
+  });
+
+  it("gives every time in the reader's zone and shows code as code, but leaves people's text alone", async () => {
+    const cluster = madeUpCluster(10);
+    const own = "`date` at 2026-03-03T15:00:00Z";
+    cluster.jobs[2].name = own;
+    Object.assign(cluster.nodes[0], { reason: own, flags: ["DRAIN"], isSchedulable: false });
+    cluster.fleet.lostState = {
+      nodes: "demo-cpu-1",
+      text: "Kept until 2026-03-03 15:00 UTC. Or run: slurmburst release-forgotten",
+    };
+    cluster.story = { next: "At 2026-03-03T19:00:00Z, or 2026-04-01 UTC.", cure: "Run `a <b>`, not a`b`." };
+    await open(cluster);
+    await see("#updated", "times in GMT+5:30");
+    await see("#limits .bad", "Lost state demo-cpu-1: Kept until 20:30. Or run: slurmburst release-forgotten");
+    for (const part of ["#failures .quiet", "#failures bdi"]) await see(part, own);
+    await page.evaluate("location.hash = 'why/101'");
+    await see("#story p", "At 4 Mar 00:30:00, or 1 Apr 05:30.");
+    await see("#story p", "Run a <b>, not a`b`.");
+    assert.deepEqual(await texts("#limits code, #story p code"), ["slurmburst release-forgotten", "a <b>"]);
+  });
+
+  it("shows changes that wait, spares, unhealthy nodes and budgets", async () => {
+    const cluster = madeUpCluster(10);
+    const wait = { subject: "nodeset gpu", text: "it is removed", nodes: "", jobs: [102], jobCount: 1 };
+    cluster.report = { waiting: [wait], spares: "demo-cpu-2" };
+    cluster.fleet.configVersion = "43";
+    Object.assign(cluster.nodes[6], {
+      flags: ["DRAIN"],
+      reason: "slurmburst:unhealthy ecc: GPU 0",
+      isSchedulable: false,
+    });
+    const month = { period: "month", limit: 500, sinceMs: Date.UTC(2026, 2), untilMs: Date.UTC(2026, 3) } as const;
+    cluster.budgets = [
+      { ...month, scope: "cluster", name: "", spent: 12, state: "ok" },
+      { ...month, scope: "account", name: MARKUP, spent: 510, state: "full" },
+    ];
+    await open(cluster);
+    await see("#limits", "Change waits nodeset gpu: it is removed; waiting for job 102.");
+    await see("#headline", "ConfigurationWaits");
+    await see("#limits", "Warm spares demo-cpu-2: Kept on");
+    await see(".tile", "demo-cpu-2idle, spare");
+    await see("#limits .bad", "Unhealthy demo-gpu-6: Drained by the health check.");
+    await see(
+      "#budgets li:first-child",
+      `${MARKUP}510.00 of 500.00 for the monthFull: new jobs are held until 1 Apr 05:30`,
+    );
+    assert.deepEqual(faults, []);
+  });
+
+  it("plots the last day up to the last sync, with the same in words and as a table", async () => {
+    const cluster = madeUpCluster(10);
+    const point = (hoursAgo: number, vms: number) => ({
+      atMs: cluster.syncedAtMs - hoursAgo * 3_600_000,
+      vms,
+      hourlyCost: vms / 2,
+    });
+    cluster.trend = [point(40, 99), point(30, 2), point(12, 8), point(6, 4)];
+    await open(cluster);
+    const nodes = page.getByRole("img", { name: "Nodes on: 4 at the last sync, at most 8 at 07:59" });
+    assert.equal(
+      await nodes.locator("polyline").getAttribute("points"),
+      "0.00,75.00 50.00,75.00 50.00,0.00 75.00,0.00 75.00,50.00 100.00,50.00",
+    );
+    await page.getByRole("img", { name: "Cost per hour: 2.00 at the last sync, at most 4.00" }).waitFor();
+    assert.equal((await texts("#trend td:nth-child(2)")).join(""), "4".repeat(6) + "8".repeat(7) + "2".repeat(12));
   });
 
   it("warns when sync has stopped", async () => {

@@ -89,6 +89,18 @@ describe("the published fleet", () => {
     assert.ok(syncedAtMs > publishedAtMs);
   });
 
+  it("has a point of the trend for each change of the VMs or their cost, and none for the other passes", async () => {
+    const cluster = await start({ hourly_cost: 1.5 });
+    await cluster.run(2 * MINUTE);
+    const id = await cluster.runJob(2);
+    await cluster.run(5 * MINUTE);
+    cluster.slurm.cancel(id);
+    await cluster.run(20 * MINUTE);
+    const { trend } = await readFleetStatus(bucketOf(cluster));
+    const points = trend.map(({ vms, hourlyCost }) => `${vms} at ${hourlyCost}`);
+    assert.match(points.join(), /^0 at 0,(0 at 3,)?2 at 3,(0 at 3,)?0 at 0$/);
+  });
+
   it("does not fail a pass when it cannot be written, and loses no event by that", async () => {
     const cluster = await start();
     cluster.around.mishapFor = ({ name, args }) =>

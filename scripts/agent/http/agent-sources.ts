@@ -3,6 +3,8 @@ import { liveStatus } from "../../../shared/adapters/slurm/live-status.ts";
 import { readLiveSlurm } from "../../../shared/adapters/slurm/live-story.ts";
 import { withPilots } from "../../../shared/core/config/sides.ts";
 import { ENTRY } from "../../../shared/core/controller/journal.ts";
+import { REPORT } from "../../../shared/core/controller/report.ts";
+import { OBJECTS } from "../../../shared/core/deployment/resources.ts";
 import { decodeOr } from "../../../shared/core/formats/all-formats.ts";
 import { findNode } from "../../../shared/core/slurm/names.ts";
 import type { AgentPorts, AppliedConfig } from "../../../shared/workflows/agent/ports.ts";
@@ -20,6 +22,7 @@ export function agentSources({ blobs, spool, clock }: AgentPorts, applied: Appli
     nodesetOf: (node) => findNode(withPilots(applied().config), node)?.nodeset.nodeset_name,
     slurm: () => liveStatus({ binDir: applied().config.slurm_bin_dir, env }),
     fleet: () => readFleetStatus(blobs),
+    report: () => blobs.read(OBJECTS.report).then((blob) => blob && REPORT.decode(blob.text)),
     budgets: () => readStandings(blobs, applied().config, clock.nowMs()),
     story: (subject) =>
       tellStory(blobs, applied().config, subject, undefined, (question) =>

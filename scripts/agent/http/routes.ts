@@ -3,7 +3,16 @@ import { extname, join } from "node:path";
 import querystring from "node:querystring";
 import pLimit from "p-limit";
 import { ownFile } from "../../../shared/adapters/own-files.ts";
-import { type Census, censusOf, censusOfLastPass, withConditions } from "../../../shared/core/status/census.ts";
+import { describeKept } from "../../../shared/core/change/kept-lines.ts";
+import { describeWait } from "../../../shared/core/change/waits.ts";
+import { countHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import {
+  type Census,
+  censusOf,
+  censusOfLastPass,
+  type NodeCount,
+  withConditions,
+} from "../../../shared/core/status/census.ts";
 import { failuresIn } from "../../../shared/core/status/failures.ts";
 import { InputError, messageOf } from "../../../shared/core/machines/failure.ts";
 import { questionOf } from "../../../shared/core/why/subject.ts";
@@ -51,6 +60,7 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
     ...given,
     slurm: sharedRead(() => given.slurm(), nowMs),
     fleet: sharedRead(() => given.fleet(), nowMs),
+    report: sharedRead(() => given.report(), nowMs),
     budgets: sharedRead(() => given.budgets(), nowMs),
     spoolDepth: sharedRead(() => given.spoolDepth(), nowMs),
   };
@@ -63,6 +73,9 @@ export function routesOf(given: Sources): (path: string) => Promise<Answer> {
     ["/api/partitions", async () => json((await sources.slurm()).partitions)],
     ["/api/problems", async () => json((await sources.slurm()).problems)],
     ["/api/fleet", async () => json(await fleetOf(sources))],
+    ["/api/changes", async () => json(await changesOf(sources))],
+    ["/api/spares", async () => json(await sparesOf(sources))],
+    ["/api/budgets", async () => json(await sources.budgets())],
     ["/api/agent", async () => json(given.role?.() ?? { role: "active", host: null, activeHost: null })],
     ["/metrics", async () => ({ status: 200, ...(await metrics()) })],
   ]);
@@ -102,6 +115,19 @@ async function fleetOf(sources: Sources): Promise<object> {
     cluster: sources.cluster,
     nowMs: sources.nowMs(),
   };
+}
+
+async function changesOf(sources: Sources): Promise<object> {
+  const { waiting = [], definition } = (await sources.report()) ?? {};
+  return {
+    waiting: waiting.map((wait) => ({ ...wait, summary: describeWait(wait) })),
+    kept: (definition?.kept ?? []).map((lines) => ({ ...lines, summary: describeKept(lines) })),
+  };
+}
+
+async function sparesOf(sources: Sources): Promise<NodeCount> {
+  const nodes = (await sources.report())?.spares ?? "";
+  return { count: countHostlist(nodes), nodes };
 }
 
 function whyRoute(sources: Sources): (subject: string) => Promise<Answer> {

@@ -1,4 +1,5 @@
 import type { Standing } from "../../../shared/core/budgets/standing.ts";
+import type { Report } from "../../../shared/core/controller/report.ts";
 import type { SlurmStatus, Story } from "../../../shared/core/status/types.ts";
 import type { FleetReading } from "../../../shared/workflows/state/fleet-status.ts";
 
@@ -21,6 +22,8 @@ export interface Sources {
   fleet(): Promise<FleetReading | undefined>;
   /** The answer to `why` for a node's name or a job's id. An InputError means that there is no such node or job. */
   story(subject: string): Promise<Story>;
+  /** From the agent's last report. Nothing before the first. */
+  report(): Promise<Pick<Report, "waiting" | "spares" | "definition"> | undefined>;
   /** Empty without budgets. */
   budgets(): Promise<Standing[]>;
   /** The hook calls that have not been sent yet. */

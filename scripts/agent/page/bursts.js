@@ -1,5 +1,7 @@
-import { clockTime, count, duration, element, jobLink, nodeLinks, show } from "./elements.js";
+import { element, jobLink, keyed, nodeLinks, prose } from "./elements.js";
 import { namesOf } from "./hostlist.js";
+import { showRows } from "./show.js";
+import { clockTime, count, duration } from "./text.js";
 
 /** @import { Fleet, JobNames } from "./api" */
 /**
@@ -95,9 +97,9 @@ function bar({ startMs, endMs, madeMs = endMs }, longestMs) {
 function row(burst, longestMs, jobNames) {
   const who = [burst.job !== undefined && jobLink(burst.job, jobNames), nodeLinks([...burst.nodes])];
   const result = element("b", nodesThat(burst, "failed") > 0 ? "alarm" : "", outcome(burst));
-  const refusal = burst.refusal && element("div", "quiet", burst.refusal);
+  const refusal = burst.refusal && element("div", "quiet", prose(burst.refusal));
   const body = element("div", "", element("div", "line", result, who), bar(burst, longestMs), refusal);
-  return element("li", "", element("time", "", clockTime(burst.startMs)), body);
+  return keyed(`${burst.startMs} ${burst.job}`, element("li", "", element("time", "", clockTime(burst.startMs)), body));
 }
 
 /** @type {(fleet: Fleet | null, jobNames: JobNames, nowMs: number) => void} */
@@ -108,5 +110,5 @@ export function showBursts(fleet, jobNames, nowMs) {
     .map((burst) => (nodesThat(burst, "booting") > 0 ? { ...burst, endMs: Math.max(nowMs, burst.endMs) } : burst));
   const longestMs = Math.max(1, ...bursts.map(({ startMs, endMs }) => endMs - startMs));
   const rows = bursts.map((burst) => row(burst, longestMs, jobNames));
-  show("bursts", rows.length > 0 ? rows : [element("li", "quiet", "None lately.")]);
+  showRows("bursts", rows);
 }

@@ -1,3 +1,5 @@
+import { count, inZone } from "./text.js";
+
 /** @import { JobNames } from "./api" */
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -13,11 +15,36 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+/**
+ * Names an element among its siblings, so that a refresh finds it again wherever it has moved.
+ * @type {<Made extends HTMLElement>(key: string | number, made: Made) => Made}
+ */
+export function keyed(key, made) {
+  made.dataset.key = String(key);
+  return made;
+}
+
+/** A span in backticks, by the rule of scripts/cli/code-spans.ts, or a command that ends a message. */
+const CODE = /(?<![\w`])`([^`\s](?:[^`\n]*[^`\s])?)`(?![\w`])|(?<=: )(slurmburst [a-z-]+(?: [\w-]+)?)$/;
+
+/**
+ * One of slurmburst's messages, with code shown as code and times in the page's zone. It is not for a job's name or a
+ * person's Reason, which keep every character.
+ * @type {(text: string) => HTMLElement}
+ */
+export function prose(text) {
+  // `split` gives a piece of plain text, then the two groups, and so on.
+  const pieces = text
+    .split(CODE)
+    .map((piece, at) => (at % 3 === 0 ? inZone(piece) : piece && element("code", "", piece)));
+  return element("span", "", pieces);
+}
+
 /** @type {(subject: string | number, className?: string, ...children: Child[]) => HTMLAnchorElement} */
 export function whyLink(subject, className = "", ...children) {
   const link = element("a", className, ...(children.length > 0 ? children : [String(subject)]));
   link.href = `#why/${encodeURIComponent(subject)}`;
-  return link;
+  return keyed(subject, link);
 }
 
 /** A list of nodes links only this many. The node map has the rest. */
@@ -39,42 +66,4 @@ export function jobLink(id, jobNames) {
 /** @type {(id: string) => HTMLElement} */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
-}
-
-/** @type {Map<string, string>} */
-const shownKeys = new Map();
-
-/**
- * Leaves alone what has not changed, so that a refresh keeps the reader's focus and selection.
- * @type {(id: string, children: HTMLElement[]) => void}
- */
-export function show(id, children) {
-  const key = children.map((child) => child.outerHTML).join();
-  if (shownKeys.get(id) === key) return;
-  shownKeys.set(id, key);
-  byId(id).replaceChildren(...children);
-}
-
-/** @type {(number: number) => string} */
-export function count(number) {
-  return number.toLocaleString("en-US");
-}
-
-/** @type {(ms: number) => string} */
-export function duration(ms) {
-  const seconds = Math.max(0, Math.round(ms / 1000));
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
-}
-
-/**
- * In the reader's time zone, with the date unless it is today's.
- * @type {(atMs: number) => string}
- */
-export function clockTime(atMs) {
-  const at = new Date(atMs);
-  const time = at.toLocaleTimeString("en-GB");
-  if (at.toDateString() === new Date().toDateString()) return time;
-  return `${at.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time}`;
 }

@@ -1,8 +1,10 @@
-import { clockTime, element, jobLink, nodeLinks, show } from "./elements.js";
+import { element, jobLink, keyed, nodeLinks, prose } from "./elements.js";
 import { namesOf } from "./hostlist.js";
+import { showRows } from "./show.js";
+import { clockTime } from "./text.js";
 
 /** @import { ApiNode, Cloud, JobNames } from "./api" */
-/** @typedef {{ atMs?: number, code: string, text: string, names: string[], job?: number }} Failure */
+/** @typedef {{ atMs?: number, code: string, text: string, names: string[], job?: number, isVerbatim?: boolean }} Failure */
 
 const SHOWN_FAILURES = 50;
 
@@ -26,19 +28,26 @@ function failuresOf(nodes, cloud) {
     code: alike[0]?.condition.phase === "down" ? "out of service" : "failing",
     text: alike[0]?.reason ?? "Slurm gives no reason",
     names: alike.map(({ name }) => name),
+    isVerbatim: alike[0]?.condition.cause?.by !== "slurmburst",
   }));
   return [...present.slice(0, SHOWN_FAILURES), ...past.slice(0, SHOWN_FAILURES)];
 }
 
 /** @type {(failure: Failure, jobNames: JobNames) => HTMLElement} */
-function row({ atMs, code, text, names, job }, jobNames) {
+function row({ atMs, code, text, names, job, isVerbatim }, jobNames) {
   const line = [element("b", "alarm", code), nodeLinks(names), job !== undefined && jobLink(job, jobNames)];
-  const body = element("div", "", element("div", "line", line), element("div", "quiet", text));
-  return element("li", "", element("time", "", atMs === undefined ? "now" : clockTime(atMs)), body);
+  const body = element(
+    "div",
+    "",
+    element("div", "line", line),
+    element("div", "quiet", isVerbatim ? text : prose(text)),
+  );
+  const time = element("time", "", atMs === undefined ? "now" : clockTime(atMs));
+  return keyed(`${atMs} ${code} ${text}`, element("li", "", time, body));
 }
 
 /** @type {(nodes: ApiNode[], cloud: Cloud | undefined, jobNames: JobNames) => void} */
 export function showFailures(nodes, cloud, jobNames) {
   const rows = failuresOf(nodes, cloud).map((failure) => row(failure, jobNames));
-  show("failures", rows.length > 0 ? rows : [element("li", "quiet", "None lately.")]);
+  showRows("failures", rows);
 }

@@ -1,6 +1,8 @@
-import { clockTime, count, duration, element, show } from "./elements.js";
+import { element } from "./elements.js";
+import { show } from "./show.js";
+import { count, duration, price } from "./text.js";
 
-/** @import { Census, Cloud, Fleet } from "./api" */
+/** @import { Answers, Census, Cloud, Fleet } from "./api" */
 
 /** Sync runs every minute, so this is several missed passes. */
 const STALE_SYNC_MS = 300_000;
@@ -11,14 +13,6 @@ function figure(label, value, note, isBad = false) {
   return element("div", isBad ? "figure bad" : "figure", element("dt", "", label), values);
 }
 
-/**
- * With no sign, since the configuration's prices are in any one currency.
- * @type {(amount: number) => string}
- */
-function price(amount) {
-  return amount.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-}
-
 /** @type {(fleet: Fleet) => HTMLElement} */
 function costFigure({ hourlyCost, maxHourlyCost }) {
   if (hourlyCost === undefined) return figure("Cost per hour", "–", "no prices are set");
@@ -26,10 +20,10 @@ function costFigure({ hourlyCost, maxHourlyCost }) {
   return figure("Cost per hour", price(hourlyCost), note, hourlyCost >= (maxHourlyCost ?? Infinity));
 }
 
-/** @type {(desired: string, applied: string) => HTMLElement} */
-function configFigure(desired, applied) {
+/** @type {(desired: string, applied: string, isWaiting: boolean) => HTMLElement} */
+function configFigure(desired, applied, isWaiting) {
   if (desired === applied) return figure("Configuration", "Applied", `version ${desired}`);
-  return figure("Configuration", "Differs", `desired ${desired}, applied ${applied}`, true);
+  return figure("Configuration", isWaiting ? "Waits" : "Differs", `desired ${desired}, applied ${applied}`, !isWaiting);
 }
 
 /** @type {(counts: Census) => HTMLElement[]} */
@@ -46,57 +40,25 @@ function countFigures({ basis, running, booting, failing, down, held, stale, unu
   ];
 }
 
-/** @type {(cloud: Cloud, counts: Census | undefined, nowMs: number) => void} */
-export function showHeadline({ fleet, syncedAtMs, appliedVersion }, counts, nowMs) {
+/** @type {(answers: Partial<Answers>) => void} */
+export function showHeadline({ fleet: cloud, counts, changes }) {
   const figures = counts ? countFigures(counts) : [];
-  if (!fleet) return show("headline", figures);
+  if (!cloud?.fleet) return show("headline", figures);
+  const { fleet, syncedAtMs, appliedVersion, nowMs } = cloud;
   const age = syncedAtMs ? nowMs - syncedAtMs : undefined;
   show("headline", [
     ...figures,
     costFigure(fleet),
     figure("Last sync", age === undefined ? "Never" : `${duration(age)} ago`, "", (age ?? Infinity) > STALE_SYNC_MS),
-    configFigure(fleet.configVersion, appliedVersion),
-  ]);
-}
-
-/** @type {(cloud: Cloud, nowMs: number) => void} */
-export function showLimits({ fleet }, nowMs) {
-  /** @type {(className: string, label: string, text: string) => HTMLElement} */
-  const line = (className, label, text) => element("li", className, element("b", "", label), " ", text);
-  const rests = (fleet?.rests ?? []).filter(({ untilMs }) => (untilMs ?? Infinity) > nowMs);
-  const shortages = (fleet?.shortages ?? []).filter(({ untilMs }) => untilMs > nowMs);
-  show("limits", [
-    ...(fleet?.rollouts ?? []).map(({ nodeset, state, left, text }) =>
-      line(
-        state === "stopped" ? "notice bad" : "notice",
-        "Rollout",
-        `${nodeset}: ${state}, ${count(left)} left. ${text}`,
-      ),
-    ),
-    ...rests.map(({ nodeset, code, text, untilMs }) =>
-      untilMs === undefined
-        ? line(
-            "notice bad",
-            "Breaker open",
-            `${nodeset}: ${text}. Mend the cause, then run: slurmburst release ${nodeset}`,
-          )
-        : line("notice", "Cooling down", `${nodeset} until ${clockTime(untilMs)} (${code}): ${text}`),
-    ),
-    ...(fleet?.lostState ? [line("notice bad", "Lost state", fleet.lostState.text)] : []),
-    ...(fleet?.repairStops ?? []).map(({ nodeset, text }) =>
-      line("notice bad", "Unhealthy", `${text}. To go on, run: slurmburst release ${nodeset}`),
-    ),
-    ...shortages.map(({ zone, machineType, spot, untilMs }) =>
-      line("notice", "Shortage", `${spot ? "Spot " : ""}${machineType} in ${zone}, until ${clockTime(untilMs)}`),
-    ),
+    configFigure(fleet.configVersion, appliedVersion, Boolean(changes?.waiting.length)),
   ]);
 }
 
 /**
  * Why the cloud's side should not be taken as current.
- * @type {(cloud: Cloud, nowMs: number) => string[]}
+ * @type {(cloud: Cloud) => string[]}
  */
-export function fleetWarnings({ fleet, syncedAtMs, pilots }, nowMs) {
+export function fleetWarnings({ fleet, syncedAtMs, pilots, nowMs }) {
   if (!fleet) return ["No sync pass has listed the VMs yet, so only Slurm's side is shown."];
   const warnings = fleet.idleBecause ? [`Sync changes nothing in this mode: ${fleet.idleBecause}.`] : [];
   warnings.push(...(fleet.unreadable ?? []));

@@ -44,6 +44,8 @@ export function fleetReader(command: Command): () => Promise<FleetReading> {
     const kept = report?.definition?.kept;
     return {
       ...published,
+      // Its hundreds of points are for a plot, and would fill `status --json`.
+      trend: undefined,
       appliedVersion: report?.configVersion ?? null,
       waiting: report?.waiting ?? [],
       ...(kept && { kept }),

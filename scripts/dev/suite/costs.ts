@@ -55,6 +55,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/bench.test.ts": { seconds: 50, cores: 0.7 },
   "test/workflows": { seconds: 45, cores: 1 },
   "test/e2e/budgets.test.ts": { seconds: 40, cores: 0.5 },
+  "test/e2e/page.test.ts": { seconds: 30, cores: 0.8 },
   "test/e2e/spares.test.ts": { seconds: 60, cores: 0.4 },
   "test/e2e/repair.test.ts": { seconds: 70, cores: 0.6 },
   "test/e2e/controller-faults.test.ts": { seconds: 110, cores: 0.4 },

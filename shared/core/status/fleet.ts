@@ -19,6 +19,7 @@ import { knownShape } from "../machines/machine-types.ts";
 import { nodesetNameOf } from "../slurm/names.ts";
 import { groupNodes } from "../slurm/node-groups.ts";
 import { phaseOf } from "./node-condition.ts";
+import { type Trend, trendSchema } from "./trend.ts";
 import type { FleetStatus, VmGroup } from "./types.ts";
 
 /**
@@ -59,12 +60,18 @@ export interface PublishedFleet {
   fleet: FleetStatus;
   /** The last Firestore commit whose events have been taken in. */
   through: { records: string; commit: number };
+  trend?: Trend;
 }
 
 export const PUBLISHED_FLEET = defineFormat<PublishedFleet>(
   "fleet object",
   1,
-  z.object({ fleet: fleetSchema, through: z.object({ records: z.string(), commit: z.int() }) }),
+  z.object({
+    fleet: fleetSchema,
+    through: z.object({ records: z.string(), commit: z.int() }),
+    // Only a plot reads it, so a wrong one must not void the status.
+    trend: trendSchema.optional().catch(undefined),
+  }),
 );
 
 export function eventsIn(pages: HistoryPage[]): FleetStatus["events"] {

@@ -5,6 +5,7 @@ import { alertOf } from "../../core/fleet/records/damage.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { decodeOr, FormatError } from "../../core/formats/all-formats.ts";
 import { joinFleets, PUBLISHED_FLEET } from "../../core/status/fleet.ts";
+import { joinTrends, type Trend } from "../../core/status/trend.ts";
 import type { FleetStatus } from "../../core/status/types.ts";
 import type { Blobs } from "../../ports/blobs.ts";
 import type { Cloud } from "../cloud.ts";
@@ -18,6 +19,8 @@ export interface FleetReading {
   syncedAtMs: number;
   /** When the agent's last pass over the pilots ended, and whether every schedd answered it. */
   pilots?: { syncedAtMs: number; isSeen: boolean };
+  /** Absent until a pass of this release has published. */
+  trend?: Trend;
 }
 
 /** Undefined until the first scheduled pass. Throws `FormatError` for an object that this release cannot read. */
@@ -30,10 +33,11 @@ export async function readFleetStatus(blobs: Blobs): Promise<FleetReading | unde
   if (cloud && unreadable.length > 0)
     cloud.reading.fleet.unreadable = [...(cloud.reading.fleet.unreadable ?? []), ...unreadable];
   if (!cloud || !pilots) return cloud?.reading;
-  const { fleet, syncedAtMs } = pilots.reading;
+  const { fleet, syncedAtMs, trend = [] } = pilots.reading;
   return {
     ...cloud.reading,
     fleet: joinFleets(cloud.reading.fleet, fleet),
+    trend: cloud.reading.trend && joinTrends(cloud.reading.trend, trend),
     pilots: { syncedAtMs, isSeen: pilots.isSeen },
   };
 }
@@ -71,8 +75,8 @@ export function readPilotStatus(blobs: Blobs): Promise<Side | undefined> {
 async function readSide(blobs: Blobs, { mayBeEmpty = false } = {}): Promise<Side | undefined> {
   const [blob, lastPass] = await Promise.all([blobs.read(OBJECTS.fleet), blobs.read(OBJECTS.lastPass)]);
   if (!blob || (mayBeEmpty && blob.text === "")) return undefined;
-  const { fleet } = PUBLISHED_FLEET.decode(blob.text);
+  const { fleet, trend } = PUBLISHED_FLEET.decode(blob.text);
   const syncedAtMs = Math.max(lastPass?.writtenAtMs ?? 0, blob.writtenAtMs);
   const isSeen = (lastPass && decodeOr(LAST_PASS, lastPass.text, () => undefined)?.coverage) === "whole";
-  return { reading: { fleet, publishedAtMs: blob.writtenAtMs, syncedAtMs }, isSeen };
+  return { reading: { fleet, publishedAtMs: blob.writtenAtMs, syncedAtMs, trend }, isSeen };
 }

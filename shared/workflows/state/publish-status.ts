@@ -8,6 +8,7 @@ import { DAY_MS } from "../../core/fleet/records/history.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { decodeOr } from "../../core/formats/all-formats.ts";
 import { withCorrections } from "../../core/status/corrections.ts";
+import { censusOfLastPass } from "../../core/status/census.ts";
 import {
   describeFleet,
   eventsIn,
@@ -15,6 +16,7 @@ import {
   PUBLISHED_FLEET,
   type PublishedFleet,
 } from "../../core/status/fleet.ts";
+import { extendTrend } from "../../core/status/trend.ts";
 import type { FleetStatus } from "../../core/status/types.ts";
 import type { Blob } from "../../ports/blobs.ts";
 import type { Cloud } from "../cloud.ts";
@@ -70,9 +72,12 @@ async function catchUp(
     readPublishedShapes(ports.blobs, situation.config),
   ]);
   const events = newestEvents(withCorrections([...(known?.fleet.events ?? []), ...eventsIn(pages)]));
+  const status = describeFleet(fleet, situation, shapes);
+  const vms = censusOfLastPass(status).vms?.count ?? 0;
   const caughtUp = {
-    fleet: { ...describeFleet(fleet, situation, shapes), events, ...(unreadable.length > 0 && { unreadable }) },
+    fleet: { ...status, events, ...(unreadable.length > 0 && { unreadable }) },
     through: { records, commit: Math.max(seen, commits) },
+    trend: extendTrend(known?.trend ?? [], { atMs: nowMs, vms, hourlyCost: status.hourlyCost }),
   };
   // Decoding puts the keys in the schema's order. Without that, an unchanged status could give another text, and be
   // written again.
