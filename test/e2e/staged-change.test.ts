@@ -80,6 +80,21 @@ describe("each class of edit, under running jobs on real Slurm", function () {
     assert.equal((await vmOf("lab-keep-0")).id, longVm.id);
   });
 
+  it("gives Slurm new weights when a price changes, under a job that goes on", async () => {
+    edit(() => {
+      Object.assign(file, { weight_by_cost: true });
+      Object.assign(file.nodeset.keep, { node_conf: {} });
+      Object.assign(file.nodeset.pool, { hourly_cost: 2 });
+    });
+    await untilApplied();
+    assert.deepEqual([await sinfo("keep", "%w"), await sinfo("pool", "%w")], ["10", "20"]);
+    edit(() => Object.assign(file.nodeset.keep, { hourly_cost: 3 }));
+    await untilApplied();
+    assert.deepEqual([await sinfo("keep", "%w"), await sinfo("pool", "%w")], ["20", "10"]);
+    assert.equal(await cluster().run("squeue", "--noheader", `--jobs=${longJob}`, "--format=%T"), "RUNNING");
+    assert.equal((await vmOf("lab-keep-0")).id, longVm.id);
+  });
+
   let hwJob;
   let nextJob;
 
