@@ -45,6 +45,16 @@ partitions:
     assert.deepEqual(JSON.parse(await read(`/api/why/${job}`)).subject, { job: Number(job) });
   });
 
+  it("tells of a job that no report has shown yet, in the API and in the terminal", async () => {
+    const id = await cluster().submit("true", "--partition=t4", "--hold", "--array=1-3");
+    const told = async (text) => JSON.parse(await read(`/api/why/${encodeURIComponent(text)}`));
+    assert.match((await told(`job ${id}_2`)).now, /_2 waits in Slurm's queue: it is on hold/);
+    await cluster().run("scancel", id);
+    assert.match((await told(`#${id}`)).now, /has ended: it was cancelled/);
+    assert.match(await cluster().run("slurmburst", "why", `${id}_2`), /_2 has ended.*The events are current/s);
+    assert.equal((await told("mon-l4-[0-1]")).parts.length, 2);
+  });
+
   it("gets metrics and rules that promtool accepts", async () => {
     const metrics = await read("/metrics");
     const checked = spawnSync(PROMTOOL, ["check", "metrics"], { input: metrics, encoding: "utf8" });

@@ -117,6 +117,17 @@ describe("the agent's memory of jobs", () => {
     );
   });
 
+  it("takes the cause from a comment that is new, and not from an old one", () => {
+    const comment = "slurmburst:vm-deleted The node's VM was deleted";
+    const reasonAfter = (known) =>
+      look(
+        [{ id: 1, state: "RUNNING", nodes: "a-1", ...known }],
+        [{ id: 1, state: "PENDING", requeues: 1, comment }],
+        down,
+      )[0].losses[0].reason;
+    assert.deepEqual([reasonAfter({}), reasonAfter({ comment })], [comment, "Not responding"]);
+  });
+
   it("gives a new job with an old number none of the old one's losses", () => {
     const old = { id: 1, state: "NODE_FAIL", losses: [{ atMs: 0, nodes: "a-1" }] };
     assert.equal(look([old], [{ id: 1, state: "PENDING" }])[0].losses, undefined);

@@ -125,7 +125,13 @@ export function lossesOf(
   const loss = (): Loss => {
     if (stop) return stop;
     const culprits = blame(job.id, had, known?.state === "CONFIGURING");
-    const first = failed.get(job.id) ?? { atMs: nowMs, ...(culprits[0] ?? { nodes: had }) };
+    // An agent that stopped after it failed a node has left its cause only in the job's comment.
+    const comment = ownPartOf(splitComment(job.comment ?? "").own);
+    const isNews = comment !== undefined && (known ? comment !== known.comment : culprits.length === 0);
+    const found = isNews
+      ? (culprits.find(({ reason }) => reason === comment) ?? { nodes: had, reason: comment })
+      : culprits[0];
+    const first: Loss = failed.get(job.id) ?? { atMs: nowMs, nodes: had, ...found };
     const others = culprits.filter(({ reason }) => reason !== first.reason);
     return others.length > 0 ? { ...first, others } : first;
   };
@@ -149,7 +155,9 @@ export function isGuessAbout({ nodes, reason = "" }: Loss, names: ReadonlySet<st
 /** The part of the memory that goes into a report. A running job with nothing to tell is among the report's `jobs`. */
 export function memoryToReport(all: JobFacts[]): JobMemory {
   const waiting = all.filter((job) => !hasEnded(job) && !job.nodes);
-  const running = all.filter((job) => heldNodesOf(job) !== "" && (job.label ?? job.requeues ?? job.stop));
+  const running = all.filter(
+    (job) => heldNodesOf(job) !== "" && (job.label ?? job.requeues ?? job.stop ?? job.comment),
+  );
   const kept = within(troubledFirst(waiting));
   return {
     jobs: [...kept, ...within(troubledFirst(running)), ...newestEnded(all.filter(hasEnded))],
