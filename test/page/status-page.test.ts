@@ -68,9 +68,13 @@ describe("the status page in Chromium", function () {
   }
 
   it("shows the fleet and each node's state, and asks nothing of any other server", async () => {
-    await open(madeUpCluster(10));
+    const cluster = madeUpCluster(10);
+    cluster.fleet.shortages.push({ ...cluster.fleet.shortages[0], zone: "us-central1-b" });
+    await open(cluster);
     assert.deepEqual(await texts("#headline .value"), ["4", "1", "1", "8.50", "20 s ago", "Applied"]);
-    assert.match((await texts("#limits li"))[0], /^Shortage a2-highgpu-1g in us-central1-a/);
+    assert.deepEqual(await texts("#limits li"), [
+      "Shortage a2-highgpu-1g in us-central1-a, us-central1-b, until 20:04:00",
+    ]);
     assert.equal((await texts(".tile .quiet")).join(), "busy,busy,idle,stopping,off,off,failing,booting,busy,off");
     assert.deepEqual(await texts("#warnings p"), []);
     assert.deepEqual(faults, []);

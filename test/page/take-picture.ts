@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { ownFile } from "../../shared/adapters/own-files.ts";
-import { LocalCluster } from "../support/local-cluster.ts";
+import { LocalCluster, until } from "../support/local-cluster.ts";
 import { launchBrowser } from "./browser.ts";
 
 const CONFIG = `
@@ -37,10 +37,7 @@ async function work(cluster: LocalCluster): Promise<string> {
   await cluster.untilNoVm("lab-l4");
   await run("l4", "evaluate", 2, "ml");
   await cluster.fault("stockout", "--machine-type", "a2-highgpu-1g");
-  const waiting = await cluster.submitHeld("a100", "-Jtrain", "-N2", "-Aml");
-  await cluster.untilNode("lab-a100-0", /DOWN\+.*POWERED_DOWN|DRAIN/);
-  await cluster.untilPasses(3);
-  return waiting;
+  return cluster.submitHeld("a100", "-Jtrain", "-N2", "-Aml");
 }
 
 const [folder] = process.argv.slice(2);
@@ -51,8 +48,12 @@ try {
   const waiting = await work(cluster);
   const page = await browser.newPage({ viewport: { width: 1200, height: 700 }, timezoneId: "UTC" });
   const url = await cluster.run("printenv", "SLURMBURST_API");
-  await page.goto(url);
-  await page.getByText("Updated").waitFor();
+  const showsFailure = async () => {
+    await page.goto(url);
+    await page.getByText("Updated").waitFor();
+    return (await page.locator("#limits :text('Shortage'), .figure.bad:has-text('Failing')").count()) === 2;
+  };
+  await until("the page shows the shortage and the failing nodes", showsFailure, { pollMs: 1000 });
   const words = (await page.locator("body").innerText()).split(/[\s,:]+/);
   assert.ok(!words.some((word) => word.startsWith("/") || word === hostname()), "The page names this machine.");
   await page.screenshot({ path: ownFile("docs/reference/status-page.png"), fullPage: true });

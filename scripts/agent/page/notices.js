@@ -30,11 +30,13 @@ function fleetNotices({ lostState, rests, repairStops = [], rollouts = [], short
     const look = state === "stopped" ? "bad" : undefined;
     notices.push({ look, label: "Rollout", text: `${nodeset}: ${state}, ${count(left)} left. ${text}` });
   }
-  for (const { zone, machineType, spot, untilMs } of shortages.filter((each) => each.untilMs > nowMs))
-    notices.push({
-      label: "Shortage",
-      text: `${spot ? "Spot " : ""}${machineType} in ${zone}, until ${clockTime(untilMs)}`,
-    });
+  const present = shortages.filter(({ untilMs }) => untilMs > nowMs);
+  for (const [kind, alike] of Map.groupBy(present, ({ spot, machineType }) => `${spot ? "Spot " : ""}${machineType}`)) {
+    const places = [...Map.groupBy(alike, ({ untilMs }) => clockTime(untilMs))].map(
+      ([time, those]) => `in ${those.map(({ zone }) => zone).join(", ")}, until ${time}`,
+    );
+    notices.push({ label: "Shortage", text: `${kind} ${places.join("; ")}` });
+  }
   return notices;
 }
 

@@ -63,8 +63,8 @@ export function showStory({ title, now, next, cure, parts = [], tries, traces, b
   show("story", [
     element("h2", "", title),
     element("p", "now", prose(now)),
-    ...block("What happens next", said(next)),
     ...block("What you can do", said(cure)),
+    ...block("What happens next", said(next)),
     ...block("What could not be read", unreadable.flatMap(said)),
     ...block("One by one", parts.length > 0 ? [element("ul", "rows", parts.map(partRow))] : []),
     ...block("What has happened", triesFolds(tries)),

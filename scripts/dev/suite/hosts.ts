@@ -12,6 +12,8 @@ const SLURM_IMPORTS = /\b(PrivateCluster|findSlurmPrograms|LocalCluster|useClust
 const RUNS_SETUP = "test/e2e/demo.test.ts";
 /** Left out of `--hosts`: it takes the old code from git, which the lab's root lacks. */
 const RUNS_GIT = "test/e2e/upgrade.test.ts";
+/** Left out of `--hosts`: the Chromium that setup gets needs this machine's libraries. */
+const RUNS_CHROMIUM = "test/e2e/page.test.ts";
 
 export function isLabTest(file: string): boolean {
   return file.startsWith(`${LAB_TESTS}/`);
@@ -19,7 +21,7 @@ export function isLabTest(file: string): boolean {
 
 /** Whether a test file uses a real Slurm, itself or through its imports from test/. */
 export function needsSlurm(file: string, seen = new Set<string>()): boolean {
-  if (file === RUNS_SETUP || file === RUNS_GIT || seen.has(file)) return false;
+  if ([RUNS_SETUP, RUNS_GIT, RUNS_CHROMIUM].includes(file) || seen.has(file)) return false;
   seen.add(file);
   return [...readFileSync(file, "utf8").matchAll(/^import (?!type )([^;]*?) from "(\.[^"]*)"/gm)].some(
     ([, names = "", from = ""]) => {
