@@ -29,6 +29,8 @@ describe("the key budgets", () => {
     ["no limit", [[{ account: "ml" }]], /budgets\[0\]\.limit: it is missing/],
     ["a negative limit", [[{ limit: -1 }]], /0 or more/],
     ["an unknown period", [[{ ...ML, period: "year" }]], /one of day, week, month/],
+    ["an empty name", [[{ ...ML, account: "" }]], /account: it is empty/],
+    ["a key without a name", [[{ user: null, limit: 1 }]], /user: it is empty/],
     ["a name with a tab", [[{ ...ML, account: "a\tb" }]], /on one line/],
     ["the same budget twice", [[ML, { ...ML, account: "ML" }]], /account ml has a budget for the month already/],
   ] as const) {

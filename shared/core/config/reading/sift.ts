@@ -6,7 +6,9 @@ import { z } from "zod";
 import { isMapping, type Mapping } from "./documents.ts";
 import { type Findings, type KeyPath, quote } from "./findings.ts";
 import { isClosed, judgeOtherKey } from "./other-keys.ts";
+import { NAMED_SCOPES } from "../../budgets/scope.ts";
 import { isOff } from "../refusals.ts";
+import { budgetSchema } from "../schema/budget-schema.ts";
 import { ADDED_KEYS } from "../schema/config-schema.ts";
 import { warmSparesSchema } from "../schema/spares-schema.ts";
 import { slurmValue, verbatim, wordOrNothing } from "../schema/values.ts";
@@ -57,6 +59,7 @@ function sift(schema: Schema, value: unknown, path: KeyPath, findings: Findings)
   if (!isMapping(value)) return refuse(value, "a mapping of `key: value` lines", path, findings);
   if (schema instanceof z.ZodRecord) return siftRecord(schema, value, path, findings);
   if (isBlank(schema, value)) return ADDRESS_LISTS.has(path.at(-2)) ? {} : undefined;
+  if (schema === budgetSchema) checkScopeIsNamed(value, path, findings);
   const { fields, isComplete } = siftFields(schema, value, path, findings);
   return isComplete ? fields : undefined;
 }
@@ -85,6 +88,13 @@ export function siftFields(
     if (!findings.isFaulty([...path, key])) findings.problem([...path, key], `it is missing. Write ${expected}.`);
   }
   return { fields, isComplete };
+}
+
+/** If an empty `account` counted as unset, one team's limit would hold the whole cluster's jobs. */
+function checkScopeIsNamed(budget: Mapping, path: KeyPath, findings: Findings): void {
+  const [key, other] = NAMED_SCOPES.filter((each) => Object.hasOwn(budget, each));
+  if (key !== undefined && other === undefined && isUnset(budget[key]))
+    findings.problem([...path, key], "it is empty. Write a name, or leave the key out for the whole cluster.");
 }
 
 function isTurnedOff(key: string, value: unknown): boolean {
