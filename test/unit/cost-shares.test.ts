@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
 import { busyHistory, JOBS_PER_NODE } from "../../scripts/dev/benchmark/busy-history.ts";
 import { packBody } from "../../shared/adapters/firestore/body.ts";
+import { FACT_FIELDS } from "../../shared/adapters/slurm/job-facts.ts";
 import { readJobs } from "../../shared/adapters/slurm/jobs.ts";
 import { keptName } from "../../shared/core/controller/report.ts";
 import { shareOut } from "../../shared/core/cost/shares.ts";
 import { periodAround, spentBy } from "../../shared/core/cost/spend.ts";
 import { boundLines, linesOf, MAX_NAMES } from "../../shared/core/cost/spend-lines.ts";
 import { statementOf } from "../../shared/core/cost/statement.ts";
+import { closeMonths } from "../../shared/core/cost/tally-spend.ts";
 import { DAY_MS, HISTORY_PAGE, HOUR_MS, pageDocuments } from "../../shared/core/fleet/records/history.ts";
 import { chargesOf, packCharges } from "../../shared/core/fleet/records/packed-charges.ts";
 import { testConfig } from "../support/config.ts";
@@ -74,8 +76,19 @@ describe("a job's share of a node", () => {
       ["", "N/A", "N/A", "cpu=2,gres/gpu=1"],
       [",gres/gpu=4,gres/gpu:l4=4", "gres/gpu:1", "N/A", "N/A"],
     ]) {
-      const job = ["7", "RUNNING", "n[0-1]", "ada", "UNLIMITED", "(null)", "gpu", `cpu=8,mem=1.50G,node=2${given}`];
-      const cells = [...job, perNode, perJob, perTask, "4", "N/A", "0:05"];
+      const job = ["7", "RUNNING", "n[0-1]", "ada", "UNLIMITED", ...FACT_FIELDS.map(() => "N/A")];
+      const cells = [
+        ...job,
+        "(null)",
+        "gpu",
+        `cpu=8,mem=1.50G,node=2${given}`,
+        perNode,
+        perJob,
+        perTask,
+        "4",
+        "N/A",
+        "0:05",
+      ];
       const run = async (_, args) => cells.map((cell) => cell + /\|[^|]+\|/.exec(args.at(-1))[0]).join("");
       assert.deepEqual((await readJobs(run, "all"))[0].size, { cpus: 4, memoryMb: 768, gpus: 2 });
     }
@@ -184,5 +197,13 @@ describe("spending by day", () => {
     const bounded = boundLines(lines, (_, name) => name === "a0");
     assert.deepEqual(bounded.slice(0, 3), [lines[0], ["2027-01-01", "account", "other", "", 2, 3, 0], lines[3]]);
     assert.equal(bounded.length, MAX_NAMES + 2);
+  });
+
+  it("keeps the name of an account whose budget spells it in capitals", () => {
+    const config = testConfig({ nodeset: { cpu: { hourly_cost: 1 } }, budgets: [{ account: "A0", limit: 1 }] });
+    const lineOf = (cost) => ["2027-01-01", "account", "named", `a${cost}`, 1, cost, 0];
+    const billed = Array.from({ length: MAX_NAMES + 3 }, (_, cost) => lineOf(cost));
+    const { months } = closeMonths({ billed, open: [], sealedUntilMs: 0 }, { config, nowMs: at("2027-03-01T00:00") });
+    assert.equal(months.get("2027-01")[0][3], "a0");
   });
 });

@@ -2,6 +2,7 @@
  * Brings the record of spending up to date. It follows the history commit by commit, so each page is added once. Where
  * that trail breaks, as when Firestore is emptied, what was open is taken as final, and only later time is added.
  */
+import { scopeOf } from "../budgets/scope.ts";
 import { keptName } from "../controller/report.ts";
 import { allUnbilled, chargesAhead, USER_WAIT_MS } from "../fleet/records/billing.ts";
 import type { FleetDraft } from "../fleet/records/draft.ts";
@@ -122,11 +123,7 @@ function ownersOf(charges: Charge[]): SpendRecord["owners"] {
 
 function hasBudget({ config }: Situation): (table: SpendTable, name: string) => boolean {
   const scopes = new Set(
-    (config.budgets ?? []).flatMap(({ account, user, partition }) => [
-      account && `account ${keptName(account)}`,
-      user && `user ${user}`,
-      partition && `partition ${partition}`,
-    ]),
+    config.budgets?.map(scopeOf).map(({ scope, name }) => `${scope} ${scope === "account" ? keptName(name) : name}`),
   );
   return (table, name) => scopes.has(`${table} ${name}`);
 }
