@@ -146,6 +146,36 @@ describe("budgets, in a virtual cluster", () => {
     });
   }
 
+  it("counts a VM that was made before its nodeset had a price, from the edit on", async () => {
+    cluster = await startCluster(settingsOf([], { nodeset: { cpu: { node_count_dynamic_max: 2 } } }));
+    cluster.sync = () => cluster.functions.invoke("slurmsync", runScheduledSync);
+    await cluster.runJob(1, { account: "ml" });
+    await cluster.run(15 * MINUTE);
+    await edit([ML]);
+    await cluster.run(5 * MINUTE);
+    const [{ spent }] = (await cluster.operate(({ ports }) => readBudgets(ports, cluster.loaded.config))).standings;
+    assert.ok(spent >= 3 && spent <= 6, `${spent} is spent`);
+  });
+
+  it("releases at a higher limit when the spend was deleted while no VM ran", async () => {
+    await start();
+    await untilFull();
+    const id = submit();
+    cluster.slurm.cancel(running);
+    await cluster.untilNoVm();
+    await cluster.run(15 * MINUTE);
+    cluster.removeObject(OBJECTS.spend);
+    await edit([{ ...ML, limit: 999 }]);
+    await cluster.untilJob(id, "RUNNING", 10 * MINUTE);
+  });
+
+  it("holds the first job of a new cluster at a limit of 0", async () => {
+    cluster = await startCluster(settingsOf([{ limit: 0 }]));
+    cluster.sync = () => cluster.functions.invoke("slurmsync", runScheduledSync);
+    await untilFull();
+    assert.equal(job(submit()).isHeld, true);
+  });
+
   it("says when the figures are old", async () => {
     await start();
     await untilFull();

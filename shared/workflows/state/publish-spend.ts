@@ -32,7 +32,8 @@ export async function publishSpend(cloud: Cloud, pass: PassResult): Promise<void
   if (pass.idleBecause === "shadow") return;
   const placeOf = ({ id, commits }: Head): string => `${dayOf(situation.nowMs)} ${id} ${commits}`;
   const isAsStored = !pass.idleBecause && !pass.fleet.isChanged;
-  if (isAsStored && settledAt.get(cloud) === placeOf(pass.fleet.head)) return;
+  // Budgets stand still while the record is missing, and a cluster whose jobs are all held makes no commit.
+  if (isAsStored && !situation.config.budgets && settledAt.get(cloud) === placeOf(pass.fleet.head)) return;
   const blob = await blobs.read(OBJECTS.spend);
   const stored = blob && (await decodeOrSetAside(cloud.ports, blob));
   // Records that are read after the object cannot be older than it.

@@ -5,6 +5,7 @@ import { shareOut, type Tenant } from "../../cost/shares.ts";
 import { SYNC_PERIOD_SECONDS } from "../../deployment/resources.ts";
 import { knownShape } from "../../machines/machine-types.ts";
 import { findNode, nodesetNameOf } from "../../slurm/names.ts";
+import { priceOf } from "../launch/options.ts";
 import type { FleetDraft } from "./draft.ts";
 import { type Charge, DAY_MS, HOUR_MS } from "./history.ts";
 import { billedUntil, type NodeRecord, openSince, type Vm } from "./schema.ts";
@@ -144,23 +145,32 @@ export function billBriefJobs(fleet: FleetDraft, situation: Situation): void {
   }
 }
 
+/** The price for a VM that was made before its nodeset had one. Without it, a static node would fill no budget. */
+function firstPriceOf(name: string, vm: Vm, { config }: Situation): number | undefined {
+  const nodeset = vm.hourlyCost === undefined ? findNode(config, name)?.nodeset : undefined;
+  return nodeset && priceOf(nodeset, vm);
+}
+
 /**
  * Once one VM has gone unbilled for an hour, all are billed together, so that a steady cluster makes one commit an
- * hour. Tabs are also billed at midnight, so that each day gets its own shares.
+ * hour. Tabs are also billed at midnight, so that each day gets its own shares, and a VM before it gets its first price.
  */
 export function billOverdueVms(fleet: FleetDraft, situation: Situation): void {
   const records = fleet.records();
   const { nowMs } = situation;
   const isOld = (vm: Vm): boolean =>
-    vm.state !== "stopped" &&
-    (nowMs - openSince(vm) >= MAX_UNBILLED_MS || (vm.tabs !== undefined && openSince(vm) < nowMs - (nowMs % DAY_MS)));
-  if (!records.some(([, { vms }]) => vms.some(isOld))) return;
+    nowMs - openSince(vm) >= MAX_UNBILLED_MS || (vm.tabs !== undefined && openSince(vm) < nowMs - (nowMs % DAY_MS));
+  const isDue = (name: string, vm: Vm): boolean =>
+    vm.state !== "stopped" && (isOld(vm) || firstPriceOf(name, vm, situation) !== undefined);
+  if (!records.some(([name, { vms }]) => vms.some((vm) => isDue(name, vm)))) return;
   const open = records.flatMap(([name, record]) =>
     record.vms.flatMap((vm) => (vm.state === "stopped" ? [] : { name, record, vm })),
   );
   open.sort((a, b) => openSince(a.vm) - openSince(b.vm));
-  for (const { name, record, vm } of open.slice(0, MAX_BILLS_PER_PASS))
-    fleet.updateVm(name, vm.id, bill(fleet, name, record, vm, situation));
+  for (const { name, record, vm } of open.slice(0, MAX_BILLS_PER_PASS)) {
+    const hourlyCost = vm.hourlyCost ?? firstPriceOf(name, vm, situation);
+    fleet.updateVm(name, vm.id, { ...bill(fleet, name, record, vm, situation), hourlyCost });
+  }
 }
 
 /**
