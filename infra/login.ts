@@ -29,6 +29,9 @@ export function addLoginNodes(scope: Scope, controllerDisk?: gcp.compute.Disk): 
     return { image: login.image ?? usual.link, size: login.disk_size_gb ?? usual.diskGb, type };
   };
   const initializeParams = controllerDisk?.image.apply((image) => diskFor(slurmReleaseIn(image ?? ""))) ?? diskFor();
+  // The provider compares a family with the name of the VM's image. Unless that holds the family's name, each deployment
+  // would replace the VM.
+  const isOneImage = /(^|\/)images\/[^/]+$/.test(login.image ?? "");
   for (const [index, name] of loginNames(config).entries()) {
     scope.add(
       gcp.compute.Instance,
@@ -48,7 +51,7 @@ export function addLoginNodes(scope: Scope, controllerDisk?: gcp.compute.Disk): 
         serviceAccount: { email: accountEmail(project, cluster, "login"), scopes: ["cloud-platform"] },
         metadata: loginNodeMetadata(config),
       },
-      { deleteBeforeReplace: true },
+      { deleteBeforeReplace: true, ignoreChanges: isOneImage ? [] : ["bootDisk.initializeParams.image"] },
     );
   }
 }

@@ -199,7 +199,7 @@ run_scripts() {
       timeout --foreground -k "$SCRIPT_GRACE_SECONDS" "$seconds" "$script" </dev/null 8>&- || status=$?
       # The script's last line may lack its end.
       ((status == 0)) || echo
-      ((status != 124)) || fail "${script#"$dir"/} ran for more than $seconds s (compute_startup_scripts_timeout)."
+      ((status != 124)) || fail "${script#"$dir"/} ran for more than $seconds s (${1}_startup_scripts_timeout)."
       ((status == 0)) || fail "${script#"$dir"/} ended with status $status."
     done
   done

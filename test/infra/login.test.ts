@@ -37,6 +37,14 @@ describe("the deployment's login nodes", function () {
     );
   });
 
+  it("are replaced for another image only if it is named, and never for a family", async () => {
+    const ignoredWith = async (image) =>
+      (await deployed({ controller, login: { image } })).resources.find(({ name }) => name === "c-login-0")?.ignored;
+    assert.deepEqual(await ignoredWith("projects/demo/global/images/ours-7"), []);
+    for (const image of ["projects/demo/global/images/family/ours", undefined])
+      assert.deepEqual(await ignoredWith(image), ["bootDisk.initializeParams.image"]);
+  });
+
   it("are not deployed from a block with an error, whose default would delete some", async () => {
     await assert.rejects(deployed({ controller, login: { count: "thre" } }), /login\.count: "thre" is not valid/);
   });

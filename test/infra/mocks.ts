@@ -55,11 +55,11 @@ export async function deploy(site, options = {}, answer = standIn) {
   // Pulumi takes a second to load, which runs of other tests need not pay.
   const pulumi = await import("@pulumi/pulumi");
   const { SlurmburstCluster } = await import("../../infra/cluster.ts");
-  const resources: { kind: string; name: string; inputs; after: string[] }[] = [];
-  const [names, awaited] = [new Map(), new Map()];
+  const resources: { kind: string; name: string; inputs; after: string[]; ignored?: string[] }[] = [];
+  const [names, given] = [new Map(), new Map()];
   const noteOrder = ({ resource, name, opts }) => {
     names.set(resource, name);
-    awaited.set(name, opts.dependsOn ?? []);
+    given.set(name, opts);
     return undefined;
   };
   await pulumi.runtime.setMocks({
@@ -68,7 +68,8 @@ export async function deploy(site, options = {}, answer = standIn) {
         kind: type.replace(/^gcp:(\w+)\/\w+:/, "$1."),
         name,
         inputs: JSON.parse(JSON.stringify(inputs), revealed),
-        after: (awaited.get(name) ?? []).map((resource) => names.get(resource)),
+        after: (given.get(name)?.dependsOn ?? []).map((resource) => names.get(resource)),
+        ignored: given.get(name)?.ignoreChanges,
       });
       return answer({ type, name, inputs });
     },

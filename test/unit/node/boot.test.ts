@@ -369,6 +369,12 @@ esac`,
     assert.equal((await run("epilog", {})).stdout, "");
   });
 
+  it("names a login script's own time limit", async () => {
+    // That is the status of `timeout`.
+    put("slurm-login-script-a_sh", "#!/bin/sh\nexit 124");
+    assert.match((await fetchScripts("--role", "login", "--run")).stderr, /\(login_startup_scripts_timeout\)/);
+  });
+
   it("gives a controller its own scripts, prologs and epilogs, and a login node only its own", async () => {
     for (const role of ["controller", "login", "compute", "prolog", "epilog"]) put(`slurm-${role}-script-a_py`, role);
     await fetchScripts("--role", "controller");
