@@ -13,7 +13,9 @@ if (($$ != 1)); then
   echo $$ >"$group/cgroup.procs"
   exec 9</proc/self/ns/net
   if [[ -n ${LAB_STATE_DISK:-} ]]; then
-    LAB_DEVICE=$(losetup --find --nooverlap --show "$LAB_STATE_DISK")
+    attach() { losetup --find --nooverlap --show "$LAB_STATE_DISK"; }
+    # The last boot's device may go between losetup's finding it and opening it.
+    LAB_DEVICE=$(attach || { sleep 1 && attach; })
     export LAB_DEVICE
     # A device that is detached while it is open goes when its last user does, however the lab ends.
     exec 8<"$LAB_DEVICE"
