@@ -8,7 +8,7 @@ region: us-central1
 controller:
   zone: us-central1-a
   machine_type: e2-standard-4
-  # Users can submit only under the accounts that sacctmgr gives them, so none can spend another team's budget.
+  # Users can submit only under the accounts that sacctmgr gives them, so each job counts against its own team's budget.
   accounting: {enforce: true}
   state_disk: {size_gb: 1000, snapshot_days: 30}
 

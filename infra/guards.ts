@@ -21,6 +21,7 @@ const anchorProvider: pulumi.dynamic.ResourceProvider<Anchored> = {
       // The stack lets go of its own state disk for an existing one, unless that would delete it.
       .filter((key) => !(key === "state_disk size_gb" && news[key] === undefined && !olds.delete_at_destroy))
       .filter((key) => !(key === "delete_at_destroy" && news["state_disk size_gb"] !== undefined))
+      .filter((key) => !(key === "state_disk existing" && news[key] !== undefined))
       .map((key) => {
         const cure = olds[key] === "false" ? "Remove it" : "Put it back";
         const verb = key.endsWith("size_gb") && news[key] ? "shrink" : "change";
@@ -55,7 +56,10 @@ export class Anchor extends pulumi.dynamic.Resource {
     // Without its state disk, the controller would go back to the old copy on its boot disk.
     const stateDisk = disk && {
       "controller state_disk": "true",
-      ...(disk.existing === undefined && { "state_disk size_gb": String(disk.size_gb) }),
+      // Without `existing`, the stack would swap the mounted disk for a blank one.
+      ...(disk.existing === undefined
+        ? { "state_disk size_gb": String(disk.size_gb) }
+        : { "state_disk existing": disk.existing }),
       ...(disk.delete_at_destroy && { delete_at_destroy: "true" }),
     };
     super(anchorProvider, name, { ...place, ...controller, ...stateDisk }, options, "slurmburst", "Anchor");

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { compileFunction } from "node:vm";
 import { startupScript } from "../../infra/controller-startup.ts";
 import { testConfig } from "../support/config.ts";
 import { deploy, labSite, reconfigured } from "./mocks.ts";
@@ -43,6 +45,7 @@ describe("the controller's accounting and state disk", function () {
       [{ accounting: { database: { host: "db" } } }, /password_secret: it is missing/],
       [{ accounting: { database: { ...DATABASE, password: "x" } } }, /database.password: unknown key/],
       [{ accounting: { database: { ...DATABASE, host: "db\nDebugLevel=9" } } }, /database.host: .* is not valid/],
+      [{ accounting: { database: { ...DATABASE, host: "db:3306" } } }, /database.host: .* without a port/],
       [{ state_disk: { size_gb: 1 } }, /size_gb: .* is not valid/],
       [{ state_disk: { existing: "old", delete_at_destroy: true } }, /neither resizes nor deletes an existing disk/],
     ] as const) {
@@ -60,6 +63,24 @@ describe("the controller's accounting and state disk", function () {
       ],
       [1, "kept", "projects/demo/zones/us-central1-a/disks/kept"],
     );
+  });
+
+  it("refuses an edit that would take the state disk from the controller, or delete it", async () => {
+    const disks = { own: true, doomed: { delete_at_destroy: true }, a: { existing: "a" }, b: { existing: "b" } };
+    const anchors = {};
+    for (const [name, state_disk] of Object.entries(disks))
+      anchors[name] = (await deploy(withController({ state_disk }))).resources.find(
+        (it) => it.name === "c-anchor",
+      )?.inputs;
+    // The provider, as Pulumi stores it.
+    const stored = Object({});
+    compileFunction(Object(anchors).own.__provider, ["exports", "require"])(stored, createRequire(import.meta.url));
+    const refused: string[] = [];
+    for (const from of Object.keys(disks))
+      for (const to of Object.keys(disks))
+        if ((await stored.handler().check(anchors[from], anchors[to])).failures.length > 0)
+          refused.push(`${from}>${to}`);
+    assert.deepEqual(refused, ["doomed>a", "doomed>b", "a>own", "a>doomed", "b>own", "b>doomed"]);
   });
 
   it("refuses a password that slurmdbd.conf cannot hold, without printing it", () => {

@@ -218,7 +218,7 @@ const secretName = matching(
 
 /** A MySQL or MariaDB server of the site's, for slurmdbd. */
 const databaseSchema = z.strictObject({
-  host: matching(/^[\w.:-]+$/, "a host name or an address"),
+  host: matching(/^([\w.-]+|[\da-fA-F]*(:[\da-fA-F]*){2,7})$/, "a host name or an address, without a port"),
   port: wholeNumber(1, 65_535).default(3306),
   name: matching(/^\w{1,64}$/, "letters, digits and underscores").default("slurm_acct_db"),
   user: matching(/^[\w.@-]+$/, "a user's name in the database").default("slurm"),
