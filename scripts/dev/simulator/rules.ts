@@ -34,6 +34,7 @@ export const RULES: Record<string, (line: LogLine) => boolean> = {
     source === "harness" && message.startsWith("Left to a person"),
   "interrupt: preemption": withCode("interrupt", "preempted"),
   "interrupt: host error": withCode("interrupt", "host-error"),
+  "interrupt: correct a guessed cause": ({ fields }) => fields.event === "corrected",
   "interrupt: outside delete": withCode("interrupt", "vm-deleted"),
   "delete: replace an earlier generation": ({ message }) =>
     message.startsWith("Deleting the VM: it was made before the node last powered down"),

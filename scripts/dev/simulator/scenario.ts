@@ -28,6 +28,7 @@ import { SLURM_FAULTS } from "./faults/slurm-faults.ts";
 import { type Fault, FAULTY_MS, type Stage } from "./stage.ts";
 import { wireTpus } from "./faults/tpus.ts";
 import { IMAGE_FAULTS, watchStaleness } from "./checks/staleness.ts";
+import { watchStories } from "./checks/stories.ts";
 import { Witness } from "./checks/witness.ts";
 
 export const FAULTS: Record<string, Fault> = {
@@ -103,6 +104,7 @@ export async function simulate(seed: number, recipe: Recipe = {}): Promise<Outco
     watchPlacement(cluster, invariants);
     watchEdits(stage, invariants);
     const checkStaleness = watchStaleness(cluster, invariants);
+    const checkStories = watchStories(stage, invariants);
     wireTpus(own("TPUs"), invariants, FAULTY_MS);
     wirePilots(own("pilots"), FAULTY_MS, stage.reached);
     wireCrowd(own("crowd"));
@@ -128,6 +130,7 @@ export async function simulate(seed: number, recipe: Recipe = {}): Promise<Outco
     if (invariants.violations.length === 0) await checkEditsApplied(cluster, invariants);
     if (invariants.violations.length === 0) await checkStaleness();
     if (invariants.violations.length === 0) await convergence.checkService();
+    if (invariants.violations.length === 0) await checkStories();
   } catch (error) {
     invariants.fail("harness", error instanceof Error ? (error.stack ?? error.message) : messageOf(error));
   }

@@ -23,6 +23,10 @@ export class StoredReports {
     });
   }
 
+  firstReadAfter(atMs: number): StoredReport | undefined {
+    return this.#reports.find(({ readAtMs }) => readAtMs >= atMs);
+  }
+
   newestBefore(atMs: number): StoredReport | undefined {
     return this.#reports.findLast(({ storedAtMs }) => storedAtMs < atMs);
   }

@@ -2,6 +2,7 @@ import { routedCapacity } from "../../../../shared/adapters/routed-capacity.ts";
 import { pacedBlobs } from "../../../../shared/adapters/storage/write-rate.ts";
 import { messageOf } from "../../../../shared/core/machines/failure.ts";
 import { FormatError } from "../../../../shared/core/formats/all-formats.ts";
+import { decodeAuditEntry } from "../../../../shared/core/formats/audit-event.ts";
 import { Cloud } from "../../../../shared/workflows/cloud.ts";
 import { type PushedTopic, workflowFor } from "../../../../shared/workflows/deliver.ts";
 import { directCompute } from "../../../../emulator/compute/direct.ts";
@@ -24,6 +25,8 @@ export class VirtualFunctions {
   readonly #idle = new Map<string, Instance[]>();
   /** Requests being served. */
   busy = 0;
+  /** The ids of the VMs for which `interrupt` has taken an audit event without an error. */
+  readonly interrupted = new Set<string>();
 
   constructor(cluster: VirtualWorld) {
     this.#cluster = cluster;
@@ -32,7 +35,11 @@ export class VirtualFunctions {
   pusherFor(name: string): Pusher {
     return ({ message }) => {
       try {
-        return this.invoke(name, workflowFor(name as PushedTopic, Buffer.from(message.data, "base64").toString()));
+        const body = Buffer.from(message.data, "base64").toString();
+        const answer = this.invoke(name, workflowFor(name as PushedTopic, body));
+        const id = name === "interrupt" ? decodeAuditEntry(body)?.machine.id : undefined;
+        if (id !== undefined) void answer.then((status) => status === 204 && this.interrupted.add(id));
+        return answer;
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;
         this.#cluster.note(name, `Dropped a malformed message: ${error.message}`);

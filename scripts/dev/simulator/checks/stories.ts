@@ -1,0 +1,154 @@
+/**
+ * Checks that `why` tells each job that lost a node, or was refused one, the true cause. The truth is what the models
+ * did: the fault that struck the node's VM, else the Reason with which Slurm took the node from the job.
+ */
+import { hasPilots } from "../../../../shared/core/config/sides.ts";
+import { REPORT } from "../../../../shared/core/controller/report.ts";
+import { OBJECTS } from "../../../../shared/core/deployment/resources.ts";
+import { decodeOr } from "../../../../shared/core/formats/all-formats.ts";
+import { messageOf } from "../../../../shared/core/machines/failure.ts";
+import type { Story } from "../../../../shared/core/status/types.ts";
+import { tellStory } from "../../../../shared/workflows/operator/why.ts";
+import { runScheduledSync } from "../../../../shared/workflows/steps/scheduled-sync.ts";
+import type { Vm, VmCause } from "../../../../emulator/compute/vm.ts";
+import type { JobEvent } from "../../../../emulator/slurm/model.ts";
+import { directBlobs } from "../../../../emulator/storage/direct.ts";
+import type { Stage } from "../stage.ts";
+import type { VirtualProcess } from "../virtual/process.ts";
+import type { Invariants } from "./invariants.ts";
+import { StoredReports } from "./stored-reports.ts";
+
+/** What a story must say of each fault, once the fault's audit event has reached the functions. */
+const TRUE_CAUSES: Partial<Record<VmCause, RegExp>> = {
+  preempt: /Compute Engine preempted/,
+  stop: /was stopped by/,
+  guestTerminate: /powered itself off/,
+  hostError: /host of the node's VM .* failed/,
+  vanish: /was deleted by/,
+};
+/** The Reasons of a VM that a sync pass found stopped or gone. */
+const GUESS = /no longer exists|has stopped/;
+/** A report follows within `report_seconds`, unless a fault keeps it. */
+const REPORT_DUE_MS = 30_000;
+/** Long enough for a report and a sync pass. */
+const SETTLE_MS = 25_000;
+
+interface Loss extends JobEvent {
+  /** When the job got these nodes. */
+  sinceMs: number;
+  node: string;
+  /** Its Reason when the agent next read all nodes. */
+  nextReason?: string;
+  /** The agent failed the node, and told the job so. */
+  isByAgent: boolean;
+  /** The node's Reason, without slurmburst's code. */
+  reason: string;
+  /** The node's last VM. */
+  vm: Vm | undefined;
+}
+
+export function watchStories({ cluster, witness }: Stage, invariants: Invariants): () => Promise<void> {
+  const reports = new StoredReports(cluster);
+  const losses: Loss[] = [];
+  const lastVms = new Map<string, Vm>();
+  const blows = new Map<Vm, VmCause[]>();
+  const struck = new Set<string>();
+  cluster.onVmChange(({ vm, from, cause }) => {
+    if (from === undefined) lastVms.set(vm.name, vm);
+    struck.add(`${vm.name} ${cause}`);
+    if (TRUE_CAUSES[cause]) blows.set(vm, [...(blows.get(vm) ?? []), cause]);
+  });
+  /** When an agent last began with no report to go on from. */
+  let forgottenAtMs = -Infinity;
+  /** When each run of the agent wrote its first report. */
+  const startsAtMs: number[] = [];
+  let reporter: VirtualProcess | undefined;
+  cluster.around.observers.push(({ name, args, process }) => {
+    if (name === "slurm.readNodes" && args[0] === undefined)
+      for (const loss of losses) loss.nextReason ??= cluster.slurm.node(loss.node)?.reason ?? "";
+    if (name !== "blobs.write" || args[0] !== OBJECTS.report || process === reporter) return;
+    reporter = process;
+    startsAtMs.push(witness.nowMs);
+    if (!decodeOr(REPORT, cluster.readObject(OBJECTS.report) ?? "", () => undefined)) forgottenAtMs = witness.nowMs;
+  });
+  cluster.jobListeners.push((event) => {
+    const { job, cause, atMs } = event;
+    // The agent leaves a person's Reason on a node that it fails, and gives its own to the job.
+    const comment = cause?.by === "port" ? cluster.slurm.job(job)?.comment : undefined;
+    const own = cause?.node && cluster.slurm.node(cause.node)?.reason;
+    const reason = own?.startsWith("slurmburst:") && !own.startsWith("slurmburst:unhealthy") ? own : (comment ?? own);
+    if (!cause?.node || !reason) return;
+    const allocation = cluster.slurm
+      .job(job)
+      ?.history.findLast((each) => each.kind === "allocate" && each.atMs <= atMs);
+    const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)$| : .*/g, "");
+    losses.push({
+      ...event,
+      sinceMs: allocation?.atMs ?? atMs,
+      reason: text,
+      node: cause.node,
+      isByAgent: reason === comment,
+      vm: lastVms.get(cause.node),
+    });
+  });
+
+  /** Nothing can be told of a loss that no report could see, or whose Reason was replaced before one did. */
+  const couldBeKnown = ({ job, node, atMs, sinceMs, isByAgent, reason, nextReason }: Loss): boolean => {
+    const next = reports.firstReadAfter(atMs);
+    const isLostAgain = losses.some(
+      (each) => each.job === job && each.atMs > atMs && each.atMs <= (next?.storedAtMs ?? 0),
+    );
+    const isSeenAfter =
+      next !== undefined && next.storedAtMs - atMs < REPORT_DUE_MS && !isLostAgain && sinceMs > forgottenAtMs;
+    if (!isSeenAfter) return false;
+    // The records and the agent each know why the agent failed a node, so it takes the loss of both.
+    const wasRestarted = startsAtMs.some((each) => each > atMs && each <= next.storedAtMs);
+    if (isByAgent) return !wasRestarted || witness.recordsLostAtMs.length === 0;
+    if (nextReason && !nextReason.includes(reason)) return false;
+    const isReplaced = cluster.logs.some(
+      (line) =>
+        line.atMs > atMs && line.atMs <= next.storedAtMs && line.source === "admin" && line.message.includes(node),
+    );
+    return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
+  };
+  const expectedOf = ({ reason, vm, node }: Loss): ((text: string) => boolean) => {
+    const causes = (vm && blows.get(vm)) ?? [];
+    const isTrue = (text: string): boolean => causes.some((cause) => TRUE_CAUSES[cause]?.test(text));
+    // Folded tries show the figures of the last one only.
+    const isSame = (text: string): boolean => text.replace(/\d+/g, "").includes(reason.replace(/\d+/g, ""));
+    const isPossible = (text: string): boolean =>
+      Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || struck.has(`${node} ${cause}`));
+    if (!vm || !GUESS.test(reason)) return (text) => (isSame(text) && isPossible(text)) || isTrue(text);
+    // A paused cluster stores nothing, not even an event.
+    const couldBeStored =
+      witness.recordsLostAtMs.length === 0 && !cluster.logs.some(({ message }) => message.startsWith("Not acted on"));
+    const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored;
+    if (!isExplained || causes.length === 0) return (text) => isSame(text) || isTrue(text);
+    return isTrue;
+  };
+
+  return async () => {
+    if (losses.length === 0) return;
+    const due = [...losses];
+    // The simulator's own passes publish nothing. The agent publishes the pilots' events with its next pass.
+    void cluster.functions.invoke("slurmsync", runScheduledSync);
+    await cluster.timeline.runFor(hasPilots(cluster.loaded.config) ? 3 * SETTLE_MS : SETTLE_MS);
+    const blobs = directBlobs(cluster.storage, cluster.bucketPath, "agent");
+    for (const [job, own] of Map.groupBy(due.filter(couldBeKnown), (loss) => loss.job)) {
+      const story = await tellStory(blobs, cluster.loaded.config, String(job)).catch(messageOf);
+      const texts = typeof story === "string" ? [story] : textsOf(story);
+      const untold = own.find((loss) => !texts.some(expectedOf(loss)));
+      if (untold)
+        invariants.fail(
+          "story",
+          `Job ${job} lost ${untold.node} (${untold.reason}), and is told: ${[...new Set(texts)].join(" | ")}`,
+        );
+    }
+  };
+}
+
+/** A timeline holds only the last steps, and the folded tries hold each kind of failure. */
+function textsOf({ timeline, tries }: Story): string[] {
+  const steps = [...timeline, ...tries.flatMap((each) => each.steps)];
+  return steps.flatMap(({ source, text }) => (source === "failure" ? text : []));
+}
