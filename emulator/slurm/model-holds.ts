@@ -28,7 +28,7 @@ export class ModelHolds {
 
   hold(job: ModelJob, kind: "user" | "other"): void {
     const { note, own } = splitComment(job.comment ?? "");
-    if (note !== undefined && (job.isHeld || this.#noteFor(job) === undefined)) job.comment = own || " ";
+    if (note !== undefined && (job.isHeld || this.#covering(job) === undefined)) job.comment = own || " ";
     job.hold = kind;
   }
 
@@ -58,7 +58,11 @@ export class ModelHolds {
   }
 
   #noteFor(job: ModelJob): string | undefined {
-    if (job.state !== "PENDING" || this.full.length === 0) return undefined;
+    return job.state === "PENDING" ? this.#covering(job) : undefined;
+  }
+
+  #covering(job: ModelJob): string | undefined {
+    if (this.full.length === 0) return undefined;
     const current = this.full.filter(({ untilMs }) => untilMs > this.#nowMs());
     return budgetOver(job.holdable(), current)?.note;
   }

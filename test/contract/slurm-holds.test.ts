@@ -271,5 +271,19 @@ for (const [title, open] of Object.entries({ "the model": modelSite, "a real slu
       await enforce([]);
       assert.deepEqual(await free(), ["", ""]);
     });
+
+    it("takes back a hold that reached a job just after its start, and would strand it at a requeue", async () => {
+      const power = "ResumeProgram=/bin/true\nSuspendProgram=/bin/true\nSuspendTime=600\nResumeTimeout=600";
+      await site.cluster.configure(`${CONF}\n${power}\nNodeName=c-0 CPUs=1 State=CLOUD\nPartitionName=cloud Nodes=c-0`);
+      await site.restart();
+      const id = await site.submit({ account: "ml", partition: "cloud", comment: "mine" });
+      await until("it has a node", async () => (await site.holds.readHoldable()).some(({ isPending }) => !isPending));
+      await site.holds.setFullBudgets(ML);
+      await site.holds.changeHolds([id], { kind: "comment", comment: `${NOTE} mine` });
+      await site.holds.changeHolds([id], { kind: "hold" });
+      assert.equal((await stateOf(id))[0], "user");
+      await enforce(ML);
+      assert.deepEqual(await stateOf(id), ["none", "mine"]);
+    });
   });
 }

@@ -80,7 +80,8 @@ function slurm_job_modify(change, job, partitions, uid)
   if verdict ~= slurm.SUCCESS then return verdict end
   local is_held, is_pending = job.priority == 0, job.job_state % 256 == 0
   local user = job.user_name or change.user_name
-  local full = is_pending and budget_note(change.account or job.account, user, change.partition or job.partition)
+  local covering = budget_note(change.account or job.account, user, change.partition or job.partition)
+  local full = is_pending and covering
   local note, own = split(job.comment)
   local asked_note, asked = split(change.comment)
   -- Under priority/basic, a new nice value ends any hold.
@@ -89,8 +90,8 @@ function slurm_job_modify(change, job, partitions, uid)
   if full and not is_held and (change.account or change.partition or change.begin_time ~= 0) then return deny(full) end
 
   if change.priority == 0 then
-    -- The agent writes the note and then holds the job. Any other hold is a person's.
-    local is_persons = note and (is_held or not full)
+    -- The agent writes the note and then holds the job, which may just have started. Any other hold is a person's.
+    local is_persons = note and (is_held or not covering)
     if change.comment and change.comment ~= last_restored then
       change.comment = without_note(asked)
     elseif is_persons or change.comment then
