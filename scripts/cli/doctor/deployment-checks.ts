@@ -130,7 +130,7 @@ async function checkLastPass({ blobs, clock }: CloudPorts, waitMs: number): Prom
   return judgeLastPass(blob && { ...LAST_PASS.decode(blob.text), ageMs: clock.nowMs() - blob.writtenAtMs });
 }
 
-async function checkAgents({ blobs, clock }: CloudPorts): Promise<Finding[]> {
+export async function checkAgents({ blobs, clock }: Pick<CloudPorts, "blobs" | "clock">): Promise<Finding[]> {
   const [lease, standby] = await Promise.all([blobs.read(OBJECTS.lease), blobs.read(OBJECTS.standby)]);
   return judgeAgents(
     lease && { ...LEASE.decode(lease.text), ageMs: clock.nowMs() - lease.writtenAtMs },

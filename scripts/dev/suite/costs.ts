@@ -24,6 +24,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/contract/slurm.test.ts": { seconds: 70, cores: ALONE },
   "test/hosts/department.test.ts": { seconds: 240, cores: 0.6 },
   "test/hosts/container-nodes.test.ts": { seconds: 700, cores: 0.6 },
+  "test/hosts/backup-controller.test.ts": { seconds: 240, cores: 0.8 },
   "test/hosts": { seconds: 300, cores: 1.5 },
   "test/e2e/staged-change.test.ts": { seconds: 280, cores: 0.4 },
   "test/e2e/faults.test.ts": { seconds: 300, cores: 0.4 },
