@@ -161,6 +161,18 @@ describe("a slurmctld that has lost its state", () => {
       return cluster.until("the node is off", () => cluster.slurm.node("lab-cpu-2").flags.includes("POWERED_DOWN"));
     };
 
+    const refuseAgent = (call) =>
+      (cluster.around.mishapFor = ({ process, name }) => (process.kind === "agent" && name === call ? "fail" : "none"));
+    async function cycleUnreported() {
+      refuseAgent("blobs.write");
+      await untilOff();
+      await cluster.run(10 * MINUTE);
+      cluster.bootOf = () => undefined;
+      cluster.submit(1, { nodes: ["lab-cpu-2"] });
+      await cluster.run(10 * SECOND);
+      refuseAgent(undefined);
+    }
+
     for (const [title, act] of [
       ["a restart", () => cluster.slurm.restartController()],
       ["a reconfigure", () => cluster.slurm.reconfigure()],
@@ -174,6 +186,7 @@ describe("a slurmctld that has lost its state", () => {
         "a takeover, with a power-down on the old host",
         () => takeOver(() => untilOff().then(() => cluster.controller.loseSpool())),
       ],
+      ["a power-down and a new job, while the bucket takes no report", cycleUnreported],
       ["a suspend hook that never runs", () => ((cluster.controller.hookDelayMs = () => Infinity), untilOff())],
     ]) {
       it(title, async () => {

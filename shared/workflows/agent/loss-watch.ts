@@ -80,12 +80,15 @@ export async function findForgotten(
     const endedAt = Math.max(reading.ledger.lives.get(name)?.endedAt ?? NEVER, last?.life.endedAt ?? NEVER);
     // A node shows as up for a moment after its life has ended, while a power-down is pending.
     const isOver = last?.life.stage === "ended";
+    // An end that only the ledger has was pruned from the spool, and so came before any resume that is still there.
+    const hadEnded = endedAt > report.stamp && !ended.has(name);
     const sign = signOfLoss({
       ...facts,
+      isResumed: facts.isResumed && !hadEnded,
       before: isOver ? undefined : facts.before,
       hasJobGone: job !== undefined && !running.has(job.id),
       isJobFromFuture: fromFuture.has(name),
-      hasEnded: ended.has(name) || endedAt > report.stamp,
+      hasEnded: ended.has(name) || hadEnded,
     });
     if (sign && findNode(config, name)) signs.set(name, sign);
   }

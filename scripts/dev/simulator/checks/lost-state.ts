@@ -45,8 +45,13 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
     const node = cluster.slurm.node(vm.name);
     return node !== undefined && isUp(node);
   };
-  cluster.around.observers.push(({ name }) => {
+  const started = new WeakSet<object>();
+  cluster.around.observers.push(({ process, name, args: [object] }) => {
     if (name === "slurm.readNodes") for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
+    if (process.kind !== "agent" || name !== "blobs.read" || object !== OBJECTS.report || started.has(process)) return;
+    started.add(process);
+    // A new agent that finds no report has nothing to compare Slurm with.
+    if (witness.forgotten.size > 0 && !storedReport(cluster)) witness.forgotten.clear();
   });
   return ({ vm, from, askedAtMs }) => {
     if (!witness.forgotten.has(vm) || witness.storyOf(vm)?.isHarmed || !isLive({ ...vm, status: from })) return;
@@ -62,7 +67,10 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
 export async function releaseForgotten({ cluster, witness, reached }: Stage, fail: Checking["fail"]): Promise<void> {
   const { timeline } = cluster;
   const isListed = (): boolean => storedReport(cluster)?.forgotten !== undefined;
-  const hasCause = witness.hasLostState || witness.wasSpoolLost || HOOK_FAULTS.some((name) => reached.has(name));
+  const wasCallLost =
+    HOOK_FAULTS.some((name) => reached.has(name)) ||
+    cluster.logs.some(({ source, message }) => source === "hook" && /^(The hook failed|Crashed)/.test(message));
+  const hasCause = witness.hasLostState || witness.wasSpoolLost || wasCallLost;
   const release = (report: Report | undefined): void => {
     if (!report?.forgotten) return;
     if (!hasCause) fail("P10", `${report.forgotten[0]?.nodes} counts as forgotten, and Slurm has lost nothing`);
