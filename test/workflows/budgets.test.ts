@@ -113,6 +113,15 @@ describe("budgets, in a virtual cluster", () => {
     assert.equal(job(id).isHeld, true);
   });
 
+  it("alerts when a pass cannot write the spend", async () => {
+    await start();
+    cluster.around.mishapFor = ({ name, args }) =>
+      name === "blobs.write" && args[0] === OBJECTS.spend ? "fail" : "none";
+    await cluster.runJob(1, { account: "ml" });
+    await cluster.until("it alerts", () => cluster.alerts("budget-unknown").length > 0, 3 * MINUTE);
+    assert.equal(cluster.alerts("budget-unknown")[0].source, "slurmsync");
+  });
+
   for (const [what, spoil] of Object.entries({
     unreadable: () => cluster.writeObject(OBJECTS.spend, "{"),
     missing: () => cluster.removeObject(OBJECTS.spend),

@@ -16,9 +16,12 @@ export async function runScheduledSync(cloud: Cloud): Promise<PassResult> {
   await publishFleetStatus(cloud, pass).catch((error: unknown) =>
     log.warn("Could not publish the status of the VMs", { error: messageOf(error) }),
   );
-  await publishSpend(cloud, pass).catch((error: unknown) =>
-    log.warn("Could not publish what has been spent", { error: messageOf(error) }),
-  );
+  await publishSpend(cloud, pass).catch((error: unknown) => {
+    const [text, fields] = ["Could not publish what has been spent", { error: messageOf(error) }];
+    // The agent cannot tell a record that is behind from that of a steady cluster.
+    if (pass.situation.config.budgets?.length) log.error(text, { ...fields, alert: "budget-unknown" });
+    else log.warn(text, fields);
+  });
   await blobs
     .write(OBJECTS.lastPass, LAST_PASS.encode({ coverage: pass.coverage, version }))
     .catch((error: unknown) => log.warn("Could not note the end of the pass", { error: messageOf(error) }));

@@ -32,7 +32,7 @@ export function loseSlurmState({ cluster, witness }: Stage): void {
       witness.forgotten.add(vm);
   }
   slurm.restartController({ clearState: true });
-  witness.hasLostState = true;
+  witness.stateLostAtMs.push(witness.nowMs);
   witness.noteEnd(slurm.nodes().map(({ name }) => name));
   witness.marks.clear();
 }
@@ -70,13 +70,13 @@ export async function releaseForgotten({ cluster, witness, reached }: Stage, fai
   const wasCallLost =
     HOOK_FAULTS.some((name) => reached.has(name)) ||
     cluster.logs.some(({ source, message }) => source === "hook" && /^(The hook failed|Crashed)/.test(message));
-  const hasCause = witness.hasLostState || witness.wasSpoolLost || wasCallLost;
+  const hasCause = witness.stateLostAtMs.length > 0 || witness.wasSpoolLost || wasCallLost;
   const release = (report: Report | undefined): void => {
     if (!report?.forgotten) return;
     if (!hasCause) fail("P10", `${report.forgotten[0]?.nodes} counts as forgotten, and Slurm has lost nothing`);
     cluster.setControls({ lostStateReleasedAt: report.stamp });
   };
-  if (witness.hasLostState) await timeline.runFor(PERSON_DELAY_MS);
+  if (witness.stateLostAtMs.length > 0) await timeline.runFor(PERSON_DELAY_MS);
   const isKept = [...witness.forgotten].some((vm) => vm.status === "RUNNING" && !witness.storyOf(vm)?.isHarmed);
   if (isKept && !cluster.logs.some(({ fields, level }) => fields.alert === "lost-state" && level === "error"))
     fail("P10", "Slurm has forgotten running jobs, and no alert says so");

@@ -102,8 +102,9 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       next !== undefined && next.storedAtMs - atMs < REPORT_DUE_MS && !isLostAgain && sinceMs > forgottenAtMs;
     if (!isSeenAfter) return false;
     // The records and the agent each know why the agent failed a node, so it takes the loss of both.
-    const wasRestarted = startsAtMs.some((each) => each > atMs && each <= next.storedAtMs);
-    if (isByAgent) return !wasRestarted || witness.recordsLostAtMs.length === 0;
+    // The agent's knowledge goes with its restart, or with the job if Slurm loses its state.
+    const wasLost = [...startsAtMs, ...witness.stateLostAtMs].some((each) => each >= atMs && each <= next.storedAtMs);
+    if (isByAgent) return !wasLost || witness.recordsLostAtMs.length === 0;
     if (nextReason && !nextReason.includes(reason)) return false;
     const isReplaced = cluster.logs.some(
       (line) =>

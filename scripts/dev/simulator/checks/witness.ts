@@ -58,7 +58,7 @@ export class Witness {
   readonly resumedAtMs = new Map<string, number>();
   /** The VMs whose reported jobs were running when Slurm lost its state, until a person gives those up. */
   readonly forgotten = new Set<Vm>();
-  hasLostState = false;
+  readonly stateLostAtMs: number[] = [];
   wasClockStepped = false;
   wasSpoolLost = false;
   reportedAtMs = -Infinity;
