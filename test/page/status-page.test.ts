@@ -6,6 +6,7 @@ import type { Browser, Page } from "playwright-core";
 import { statusServer } from "../../scripts/agent/http/server.ts";
 import { namesOf } from "../../scripts/agent/page/hostlist.js";
 import { compressHostlist, expandHostlist } from "../../shared/core/slurm/hostlist.ts";
+import { NO_END_MS } from "../../shared/core/fleet/failure/cooldown.ts";
 import { HAS_CHROMIUM, launchBrowser } from "./browser.ts";
 import { madeUpCluster } from "./made-up-cluster.ts";
 
@@ -100,6 +101,14 @@ describe("the status page in Chromium", function () {
       "powered down, on hold, costs money",
     ]);
     await see("#headline", "Unused VMs2");
+    await see("#headline", "On hold2");
+  });
+
+  it("shows a cool-down that has no end", async () => {
+    const cluster = madeUpCluster(10);
+    cluster.fleet.rests.push({ nodeset: "gpu", code: "reservation-closed", text: "It has ended", untilMs: NO_END_MS });
+    await open(cluster);
+    await see("#limits", "Cooling down gpu (reservation-closed): It has ended");
   });
 
   it("counts a node once in a burst that tried it twice", async () => {

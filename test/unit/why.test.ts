@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
+import { NO_END_MS } from "../../shared/core/fleet/failure/cooldown.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
 import { storyOf } from "../../shared/core/why/story.ts";
 import { jobsMeantBy, questionOf } from "../../shared/core/why/subject.ts";
 import { waitReasonOf } from "../../shared/core/why/wait-reasons.ts";
+import { testConfig } from "../support/config.ts";
 
 const tell = (job) => storyOf({ job: 4 }, { live: { atMs: 0, nodes: [], jobs: [{ id: 4, ...job }] } });
 
@@ -68,6 +70,93 @@ describe("why a job waits", () => {
   ]) {
     it(`tells ${reason}`, () => assert.match(tell({ state: "PENDING", reason }).now, words));
   }
+});
+
+describe("the answer of a story", () => {
+  const stockout = (zone) =>
+    `ZONE_RESOURCE_POOL_EXHAUSTED: The zone '${zone}' does not have enough resources.  Try again later. | Tried Spot n2-standard-4 in a, b`;
+  const BRIEF = "The cloud had no capacity for Spot n2-standard-4 in a, b";
+  const config = testConfig();
+  const out = (nodes, reason) => ({ nodes, base: "DOWN", flags: ["POWERED_DOWN"], reason });
+  const failure = (nodes, code, text) => ({ kind: "failed", atMs: 5, job: 4, nodes, code, text });
+  const fleetOf = (events, rests = []) => ({ events, rests, vms: [], held: "" });
+  const waits = (job, nodes, events) =>
+    storyOf(
+      { job: 4 },
+      { live: { atMs: 9, nodes, jobs: [{ id: 4, state: "PENDING", requeues: 1, ...job }] }, fleet: fleetOf(events) },
+    );
+  const ofNode = (reason, fleet) => {
+    const report = { groups: [{ nodes: "lab-cpu-0", state: out("lab-cpu-0", reason), life: {} }] };
+    return storyOf({ node: "lab-cpu-0" }, { config, slurm: { report, atMs: 9 }, fleet });
+  };
+
+  it("gives a stockout once and in brief, for all nodes that it struck, and keeps the error in the steps", () => {
+    const { now, timeline } = waits(
+      { reason: "Nodes required for job are DOWN, DRAINED or reserved", required: "n-[0-3]" },
+      [
+        out("n-[0-1]", `slurmburst:no-capacity ${stockout("a")}`),
+        out("n-2", `slurmburst:no-capacity ${stockout("b")}`),
+        out("n-3", "fan"),
+      ],
+      ["n-0", "n-1"].map((node) => failure(node, "no-capacity", stockout("a"))),
+    );
+    assert.equal(
+      now,
+      "Job 4 waits in Slurm's queue: nodes that it needs are down, drained or reserved. " +
+        `It was requeued after it lost n-[0-1]: ${BRIEF}. ` +
+        "Out of service for the same cause: n-[0-2]. Out of service: n-3: fan.",
+    );
+    assert.equal(timeline[0].text, stockout("a"));
+  });
+
+  it("does not repeat the cause as the job's comment", () => {
+    const comment = `slurmburst:no-capacity ${stockout("a")}`;
+    assert.ok(tell({ state: "CONFIGURING", nodes: "n-0", requeues: 1, comment }).now.endsWith(`a node: ${BRIEF}.`));
+  });
+
+  it("does not repeat a node's cause as that of its cool-down, which may have no end", () => {
+    for (const [untilMs, until] of [
+      [60_000, "until 1970-01-01T00:01:00Z"],
+      [NO_END_MS, "for now"],
+    ]) {
+      const rest = { nodeset: "cpu", code: "no-capacity", text: stockout("b"), untilMs };
+      const { now, next } = ofNode(`slurmburst:no-capacity ${stockout("a")}`, fleetOf([], [rest]));
+      assert.deepEqual([now, next], [`lab-cpu-0 is out of service: ${BRIEF}.`, `Nodeset cpu makes no VM ${until}.`]);
+    }
+  });
+
+  it("tells of the hold of a node that has no VM", () => {
+    assert.match(ofNode("fan", { ...fleetOf([]), held: "lab-cpu-0" }).now, /fan\. It is on hold\.$/);
+  });
+
+  it("blames no administrator for a hold of slurmburst's", () => {
+    const events = [failure("n-0", "quota", "Job 4 is held, as it can never start: Quota CPUS is too small")];
+    for (const [reason, advice] of [
+      ["JobHeldUser", /Then run `scontrol release 4`/],
+      ["JobHeldAdmin", /Ask an administrator to run `scontrol release 4`/],
+    ]) {
+      const { now, cure } = waits({ reason }, [], events);
+      assert.equal(now, "Job 4 is held, as it can never start. It lost n-0: Quota CPUS is too small.");
+      assert.match(cure, advice);
+    }
+  });
+
+  it("has advice for a VM that never joined", () => {
+    const lost = { ...failure("n-0", undefined, "The VM ran but never joined Slurm"), kind: "lost" };
+    assert.match(waits({ reason: "BeginTime" }, [], [lost]).cure, /VM's console/);
+  });
+
+  it("names an array's tasks as scontrol takes them", () => {
+    assert.match(tell({ state: "PENDING", reason: "JobHeldUser", label: "4_[1-9%2]" }).cure, /release 4_\[1-9\]`/);
+  });
+
+  it("passes on Slurm's forecast, but not the year that it assumes of a job without a time limit", () => {
+    const next = (reason, days) => tell({ state: "PENDING", reason, startMs: days * 86_400_000 }).next;
+    assert.deepEqual(
+      [next("Resources", 2), next("Resources", 365), next("BeginTime", 365)].map((text) => text.includes("expects")),
+      [true, false, true],
+    );
+  });
 });
 
 describe("a job that has ended", () => {

@@ -121,7 +121,7 @@ describe("a job's story", () => {
     const lines = formatStory(story, cluster.timeline.nowMs()).split("\n");
     assert.match(
       lines.slice(0, 6).join("\n"),
-      /^Job 1 lost .*\n\nNext: .*\nTo do: .*scontrol release 1.*\n\n11 tries failed alike/,
+      /^Job 1 is held, after 11 tries\. It lost .*\n\nNext: .*\nTo do: .*scontrol release 1.*\n\n11 tries failed alike/,
     );
     assert.ok(lines.length < 25, lines.join("\n"));
     assert.ok(formatStory(story, 0, true).split("\n").length > 50);

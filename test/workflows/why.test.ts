@@ -244,7 +244,8 @@ describe("why", () => {
     await cluster.until("it opens", () => cluster.alerts("breaker-open").length === 1);
     await cluster.run(2 * MINUTE);
     const story = await why(cluster, "lab-cpu-9");
-    assert.match(story.next, /until a person releases it: 3 VMs in a row failed to join/);
+    assert.match(story.now, /out of service: 3 VMs in a row failed to join.*tried again later/);
+    assert.equal(story.next, "Nodeset cpu makes no VM for now.");
     assert.match(story.cure, /slurmburst release cpu/);
     assert.match(stepsOf(story).join(), /alert: Nodeset cpu is stopped/);
   });

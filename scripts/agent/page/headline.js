@@ -33,9 +33,10 @@ function countFigures({ basis, running, booting, failing, down, held, stale, unu
   /** @type {(...parts: string[]) => string} */
   const note = (...parts) => [...parts, basis === "sync" ? "at the last sync" : ""].filter(Boolean).join(", ");
   return [
-    figure("Running", count(running.count), note(aside(held, "on hold"), aside(stale, "stale"))),
+    figure("Running", count(running.count), note(aside(stale, "stale"))),
     figure("Booting", count(booting.count), note()),
     figure("Failing", count(failing.count), note(aside(down, "more down or drained")), failing.count > 0),
+    ...(held?.count ? [figure("On hold", count(held.count), "their VMs are kept")] : []),
     ...(unusedVms?.count ? [figure("Unused VMs", count(unusedVms.count), "still on, and costing money", true)] : []),
   ];
 }

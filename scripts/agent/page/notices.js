@@ -17,8 +17,10 @@ function fleetNotices({ lostState, rests, repairStops = [], rollouts = [], short
     if (untilMs === undefined) {
       const advice = `Mend the cause, then run: \`slurmburst release ${nodeset}\``;
       notices.push({ look: "bad", label: "Breaker open", text: `${nodeset}: ${text}. ${advice}` });
-    } else if (untilMs > nowMs)
-      notices.push({ label: "Cooling down", text: `${nodeset} until ${clockTime(untilMs)} (${code}): ${text}` });
+    } else if (untilMs > nowMs) {
+      const until = untilMs === Number.MAX_SAFE_INTEGER ? "" : ` until ${clockTime(untilMs)}`;
+      notices.push({ label: "Cooling down", text: `${nodeset}${until} (${code}): ${text}` });
+    }
   }
   for (const { nodeset, text } of repairStops)
     notices.push({

@@ -1,5 +1,6 @@
 import { describeKept } from "../../../shared/core/change/kept-lines.ts";
 import { describeWait } from "../../../shared/core/change/waits.ts";
+import { NO_END_MS } from "../../../shared/core/fleet/failure/cooldown.ts";
 import { countHostlist } from "../../../shared/core/slurm/hostlist.ts";
 import {
   type Census,
@@ -123,10 +124,10 @@ function fleetLines(reading: FleetReading, nodeLines: string[]): string[] {
   const shortages = fleet.shortages.map(
     (each) => `${each.machineType}${each.spot ? " Spot" : ""} in ${each.zone} until ${time(each.untilMs)}`,
   );
-  const rests = fleet.rests.map(
-    (each) =>
-      `${each.nodeset} ${each.untilMs === undefined ? "is open" : `cools down until ${time(each.untilMs)}`} (${each.code}: ${each.text})`,
-  );
+  const rests = fleet.rests.map(({ nodeset, code, text, untilMs }) => {
+    if (untilMs === undefined) return `${nodeset} is open (${code}: ${text})`;
+    return `${nodeset} cools down${untilMs === NO_END_MS ? "" : ` until ${time(untilMs)}`} (${code}: ${text})`;
+  });
   const pilotText =
     pilotCounts(fleet)
       .map(({ ce, state, count }) => `${count} ${state} in ${ce}`)

@@ -55,8 +55,10 @@ export function splitRecords(text: string, kind: RecordKind, report: Report): Te
     if (line.trim() === "") continue;
     // Slurm never indents the start of a record, but people do, by any amount.
     const start = line.trimStart().startsWith(kind.key) ? line.trimStart() : undefined;
-    const isField = INDENT.test(line) && (start === undefined || kind.isWrapped?.(open?.text ?? "", line));
-    if (open && isField) open.text += line.replace(INDENT, " ");
+    const isWrapped = kind.isWrapped?.(open?.text ?? "", line);
+    const isField = INDENT.test(line) && (start === undefined || isWrapped);
+    // Spaces at the end of a line would be taken for the indent of the value's next line.
+    if (open && isField) open.text = (isWrapped ? open.text.trimEnd() : open.text) + line.replace(INDENT, " ");
     else if (open && kind.continues(open.text, start ?? line)) open.text += `\n${line}`;
     else if (start !== undefined) {
       open = { line: index + 1, text: start };

@@ -121,7 +121,7 @@ export interface FleetStatus {
   failing: string;
   held: string;
   shortages: { zone: string; machineType: string; spot: boolean; untilMs: number }[];
-  /** The nodesets that get no VMs for now. A cool-down ends at `untilMs`; an open breaker has none. */
+  /** The nodesets that get no VMs for now. A cool-down ends at `untilMs`, which may be `NO_END_MS`; an open breaker has none. */
   rests: { nodeset: string; code: string; text: string; untilMs?: number }[];
   /** `state` is `running`, `waiting` or `stopped`. `left` counts the nodes with old VMs. Absent if there is none. */
   rollouts?: { nodeset: string; state: string; left: number; text: string }[];

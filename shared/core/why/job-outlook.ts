@@ -2,12 +2,13 @@
 import { splitComment } from "../budgets/note.ts";
 import { FAULT_CURE, isFaultText } from "../config/faults.ts";
 import { endedForNode, type JobFacts } from "../controller/job-memory.ts";
-import { expandHostlist } from "../slurm/hostlist.ts";
+import { DAY_MS } from "../fleet/records/history.ts";
+import { compressHostlist, expandHostlist } from "../slurm/hostlist.ts";
 import { nodesetNameOf, nounOf } from "../slurm/names.ts";
 import type { NodeGroup } from "../slurm/node-state.ts";
 import { causeIn } from "../slurm/reasons.ts";
 import { cureFor } from "./cures.ts";
-import { sentence, timeText } from "./outlook.ts";
+import { briefOf, sentence, timeText } from "./outlook.ts";
 import type { Evidence, Outlook, Step } from "./types.ts";
 import { waitReasonOf } from "./wait-reasons.ts";
 
@@ -25,6 +26,10 @@ export interface JobCase {
 
 /** More Reasons than this would bury the answer. */
 const SHOWN_NODE_REASONS = 3;
+/** Slurm takes a job without a time limit to run for a year, so a start this far off, behind other jobs, is no forecast. */
+const MAX_FORECAST_MS = 180 * DAY_MS;
+/** How the text of a failure begins after which slurmburst holds the job. */
+const HOLD = /^Job \d+ is held, ([^:]*?)(?: \(.*?\))?: /;
 
 const ENDS: Record<string, string> = {
   COMPLETED: "it completed",
@@ -64,7 +69,7 @@ export function ended(subject: JobCase): Outlook {
 }
 
 /** `out` are the nodes that the job could use and that are out of service. */
-export function waiting(subject: JobCase, out: NodeGroup[]): Outlook {
+export function waiting(subject: JobCase, out: NodeGroup[], nowMs: number): Outlook {
   const { name, job, failure } = subject;
   const { note } = splitComment(job.comment ?? "");
   if (note !== undefined && job.reason === "JobHeldUser") {
@@ -74,24 +79,42 @@ export function waiting(subject: JobCase, out: NodeGroup[]): Outlook {
       cure: "Wait, or ask an administrator to raise the budget. `slurmburst budget` shows them all.",
     };
   }
-  if (job.reason === "JobHeldUser" && failure && isHold(failure)) return afterFailure(name, failure, subject);
   const known = waitReasonOf(job.reason);
+  const advice = known?.cure?.replaceAll("JOB", name.replace(/%\d+/, ""));
+  // Slurm can turn the hold of a job that it requeues into an administrator's.
+  if (job.reason?.startsWith("JobHeld") && failure && isHold(failure))
+    return {
+      ...afterFailure(name, failure, subject),
+      ...(job.reason === "JobHeldAdmin" && { cure: joined(cureOf(failure, subject), advice) }),
+    };
   const detail = job.reason?.startsWith("Dependency") && job.dependency ? `: ${job.dependency}` : "";
+  // A Reason that is a sentence would only say the same again.
+  const word = /^[A-Za-z]+(?=,|$)/.exec(job.reason ?? "None")?.[0];
   const why = known
-    ? `${known.text} (${job.reason ?? "None"}${detail})`
+    ? `${known.text}${word ? ` (${word}${detail})` : ""}`
     : `Slurm gives the reason ${JSON.stringify(job.reason)}`;
-  const blocking = known?.isAboutNodes ? out.slice(0, SHOWN_NODE_REASONS) : [];
+  const blocking = known?.isAboutNodes ? out : [];
   const obstacles = blocking.map(({ nodes, reason = "no reason is given" }) => ({ nodes, ...causeIn(reason) }));
-  const outText = obstacles.map(({ nodes, text }) => ` ${sentence(`Out of service: ${nodes}: ${text}`)}`).join("");
-  const start = job.startMs === undefined ? "" : ` It expects that at ${timeText(job.startMs)}.`;
+  const isGuess = known?.isAboutNodes && (job.startMs ?? 0) - nowMs > MAX_FORECAST_MS;
+  const start = job.startMs === undefined || isGuess ? "" : ` It expects that at ${timeText(job.startMs)}.`;
   const cause = obstacles.find(({ code }) => code) ?? failure;
   return {
-    now: `Job ${name} waits in Slurm's queue: ${why}.${lossText("It was requeued after it", failure)}${outText}`,
+    now: `Job ${name} waits in Slurm's queue: ${why}.${lossText("It was requeued after it", failure)}${outText(obstacles, failure)}`,
     next: known?.cure?.includes("release")
       ? "The job stays pending until a person releases it."
       : `Slurm gives it nodes once that has changed.${start}`,
-    cure: joined(cureOf(cause, subject), known?.cure?.replaceAll("JOB", name)),
+    cure: joined(cureOf(cause, subject), advice),
   };
+}
+
+function outText(obstacles: Failure[], failure: Failure | undefined): string {
+  const byCause = [...Map.groupBy(obstacles, causeText)].slice(0, SHOWN_NODE_REASONS);
+  const texts = byCause.map(([cause, alike]) => {
+    const nodes = compressHostlist(alike.flatMap((each) => expandHostlist(each.nodes)));
+    const isTold = failure !== undefined && ` ${causeText(failure)}`.endsWith(` ${cause}`);
+    return ` ${sentence(isTold ? `Out of service for the same cause: ${nodes}` : `Out of service: ${nodes}: ${cause}`)}`;
+  });
+  return texts.join("");
 }
 
 export function running({ name, job, failure, config }: JobCase): Outlook {
@@ -104,27 +127,30 @@ export function running({ name, job, failure, config }: JobCase): Outlook {
 
 /** For a failure that Slurm has not acted on yet, or after which the job is held. */
 export function afterFailure(name: string, failure: Failure, subject: Pick<JobCase, "config">): Outlook {
-  const now = lossText(`Job ${name}`, failure).trim();
   const cure = cureOf(failure, subject);
   if (!isHold(failure))
     return {
-      now,
+      now: lossText(`Job ${name}`, failure).trim(),
       next: "Slurm requeues a batch job that allows it, and gives it nodes again. Any other job ends.",
       cure,
     };
+  const now = `Job ${name} is held, ${HOLD.exec(failure.text)?.[1]}.${lossText("It", failure)}`;
   const release = `Then run \`scontrol release ${name}\`.`;
   return { now, next: "The job stays pending until a person releases it.", cure: joined(cure, release) };
 }
 
 function isHold({ text }: Failure): boolean {
-  return /^Job \d+ is held/.test(text);
+  return HOLD.test(text);
+}
+
+/** Leaves out a hold, which may be over, and its advice with it. */
+export function causeText({ text }: Pick<Failure, "text">): string {
+  return briefOf(text).replace(HOLD, "");
 }
 
 export function lossText(who: string, failure: Failure | undefined): string {
   if (!failure) return "";
-  // The hold may be over, and its advice with it.
-  const text = who.startsWith("Job") ? failure.text : failure.text.replace(/^Job \d+ is held, [^:]*: /, "");
-  return ` ${sentence(`${who} lost ${failure.nodes || "a node"}: ${text}`)}`;
+  return ` ${sentence(`${who} lost ${failure.nodes || "a node"}: ${causeText(failure)}`)}`;
 }
 
 export function cureOf(failure: Failure | undefined, { config }: Pick<JobCase, "config">): string | undefined {
@@ -132,7 +158,7 @@ export function cureOf(failure: Failure | undefined, { config }: Pick<JobCase, "
   if (isFaultText(failure.text)) return FAULT_CURE;
   const [node = "NODE"] = expandHostlist(failure.nodes);
   const nodeset = (config ? nodesetNameOf(config, node) : /^[^-]+-(.+)-\d+$/.exec(node)?.[1]) ?? "NODESET";
-  const code = failure.code ?? (failure.text.includes("ResumeTimeout") ? "resume-timeout" : undefined);
+  const code = failure.code ?? (/ResumeTimeout|never joined/.test(failure.text) ? "resume-timeout" : undefined);
   const cure = cureFor(code, node, nodeset, config && nounOf(config, node));
   return cure && !config ? `For an administrator: ${cure}` : cure;
 }

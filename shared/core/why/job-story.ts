@@ -10,6 +10,7 @@ import { isOut, type NodeGroup } from "../slurm/node-state.ts";
 import { causeIn } from "../slurm/reasons.ts";
 import {
   afterFailure,
+  causeText,
   cureOf,
   ended,
   endText,
@@ -68,9 +69,8 @@ function storyOfJob(name: string, job: JobFacts, evidence: Evidence): Told {
   const steps = job.label?.includes("[") ? [] : stepsOfJob(job.id, job, evidence.fleet?.events ?? []);
   const outlook = outlookOfJob({ name, job, failure: failureOf(job, steps), config: evidence.config }, steps, evidence);
   const { own } = splitComment(job.comment ?? "");
-  const isTold =
-    causeIn(own).code !== undefined &&
-    (hasEnded(job) || (failureOf(job, []) !== undefined && job.state !== "CONFIGURING"));
+  const cause = causeIn(own);
+  const isTold = cause.code !== undefined && (hasEnded(job) || outlook.now.includes(causeText(cause)));
   if (own !== "" && !isTold && !evidence.config) outlook.now += ` ${sentence(`Its comment: ${own}`)}`;
   if (job.endMs !== undefined && hasEnded(job)) {
     const atMs = Math.max(job.endMs, steps.findLast(({ kind }) => kind === "failed" || kind === "started")?.atMs ?? 0);
@@ -87,7 +87,10 @@ function failureOf(job: JobFacts, steps: Step[]): Failure | undefined {
   const cause = causeIn(splitComment(job.comment ?? "").own);
   const hasLost = Boolean(job.requeues) || endedForNode(job);
   const nodes = job.state === "NODE_FAIL" ? (job.nodes ?? "") : "";
-  return step ?? (cause.code !== undefined && hasLost ? { nodes, ...cause } : undefined);
+  if (!step) return cause.code !== undefined && hasLost ? { nodes, ...cause } : undefined;
+  // Nodes that fail together can each have an event of their own.
+  const alike = steps.filter(({ kind, atMs, text }) => kind === step.kind && atMs === step.atMs && text === step.text);
+  return { ...step, nodes: compressHostlist(new Set(alike.flatMap((each) => expandHostlist(each.nodes)))) };
 }
 
 function outlookOfJob(subject: JobCase, steps: Step[], evidence: Evidence): Outlook {
@@ -96,10 +99,12 @@ function outlookOfJob(subject: JobCase, steps: Step[], evidence: Evidence): Outl
   const holding = expandHostlist(job.nodes ?? "");
   const turn = steps.findLast(({ kind }) => ["wanted", "failed", "requeued"].includes(kind));
   const isOnIt = turn !== undefined && namesAmong(turn.nodes, new Set(holding)).length > 0;
-  const isNews = turn !== undefined && isNewerThan(evidence.live?.atMs ?? evidence.slurm?.atMs, turn, isOnIt);
-  if (turn?.kind === "failed" && isNews) return afterFailure(name, turn, subject);
+  const slurmAtMs = evidence.live?.atMs ?? evidence.slurm?.atMs;
+  const isNews = turn !== undefined && isNewerThan(slurmAtMs, turn, isOnIt);
+  if (failure && turn?.kind === "failed" && isNews) return afterFailure(name, failure, subject);
   const nodes = turn?.kind === "wanted" && isNews && holding.length === 0 ? expandHostlist(turn.nodes) : holding;
-  if (nodes.length === 0 && job.state !== "COMPLETING") return waiting(subject, outNodesFor(job, evidence));
+  if (nodes.length === 0 && job.state !== "COMPLETING")
+    return waiting(subject, outNodesFor(job, evidence), slurmAtMs ?? 0);
   if (job.state === "COMPLETING") {
     const now = `Job ${name} has stopped, and Slurm is cleaning up after it (COMPLETING).${lossText("Earlier it", failure)}`;
     return { now, next: "Then it has ended, or waits again if it was requeued." };
@@ -107,7 +112,7 @@ function outlookOfJob(subject: JobCase, steps: Step[], evidence: Evidence): Outl
   if (holding.length > 0 && job.state !== "CONFIGURING")
     return running({ ...subject, failure: job.requeues ? failure : undefined });
   const outlook = awaitingNodes(name, nodes, evidence);
-  const earlier = failure && !outlook.now.includes(failure.text) ? lossText("Earlier it", failure) : "";
+  const earlier = failure && !outlook.now.includes(causeText(failure)) ? lossText("Earlier it", failure) : "";
   return { ...outlook, now: outlook.now + earlier, cure: outlook.cure ?? cureOf(failure, subject) };
 }
 
@@ -147,10 +152,9 @@ function outNodesFor(job: JobFacts, evidence: Evidence): NodeGroup[] {
   const usable = new Set(
     job.required ? expandHostlist(job.required) : nodesets.flatMap((each) => (config ? nodeNames(config, each) : [])),
   );
-  const members = out.flatMap((group) => namesAmong(group.nodes, usable).map((node) => ({ node, group })));
-  return [...Map.groupBy(members, ({ group }) => group.reason).values()].flatMap((alike) =>
-    alike[0] ? [{ ...alike[0].group, nodes: compressHostlist(alike.map(({ node }) => node)) }] : [],
-  );
+  return out
+    .map((group) => ({ ...group, nodes: compressHostlist(namesAmong(group.nodes, usable)) }))
+    .filter(({ nodes }) => nodes !== "");
 }
 
 /** An array or a heterogeneous job. The parts that most need a look come first, and the first gives the advice. */

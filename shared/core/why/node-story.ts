@@ -7,7 +7,7 @@ import { causeIn } from "../slurm/reasons.ts";
 import { conditionOf, phaseOf } from "../status/node-condition.ts";
 import type { Config } from "../config/types.ts";
 import { cureOf } from "./job-outlook.ts";
-import { type NodeCase, outlookOf, sentence } from "./outlook.ts";
+import { briefOf, type NodeCase, outlookOf, sentence } from "./outlook.ts";
 import { MAX_ECHO_LENGTH, UnknownSubjectError } from "./subject.ts";
 import { eventsOfNodes } from "./timeline.ts";
 import type { Evidence, Outlook, Step, Told } from "./types.ts";
@@ -65,11 +65,11 @@ export function nodeOutlookOf(name: string, evidence: Evidence): Outlook {
   const outlook = withChange(outlookOf(node), node, evidence);
   const vm = fleet?.vms.find(({ nodes }) => holds(nodes, name));
   const costNote = node.reported && conditionOf(node.reported.state, { vm, isHeld: node.isHeld }).costNote;
-  if (!node.isHeld || !costNote) return outlook;
+  if (!node.isHeld) return outlook;
   const release = `Run \`slurmburst release ${name}\`.`;
   return {
     ...outlook,
-    now: `${outlook.now} It is on hold. ${costNote}`,
+    now: `${outlook.now} It is on hold. ${costNote ?? ""}`.trimEnd(),
     cure: outlook.cure?.includes(release) ? outlook.cure : `${outlook.cure ?? ""} ${release}`.trim(),
   };
 }
@@ -81,7 +81,7 @@ function fromSlurmAlone(name: string, evidence: Evidence): Outlook {
   const reason = causeIn(state.reason ?? "Slurm gives no reason");
   if (isOut(state)) {
     return {
-      now: sentence(`${name} is out of service (${label}): ${reason.text}`),
+      now: sentence(`${name} is out of service (${label}): ${briefOf(reason.text)}`),
       next:
         cause?.by === "person"
           ? "It stays out until an administrator returns it."

@@ -2,8 +2,9 @@ import { FAULT_CURE, isFaultText } from "../config/faults.ts";
 import { isPersons } from "../controller/reason-memory.ts";
 import { awaitsReplacement } from "../controller/replacing.ts";
 import type { ReportedNode } from "../controller/report.ts";
+import { NO_END_MS } from "../fleet/failure/cooldown.ts";
 import { faultCodeOf, faultTextOf } from "../fleet/failure/slurm-faults.ts";
-import { codeOf, failedCheckOf, faultOf, hasTimedOut, isOurReason } from "../slurm/reasons.ts";
+import { causeIn, codeOf, failedCheckOf, faultOf, hasTimedOut, isOurReason } from "../slurm/reasons.ts";
 import {
   hasRebootPending,
   isDown,
@@ -43,6 +44,14 @@ export function sentence(text: string): string {
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 
+/** Compute's error takes three sentences and names only the last zone. The steps keep it whole. */
+export function briefOf(cause: string): string {
+  return cause.replace(
+    /ZONE_RESOURCE_POOL_EXHAUSTED\w*: .*? \| Tried ([^|]*[^| ])/s,
+    (_, tried: string) => `The cloud had no capacity for ${tried}`,
+  );
+}
+
 /** How one node stands. Of several things that keep it from coming up, only the first is told. */
 export function outlookOf(node: NodeCase): Outlook {
   const { name, reported, news, events } = node;
@@ -71,10 +80,10 @@ export function outlookOf(node: NodeCase): Outlook {
   const failure = last?.kind === "failed" ? last : undefined;
   const stands = `${name} is ${phase === "poweringDown" ? "powering" : "powered"} down`;
   return {
-    now: sentence(failure ? `${stands}, after a failure: ${failure.text}` : stands),
+    now: sentence(failure ? `${stands}, after a failure: ${briefOf(failure.text)}` : stands),
     next: "Slurm powers it up when a job needs it.",
     cure: cureFor(failure?.code, name, node.nodeset, node.noun),
-    ...obstacle(node),
+    ...obstacle(node, failure?.text),
   };
 }
 
@@ -99,7 +108,10 @@ function outOfService(node: NodeCase, state: NodeState): Outlook {
       return { ...outlook, next: `It stays out while its ${noun} is on hold.`, cure: cureFor("held", name, nodeset) };
     return { ...outlook, next: `Once its jobs have ended it is powered down, and comes back on a fresh ${noun}.` };
   }
-  const outlook = failed(node, isOurReason(state) ? codeOf(state) : undefined, state.reason ?? "Slurm gives no reason");
+  const { reason = "Slurm gives no reason" } = state;
+  const outlook = isOurReason(state)
+    ? failed(node, codeOf(state), causeIn(reason).text)
+    : failed(node, undefined, reason);
   const cure = cureFor("resume-timeout", name, nodeset, noun);
   return hasTimedOut(state) ? { ...outlook, cure: outlook.cure ?? cure } : outlook;
 }
@@ -141,27 +153,32 @@ function up({ name, isHeld, noun = "VM" }: NodeCase): Outlook {
 function failed(node: NodeCase, code: string | undefined, text: string): Outlook {
   const { noun = "VM" } = node;
   return {
-    now: sentence(`${node.name} is out of service: ${text}`),
+    now: sentence(`${node.name} is out of service: ${briefOf(text)}`),
     next:
       code === "held"
         ? `It stays DOWN while its ${noun} is on hold.`
         : `It is powered down, and returns to service by itself once it has no ${noun}.`,
     cure: cureFor(code, node.name, node.nodeset, node.noun),
-    ...obstacle(node),
+    ...obstacle(node, text),
   };
 }
 
-/** What keeps the whole cluster or nodeset from making VMs. */
-function obstacle({ name, nodeset, rest, idleBecause, noun = "VM" }: NodeCase): Partial<Outlook> | undefined {
+/** What keeps the whole cluster or nodeset from making VMs. `told` is a cause that the story has already given. */
+function obstacle(
+  { name, nodeset, rest, idleBecause, noun = "VM" }: NodeCase,
+  told = "",
+): Partial<Outlook> | undefined {
   if (idleBecause === "paused")
     return { next: `The cluster is paused, so no ${noun} is made or deleted.`, cure: "Run `slurmburst unpause`." };
   if (idleBecause)
     return { next: `In shadow mode, slurmburst makes no ${noun}.`, cure: "To take over, set `mode: active`." };
   if (!rest) return undefined;
   if (isFaultText(rest.text)) return { next: rest.text, cure: FAULT_CURE };
-  const until = rest.untilMs === undefined ? "a person releases it" : timeText(rest.untilMs);
+  const { untilMs = NO_END_MS } = rest;
+  const until = untilMs === NO_END_MS ? "for now" : `until ${timeText(untilMs)}`;
+  const cause = briefOf(told).includes(briefOf(rest.text)) ? "" : `: ${briefOf(rest.text)}`;
   return {
-    next: sentence(`Nodeset ${nodeset} makes no ${noun} until ${until}: ${rest.text}`),
+    next: sentence(`Nodeset ${nodeset} makes no ${noun} ${until}${cause}`),
     cure: cureFor(rest.code, name, nodeset, noun),
   };
 }

@@ -5,6 +5,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { formatView } from "../../../scripts/cli/status/views.ts";
+import { NO_END_MS } from "../../../shared/core/fleet/failure/cooldown.ts";
 import { readStatus } from "../../../shared/core/status/read.ts";
 import { COMPILE_CACHE } from "../../support/compile-cache.ts";
 import { CHECKOUT, CLI } from "../../support/controller.ts";
@@ -109,6 +110,11 @@ describe("the views of status", () => {
     assert.match(
       formatView({}, status, reading, 200),
       /Running: 6 .*VMs on: 2 .*Spot in us-east1-b.*gpu is open.*1\.50.*desired new, applied old/s,
+    );
+    const rests = [{ nodeset: "gpu", code: "reservation-closed", text: "It has ended", untilMs: NO_END_MS }];
+    assert.match(
+      formatView({}, status, { ...reading, fleet: { ...fleet, rests } }, 200),
+      /gpu cools down \(reservation-closed: It has ended\)/,
     );
     const kept = [
       { settings: { LaunchParameters: "" }, until: "idle" },

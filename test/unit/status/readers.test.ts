@@ -218,6 +218,13 @@ describe("Slurm's values", () => {
     );
   });
 
+  it("reads a Reason of several lines the same with spaces at their ends", () => {
+    const lines = ["NodeName=n1 CPUTot=8 RealMemory=9", "   State=DOWN ThreadsPerCore=1"];
+    lines.push("   Reason=one [root@2026-01-01T00:00:00]", "          two", "            three");
+    for (const end of ["\n", "  \n"])
+      assert.equal(readStatus({ node: lines.join(end) + end }).nodes[0].reason, "one\ntwo\n  three");
+  });
+
   it("counts GPUs in every spelling, and nothing else", () => {
     const counts = {
       "gpu:8": 8,

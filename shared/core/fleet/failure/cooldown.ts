@@ -4,6 +4,9 @@ import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Cause } from "../records/schema.ts";
 import type { Situation } from "../situation.ts";
 
+/** The `untilMs` of a cool-down that lasts as long as its cause. No `Date` can hold it. */
+export const NO_END_MS = Number.MAX_SAFE_INTEGER;
+
 export function beginCooldown(
   fleet: FleetDraft,
   nodeset: string,

@@ -5,6 +5,7 @@
 import type { Config, Nodeset } from "../../config/types.ts";
 import type { CapacityWindow } from "../../machines/machine.ts";
 import { nodesetNameOf } from "../../slurm/names.ts";
+import { NO_END_MS } from "../failure/cooldown.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Hosted } from "../maintenance/hosts.ts";
 import type { Cause } from "../records/schema.ts";
@@ -30,7 +31,7 @@ export function coolDownIfClosed(
   const text = window && whyClosed(window, nowMs);
   if (text === undefined) return undefined;
   if (entryOf(fleet.head.cooldowns, nodeset)?.text !== text)
-    fleet.put("cooldowns", nodeset, { code: CODE, text, untilMs: Number.MAX_SAFE_INTEGER });
+    fleet.put("cooldowns", nodeset, { code: CODE, text, untilMs: NO_END_MS });
   return { code: CODE, text };
 }
 
