@@ -11,7 +11,7 @@ describe("a launch for job 5, while another node's create still runs", () => {
     ["that node is already up for it, with another job first", claimed(UP, [4, 5]), true],
     ["that node is already up for it alone", claimed(UP, [5]), true],
     ["that node is already up for another job", claimed(UP, [4]), false],
-  ]) {
+  ] as const) {
     it(`${waits ? "waits to learn the zone" : "goes ahead"} if ${title}`, () => {
       const lacking = { wish: { ...BOOT, call: 1, jobs: [5] }, vms: [], attempt: ATTEMPT };
       const [fleet, situation] = [fleetOf({ "lab-cpu-0": other, "lab-cpu-1": lacking }), situationOf()];
