@@ -46,6 +46,7 @@ import { openGoodConfig } from "./kept-config.ts";
 import { connectPilots, recordsIn } from "./pilot-ports.ts";
 import { withPrologWatcher } from "./prolog-watcher.ts";
 import { parseRestartCommand, restartController } from "./restart-command.ts";
+import { shareCommandStep } from "./share-command.ts";
 import { changeSlurmFiles, presentConf } from "./slurm-change.ts";
 import { ownJobSettings } from "./slurm-conf.ts";
 import { textIn } from "./spool-text.ts";
@@ -173,13 +174,14 @@ export async function serveAgent(options: AgentOptions, signal: AbortSignal): Pr
   );
   inForce = () => follower.applied.config;
   const token = new Routine(ports, "keep a token for the hooks", hookTokenStep(connection, spoolDir, owner));
+  const sharing = new Routine(ports, "share the command with the login nodes", shareCommandStep(inForce, log));
   const following = followingRoutine(follower, ports, site, async () => {
     if (follower.settled) await pair?.publish({ applied: follower.settled });
     await restartIfMoved(place, inForce(), env, log);
   });
   const sources = sourcesOf(() => follower.applied);
   await withPrologWatcher(ports, { spoolDir, owner, applied: () => follower.applied }, signal, (watched) =>
-    whileServing(sources, options, log, () => work(watched, follower, [following, token, relay], signal)),
+    whileServing(sources, options, log, () => work(watched, follower, [following, token, sharing, relay], signal)),
   ).finally(() => Promise.allSettled([ports.bus.close(), ports.inbox.close()]));
 }
 

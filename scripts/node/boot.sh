@@ -571,10 +571,45 @@ connect_login() {
   fi
 }
 
+# `slurmburst why` for users, from the copy that the agent of the stack's controller keeps in /opt/apps. The copy is
+# looked for at each call, so the boot needs none and an upgrade needs no boot. A command of the site's own wins.
+offer_why() {
+  local wrapper=$ROOT/usr/local/libexec/slurmburst
+  install -D -m 755 /dev/stdin "$wrapper" <<WRAPPER || return
+#!$BASH -p
+apps=${ROOT@Q}/opt/apps owner=$EUID
+$(declare -f run_shared_why)
+run_shared_why "\$@"
+WRAPPER
+  PATH=$PATH:$ROOT/usr/local/bin command -v slurmburst >/dev/null || ln -s "$wrapper" "$ROOT/usr/local/bin/slurmburst"
+}
+
+# --slurm-only, since a user's environment may name a configuration in a bucket, and Google would be asked for it.
+# shellcheck disable=SC2154,SC2317,SC2329 # The wrapper sets the variables and calls this.
+run_shared_why() {
+  local copy=$apps/.slurmburst fault=''
+  case ${1:-} in
+    why) set -- why --slurm-only "${@:2}" ;;
+    --version) ;;
+    *) echo "slurmburst: a login node has only 'slurmburst why JOBID'. Run other commands on the controller." >&2; exit 2 ;;
+  esac
+  if [[ ! -e $copy/node/bin/node ]]; then
+    fault="the controller has not put the command into $apps"
+  elif [[ $(find "$apps/" "$copy" -maxdepth 0 -user "$owner" ! -perm /022 -printf x) != xx ]]; then
+    fault="others than root may write to $apps or $copy, so the command there is not trusted"
+  elif ! "$copy/node/bin/node" --version &>/dev/null; then
+    fault="the controller's Node does not run on this host, which may have another CPU architecture"
+  fi
+  [[ -n $fault ]] || exec "$copy/node/bin/node" "$copy/bin/slurmburst" "$@"
+  echo "slurmburst: $fault. Tell your administrator. Meanwhile, 'scontrol show job JOBID' has a job's Reason and Comment." >&2
+  exit 1
+}
+
 finish_login() {
   read_settings
   step "run the custom scripts"
   run_scripts "$ROOT/slurm/custom_scripts" login
+  offer_why || echo "slurmburst: could not put the slurmburst command into /usr/local/bin" >&8
 }
 
 # Runs steps in a shell of their own, which ends at the first error and leaves the outcome in `status`. Bash would not

@@ -76,19 +76,35 @@ describe("a department's cluster, which opts in to accounting and a state disk w
     assert.match(await site.root("slurmburst status qos"), /^short\b/m);
   });
 
-  it("lets a user submit from a login node and read the job in sacct there", async () => {
+  it("lets a user submit from a login node, and ask sacct and `slurmburst why` there", async () => {
     site.addScript("login.d/users.sh", `id ${USER} || useradd --shell /bin/bash --uid 4321 ${USER}`);
+    assert.equal(await site.root("ls -A /opt/apps"), "");
     await site.lab.deploy({ ...settingsWith({ enforce: true }), login: {} });
     const { host } = await site.lab.bootLogin();
     await until("the login node is ready", async () =>
       (await host.journal().catch(String)).includes("the login node is ready"),
     );
     const user = (command: string) => host.run(command, USER);
+    await until("the agent has shared the command", async () =>
+      (await site.root("cat /var/log/slurm/agent.log")).includes("The login nodes have this release's command"),
+    );
     const id = await user("sbatch --parsable -p cpu -o from-login --wrap=whoami");
     await untilAccounted(id);
     const record = `sacct -nPX -j ${id} -o User,Account,NodeList,State`;
     assert.equal(await user(`cat from-login; ${record}`), `${USER}\n${USER}|ml|${NODE}|COMPLETED`);
     assert.equal(await host.run("systemctl is-active sackd"), "active");
+
+    assert.match(await user(`slurmburst why ${id}`), new RegExp(`^Job ${id} .*completed`, "i"));
+    const held = await user("sbatch --parsable -p cpu --hold --comment=later --wrap=true");
+    // As in a shell that has the controller's variables. They lead to the lab's bucket, which must not be asked.
+    const variables = await site.root("cat /etc/profile.d/slurmburst.sh");
+    const story = await user(`${variables}; unset SLURM_CONF; slurmburst why ${held}`);
+    assert.match(story, new RegExp(`^Job ${held} .*on hold.*Its comment: later[^]*This is what Slurm shows you.*$`));
+    await assert.rejects(user("slurmburst status"), {
+      code: 2,
+      stderr: /a login node has only 'slurmburst why JOBID'/,
+    });
+    assert.equal(await user(`scancel ${held}; find /opt/apps /usr/local/libexec/slurmburst -writable`), "");
     await host.cutPower();
   });
 
