@@ -134,7 +134,10 @@ describe("what commit 37f5d59 stored", () => {
 
   it("reads the same from the log entries that wait for `interrupt`", () => {
     for (const [text, meaning] of rowsOf("log-entries.tsv"))
-      assert.deepEqual(decodeAuditEntry(text), JSON.parse(meaning));
+      assert.deepEqual(decodeAuditEntry(text), {
+        ...JSON.parse(meaning),
+        atMs: Date.parse(JSON.parse(text).timestamp),
+      });
   });
 
   it("finds why a VM of its boot script did not boot", async () => {

@@ -3,6 +3,7 @@ import { Registry } from "prom-client";
 import { directBlobs } from "../../emulator/storage/direct.ts";
 import { EventMetrics } from "../../scripts/agent/http/event-metrics.ts";
 import { formatStory } from "../../scripts/cli/story-text.ts";
+import { stepsOfJob } from "../../shared/core/why/job-steps.ts";
 import { tellStory } from "../../shared/workflows/operator/why.ts";
 import { readFleetStatus } from "../../shared/workflows/state/fleet-status.ts";
 import { runScheduledSync } from "../../shared/workflows/steps/scheduled-sync.ts";
@@ -194,4 +195,56 @@ describe("a cause that a sync pass had to guess", () => {
       ]);
     });
   }
+});
+
+describe("the cause of a lost VM that is not in the records", () => {
+  const toldOf = async (cluster, id) =>
+    (await why(cluster, id)).timeline.flatMap(({ source, text }) => (source === "failure" ? text : []));
+
+  for (const [when, delayMs] of [
+    ["at once", 0],
+    ["after a pass has guessed", 5 * MINUTE],
+  ]) {
+    it(`is told for one that was preempted before its create was read, if the event comes ${when}`, async () => {
+      const cluster = await start({ spot: true });
+      cluster.pubsub.intercept((message) => (isAuditEvent(message) ? [delayMs] : undefined));
+      const id = cluster.submit();
+      await cluster.until("the VM is being made", () => cluster.vms().length > 0);
+      const cure = cluster.compute.faults.throttle();
+      await cluster.untilJob(id, "RUNNING");
+      await cluster.run(15 * SECOND);
+      cluster.compute.faults.preempt(cluster.vms()[0].id);
+      await cluster.untilNoVm();
+      cure();
+      await cluster.run(8 * MINUTE);
+      assert.match((await toldOf(cluster, id)).join("|"), /^Compute Engine preempted[^|]*$/);
+    });
+  }
+
+  it("is slurmburst's own delete, if that is what ended it", async () => {
+    const cluster = await start({}, { tuning: { delete_when_silent_seconds: 600 } });
+    const id = await cluster.runJob();
+    await cluster.run(2 * MINUTE);
+    cluster.controller.stopAgent();
+    await cluster.untilNoVm(30 * MINUTE);
+    cluster.controller.startAgent();
+    await cluster.run(5 * SECOND);
+    await cluster.operate(runScheduledSync);
+    await cluster.run(3 * MINUTE);
+    assert.deepEqual(await toldOf(cluster, id), ["slurmburst was deleting the node's VM"]);
+  });
+
+  it("is taken from the job's Reason, if the events have only a guess", () => {
+    const [nodes, text] = ["lab-cpu-0", "The node's VM powered itself off"];
+    const guess = {
+      atMs: 1,
+      kind: "failed",
+      nodes,
+      job: 1,
+      code: "vm-stopped",
+      text: "The node's VM in a has stopped",
+    };
+    const job = { id: 1, state: "PENDING", losses: [{ atMs: 2, nodes, reason: `slurmburst:vm-stopped ${text}` }] };
+    assert.equal(stepsOfJob(1, job, [guess]).findLast(({ kind }) => kind === "failed").text, text);
+  });
 });

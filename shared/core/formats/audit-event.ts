@@ -9,6 +9,7 @@ const entrySchema = z.object({
     resourceName: z.string().regex(/\/zones\/[a-z0-9-]+\/instances\/[a-z0-9-]+$/, "expected the name of an instance"),
     authenticationInfo: z.object({ principalEmail: z.string().optional() }).optional(),
   }),
+  timestamp: z.iso.datetime({ offset: true }).optional().catch(undefined),
   resource: z.object({ labels: z.object({ instance_id: z.string().regex(/^\d+$/) }) }),
 });
 
@@ -28,17 +29,26 @@ export const INTERRUPTING_METHODS = Object.keys(CAUSES).map((method) => `compute
 export interface Interruption {
   machine: MachineRef;
   cause: Cause;
+  /** When it happened. */
+  atMs?: number;
   /** The VM powered itself off, as one does whose boot has failed. */
   isByGuest?: true;
 }
 
 /** An audit log entry, as the sink publishes it. Undefined for one that interrupts nothing. */
 export function decodeAuditEntry(text: string): Interruption | undefined {
-  const { protoPayload, resource } = validate("log entry", entrySchema, parseJson("log entry", text));
+  const { protoPayload, resource, timestamp } = validate("log entry", entrySchema, parseJson("log entry", text));
   const [, method = ""] = /(?:^|\.)compute\.instances\.(\w+)$/.exec(protoPayload.methodName) ?? [];
   const [zone = "", , name = ""] = protoPayload.resourceName.split("/").slice(-3);
   const who = protoPayload.authenticationInfo?.principalEmail ?? "someone else";
   const cause = Object.hasOwn(CAUSES, method) ? CAUSES[method]?.(zone, who) : undefined;
   const machine = { name, zone, id: resource.labels.instance_id };
-  return cause && { machine, cause, ...(method === "guestTerminate" && { isByGuest: true }) };
+  return (
+    cause && {
+      machine,
+      cause,
+      ...(timestamp && { atMs: Date.parse(timestamp) }),
+      ...(method === "guestTerminate" && { isByGuest: true }),
+    }
+  );
 }

@@ -1,5 +1,6 @@
 /** What state a node is in, and why. The terminal, the API, the page and the metrics all take that from here. */
 import { kindOf } from "../machines/kind.ts";
+import { slurmReasonOf } from "../slurm/automatic-reasons.ts";
 import { isAllocated, isDown, isDrained, isOut, isStranded, type NodeState, powerPhase } from "../slurm/node-state.ts";
 import { codeOf, faultOf, isOurReason, isSetByPerson } from "../slurm/reasons.ts";
 import type { NodeRow, VmGroup } from "./types.ts";
@@ -92,6 +93,9 @@ function hasJob(state: NodeState): boolean {
 
 function causeOf(state: NodeState): NodeCondition["cause"] {
   if (!isOut(state)) return undefined;
+  // A resume leaves a busy node the Reason of its drain, and Slurm 22.05 keeps that if it sets the node DOWN later.
+  const isLeftover = isDown(state) && state.setBy === undefined && !state.flags.includes("FAIL");
+  if (isLeftover && slurmReasonOf(state.reason ?? "")?.rule === "unhealthy") return { by: "slurm" };
   if (isSetByPerson(state)) return { by: "person" };
   return isOurReason(state) ? { by: "slurmburst", code: codeOf(state) } : { by: "slurm" };
 }

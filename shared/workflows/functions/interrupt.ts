@@ -29,11 +29,11 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
     ? await readBootFailure(cloud.ports.blobs, machine)
     : undefined;
   const response = responseTo(record, id, bootFailure !== undefined, mayMissVms(before.head, run.situation.nowMs));
-  const cause = causeOf(interruption, bootFailure);
-  if (hasGuessFor(before, id))
+  const event = { ...interruption, cause: causeOf(interruption, bootFailure) };
+  if (hasGuessFor(before, event))
     await run.decide((fleet, situation) => ({
       result: undefined,
-      commands: correctGuess(fleet, machine, cause, situation),
+      commands: correctGuess(fleet, event, situation),
     }));
   if (response === "ignore") return;
   if (response === "keep" && bootFailure) {
@@ -48,7 +48,7 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
   const wasRecorded = record?.vms.some((vm) => vm.id === id) === true;
   await run.decide((fleet, situation) => ({
     // A sync pass may have made its guess while the VM was read.
-    commands: correctGuess(fleet, machine, cause, situation),
+    commands: correctGuess(fleet, event, situation),
     result: applyInterruption(fleet, { ...interruption, bootFailure, wasRecorded, sightings }, situation),
   }));
 }

@@ -24,6 +24,7 @@ describe("a node's phase", () => {
     ["MIXED+DRAIN", "slurmburst:unhealthy gpu: Xid 79", "failing", "failing", "slurmburst"],
     ["DOWN+POWERED_DOWN", "ResumeTimeout reached", "failing", "failing", "slurm"],
     ["IDLE+DRAIN", "Prolog error", "failing", "failing", "slurm"],
+    ["DOWN", "Job env setup error", "failing", "failing", "slurm"],
     ["MIXED+DRAIN", "slurmburst:replacing It gets a new VM", "down", "draining", "slurmburst"],
     ["DOWN+POWERED_DOWN", "slurmburst:held Its VM is on hold", "down", "down", "slurmburst"],
     ["MIXED+DRAIN+POWER_DOWN", "POWER_DOWN_ASAP", "down", "draining", "slurm"],

@@ -78,6 +78,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const own = cause?.node && cluster.slurm.node(cause.node)?.reason;
     const reason = own?.startsWith("slurmburst:") && !own.startsWith("slurmburst:unhealthy") ? own : (comment ?? own);
     if (!cause?.node || !reason) return;
+    // A drain lets a running job go on, so its Reason is not why the job's launch got no answer.
+    if (cause.kind === "launchFailed" && cluster.slurm.node(cause.node)?.base !== "DOWN") return;
     const allocation = cluster.slurm
       .job(job)
       ?.history.findLast((each) => each.kind === "allocate" && each.atMs <= atMs);

@@ -1,16 +1,16 @@
 /** Fails a node whose VM has stopped or gone, and names the cause. */
-import { kindOf } from "../../machines/kind.ts";
+import { nounFor } from "../../machines/kind.ts";
 import type { Ending } from "../../machines/machine.ts";
 import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
 import { recordBootFailure } from "./breaker.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { graceFor } from "./shutdown-grace.ts";
-import type { Cause, Vm } from "../records/schema.ts";
+import type { Cause, NodeRecord, Vm } from "../records/schema.ts";
 import { markUseless } from "../removal/removal-gate.ts";
 import { recordPreemption } from "../launch/shortages.ts";
 import type { Situation } from "../situation.ts";
 import { beginCooldown } from "./cooldown.ts";
-import { earlyCauseOf, rememberGuess } from "./late-causes.ts";
+import { knownEndOf, rememberGuess, rememberGuessForNode } from "./late-causes.ts";
 import { countTry, failLostNode } from "./verdicts.ts";
 import { isStopped, workingVms } from "../records/vm-state.ts";
 import type { Sighting } from "../intake/sighting.ts";
@@ -48,11 +48,14 @@ export function decideLostVm(
   const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
   const isAboutThisVm = event !== undefined && lost.some(({ id }) => id === event.id);
-  const known = isAboutThisVm ? { code: event.code, text: event.text } : vm && earlyCauseOf(fleet, vm.id);
-  const cause = known ?? causeOf(remains[0], nounOf(situation.config, name));
+  const known = isAboutThisVm ? { code: event.code, text: event.text } : knownCauseOf(fleet, record, vm);
+  const noun = nounOf(situation.config, name);
+  const cause = known ?? causeOf(remains[0], noun);
   // Only Compute's VMs have audit events. One that was found stopped has been counted as preempted above.
-  const isCorrectable = !known && vm !== undefined && kindOf(vm) === "vm" && !record.verdict?.evenIfUp;
-  const guessedAtMs = isCorrectable ? rememberGuess(fleet, vm, remains.length > 0, situation) : undefined;
+  const isCorrectable = !known && noun === nounFor("vm") && !record.verdict?.evenIfUp;
+  const remember = (): number | undefined =>
+    vm ? rememberGuess(fleet, vm, remains.length > 0, situation) : rememberGuessForNode(fleet, name, situation);
+  const guessedAtMs = isCorrectable ? remember() : undefined;
   const graceUntilMs = graceFor(record, vm, cause, situation.nowMs);
   failLostNode(
     fleet,
@@ -77,6 +80,13 @@ function applyEnding(fleet: FleetDraft, name: string, vm: Vm, ending: Ending, si
     beginCooldown(fleet, nodesetNameOf(situation.config, name) ?? "", { code, text }, situation);
   const cause = kind === "refused" && !isBusy ? countTry(fleet, name, { code, text }, situation) : { code, text };
   failLostNode(fleet, name, { ...cause, address: vm.address }, situation);
+}
+
+function knownCauseOf(fleet: FleetDraft, { vms, missing }: NodeRecord, lost: Vm | undefined): Cause | undefined {
+  if (lost) return knownEndOf(fleet, lost);
+  // Some causes let a node be failed under a running job, which must not happen for a VM that may still work.
+  if (!vms.every(isStopped)) return undefined;
+  return missing?.cause ?? vms.map((vm) => knownEndOf(fleet, vm)).find(Boolean);
 }
 
 function causeOf(stopped: Vm | undefined, noun: string): Cause {

@@ -13,6 +13,7 @@ import { recordPreemption } from "../launch/shortages.ts";
 import type { Situation } from "../situation.ts";
 import { isStopped, workingVms } from "../records/vm-state.ts";
 import { UNKNOWN_WISH, reportedWish } from "./wish.ts";
+import { forgetEarlyCause, missingAfter } from "../failure/late-causes.ts";
 import { decideLostVm } from "../failure/lost-vm.ts";
 import { type Sighting, basisOf } from "./sighting.ts";
 
@@ -48,7 +49,10 @@ export function recordVmGone(fleet: FleetDraft, name: string, id: string, situat
   const vm = record?.vms.find((each) => each.id === id);
   if (!record || !vm) return;
   bill(fleet, name, record, vm, situation);
-  fleet.update(name, { vms: record.vms.filter((each) => each !== vm) });
+  fleet.update(name, {
+    vms: record.vms.filter((each) => each !== vm),
+    missing: missingAfter(fleet, record, vm, situation),
+  });
   fleet.note([name], { kind: "gone", text: `The ${nounFor(kindOf(vm))} in ${vm.zone} is gone` });
 }
 
@@ -61,6 +65,7 @@ export function recordVm(fleet: FleetDraft, machine: Machine, situation: Situati
   if (known) {
     if (isStopped(seen) && isUnderMaintenance(known, situation.nowMs)) seen.state = "repairing";
     if (known.state === seen.state && known.address === (seen.address ?? known.address) && !claimed) return;
+    if (isStopped(known) && seen.state === "running") forgetEarlyCause(fleet, known.id);
     const billed =
       known.state === "stopped" || seen.state === "stopped" ? bill(fleet, name, record, known, situation) : known;
     const isRegistered = known.address === (seen.address ?? known.address) ? known.isRegistered : undefined;
@@ -79,7 +84,7 @@ export function recordVm(fleet: FleetDraft, machine: Machine, situation: Situati
   const attempt = isUnattempted
     ? { sinceMs: situation.nowMs, check: "due" as const, refusals: [], faults: 0 }
     : record.attempt;
-  fleet.set(name, { ...record, attempt, vms: [...record.vms, { ...seen, ...(claimed ?? found) }] });
+  fleet.set(name, { ...record, attempt, missing: undefined, vms: [...record.vms, { ...seen, ...(claimed ?? found) }] });
   const text = `${purchaseText(seen)} in ${seen.zone}`;
   if (claimed) fleet.note([name], { kind: "made", text: `Made ${text}`, job: record.wish.jobs?.[0] });
   else fleet.note([name], { kind: "adopted", text: `Found ${text}, ${seen.state}` });

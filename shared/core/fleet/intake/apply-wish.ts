@@ -139,7 +139,7 @@ function endLife(name: string, record: NodeRecord, next: Wish, { config, nowMs }
   const last = record.verdict ? undefined : workingVms(record).find((vm) => !vm.isFaulty);
   const lastVmAtMs = want === "gone" ? record.lastVmAtMs : last?.createdAtMs;
   const lastVmId = want === "gone" ? record.lastVmId : last?.id;
-  return { ...record, vms, attempt: undefined, verdict: undefined, unjoined, lastVmAtMs, lastVmId };
+  return { ...record, vms, attempt: undefined, verdict: undefined, missing: undefined, unjoined, lastVmAtMs, lastVmId };
 }
 
 /** Records that the node is up on its VM. A verdict on the node is withdrawn, since the VM has turned out to work. */

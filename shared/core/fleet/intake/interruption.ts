@@ -79,8 +79,7 @@ export function applyInterruption(fleet: FleetDraft, interruption: ConfirmedInte
     applySighting(fleet, { ...sighting, event: { ...cause, id } }, situation);
     if (bootFailure) recordReportedFailure(fleet, name, id, bootFailure, situation);
   }
-  const record = fleet.get(name);
-  if (record?.claim !== undefined && !record.verdict) rememberEarlyCause(fleet, id, cause, situation);
+  rememberEarlyCause(fleet, { ...interruption, cause }, situation);
 }
 
 export function causeOf({ cause }: Interruption, bootFailure: string | undefined): Cause {

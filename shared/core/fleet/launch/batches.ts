@@ -234,7 +234,7 @@ export class Batches {
       this.#fleet.put("operations", id, operation);
       if (placement) recordPlacement(this.#fleet, placement, placement.size);
       for (const [name, record] of withGroups(this.#fleet, names, this.#situation))
-        this.#fleet.set(name, { ...record, claim: id });
+        this.#fleet.set(name, { ...record, claim: id, missing: record.missing ?? { sinceMs: this.#nowMs } });
       const text = `Asked for ${purchaseText(purchase)} in ${buy.zones.join(" or ")}`;
       this.#fleet.note(names, { kind: "launched", text, job: launch.jobId });
       return operation;

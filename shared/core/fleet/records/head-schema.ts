@@ -173,10 +173,19 @@ const headSchema = z.object({
   jobFailures: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })),
   /**
    * By VM id: a loss whose cause was guessed, or the `cause` from an event that came early. `uncounted` is the machine
-   * type of a Spot VM that is not in `preemptions`. See ../failure/late-causes.ts.
+   * type of a Spot VM that is not in `preemptions`. A guess about a VM whose id is not known is under its node's name,
+   * and awaits an event from `sinceMs` on. See ../failure/late-causes.ts.
    */
   vmEnds: z
-    .record(z.string(), z.object({ atMs: z.number(), cause: causeSchema.optional(), uncounted: z.string().optional() }))
+    .record(
+      z.string(),
+      z.object({
+        atMs: z.number(),
+        cause: causeSchema.optional(),
+        uncounted: z.string().optional(),
+        sinceMs: z.number().optional(),
+      }),
+    )
     .optional(),
   /** By nodeset: how many VMs in a row had a fault after they joined, and when the last was found. */
   vmFaults: z.record(z.string(), z.object({ count: z.int(), atMs: z.number() })).optional(),

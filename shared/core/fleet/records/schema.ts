@@ -227,6 +227,11 @@ const nodeSchema = z.object({
   claim: z.string().optional(),
   /** By VM id: reports of a failed boot that came before the claim ended, and so before the VM was recorded. */
   bootFailures: z.record(z.string(), z.string()).optional(),
+  /**
+   * The node's VM has gone, or was asked for and not seen yet. An audit event from `sinceMs` on is about that VM, and
+   * `cause` is how it ended. See ../failure/late-causes.ts.
+   */
+  missing: z.object({ sinceMs: z.number(), cause: causeSchema.optional() }).optional(),
   attempt: attemptSchema.optional(),
   verdict: verdictSchema.optional(),
   /** The node stays DOWN until then, for a fault of its own, such as a name that another VM has taken. */
