@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { callsCompute } from "../../scripts/dev/simulator/checks/compute-calls.ts";
+import { REPORT } from "../../shared/core/controller/report.ts";
 import { OBJECTS } from "../../shared/core/deployment/resources.ts";
 import { releaseLostState } from "../../shared/workflows/operator/controls.ts";
 import { currentFleetStatus } from "../../shared/workflows/state/publish-status.ts";
@@ -27,6 +29,9 @@ describe("a slurmctld that has lost its state", () => {
   const ALL = ["lab-cpu-0", "lab-cpu-1", "lab-cpu-2"];
   const release = () => cluster.operate((cloud) => releaseLostState(cloud.ports));
   const status = async () => (await cluster.operate(currentFleetStatus)).lostState;
+
+  const refuseAgent = (call) =>
+    (cluster.around.mishapFor = ({ process, name }) => (process.kind === "agent" && name === call ? "fail" : "none"));
 
   async function assertRestored() {
     cluster.slurm.restoreState();
@@ -112,6 +117,69 @@ describe("a slurmctld that has lost its state", () => {
     await assertRestored();
   });
 
+  it("keeps the VMs if a new job takes their nodes, and a report comes before its hook", async () => {
+    await start();
+    cluster.controller.hookDelayMs = () => MINUTE;
+    lose();
+    cluster.submit(3, { nodes: ALL });
+    await cluster.run(30 * MINUTE);
+    assert.deepEqual(kept(), ALL);
+  });
+
+  it("keeps the VMs if a new job takes their nodes and times out while the bucket takes no report", async () => {
+    await start();
+    refuseAgent("blobs.write");
+    lose();
+    cluster.submit(3, { nodes: ALL });
+    await cluster.run(20 * MINUTE);
+    refuseAgent(undefined);
+    await cluster.run(10 * MINUTE);
+    assert.deepEqual(kept(), ALL);
+  });
+
+  it("keeps the VMs if their nodes are resumed, time out and are resumed again while the agent is away", async () => {
+    await start();
+    cluster.controller.stopAgent();
+    lose();
+    cluster.submit(3, { nodes: ALL });
+    await cluster.run(20 * MINUTE);
+    cluster.slurm.administer(ALL, { state: "resume" });
+    await cluster.until("they boot again", () => cluster.slurm.node("lab-cpu-0").flags.includes("POWERING_UP"));
+    await cluster.run(MINUTE);
+    cluster.controller.startAgent();
+    await cluster.run(10 * MINUTE);
+    assert.deepEqual(kept(), ALL);
+  });
+
+  it("keeps a VM whose job was shown only by a report that has been deleted", async () => {
+    cluster = await startCluster();
+    cluster.submit(1);
+    const showsJob = () => REPORT.decode(cluster.readObject(OBJECTS.report)).jobs[0]?.state === "RUNNING";
+    await cluster.until("a report shows the job", showsJob);
+    vms = cluster.vms();
+    cluster.removeObject(OBJECTS.report);
+    lose();
+    await cluster.run(10 * MINUTE);
+    assert.deepEqual(kept(), ["lab-cpu-0"]);
+  });
+
+  it("keeps the VMs that a delete for silence has failed to take, once the controller is back", async () => {
+    await start({ tuning: { delete_when_silent_seconds: 600 } });
+    cluster.controller.stopAgent();
+    lose();
+    const deletes = () => cluster.logs.filter(({ message }) => message.startsWith("Deleting the VM"));
+    cluster.around.mishapFor = (call) => (callsCompute(call, /instances\.delete$/) ? "fail" : "none");
+    await cluster.run(9 * MINUTE);
+    await cluster.until("their deletes are tried", () => deletes().length > 0);
+    cluster.submit(3, { nodes: ALL });
+    await cluster.run(20 * MINUTE);
+    cluster.controller.startAgent();
+    await cluster.run(30 * SECOND);
+    refuseAgent(undefined);
+    await cluster.run(30 * MINUTE);
+    assert.deepEqual(kept(), ALL);
+  });
+
   it("lets the VMs go at a release, but for a held one, and guards them anew at the next loss", async () => {
     await start();
     assert.deepEqual(await release(), []);
@@ -161,8 +229,6 @@ describe("a slurmctld that has lost its state", () => {
       return cluster.until("the node is off", () => cluster.slurm.node("lab-cpu-2").flags.includes("POWERED_DOWN"));
     };
 
-    const refuseAgent = (call) =>
-      (cluster.around.mishapFor = ({ process, name }) => (process.kind === "agent" && name === call ? "fail" : "none"));
     async function cycleUnreported() {
       refuseAgent("blobs.write");
       await untilOff();

@@ -20,7 +20,8 @@ export const lifeSchema = z.object({
   isUnsuspended: z.boolean().optional(),
   /**
    * The suspend follows a resume of the node while it was up, as when slurmctld has lost its state and gives the node
-   * to a new job. It is not published, so only a report can lead to the delete. The next read of Slurm clears this.
+   * to a new job. Neither it nor a later call is published, so only a report can lead to the delete. The next read of
+   * Slurm clears this, unless the node is forgotten.
    */
   isDoubted: z.boolean().optional(),
   /**
@@ -76,7 +77,8 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
     if (entry.kind === "suspend")
       return { ...life, endedAt: stamp, stage: "ended", call, ...(isDoubted && { isDoubted }) };
     // A person can power up a node that they took out, and Slurm 22.05 then erases their Reason.
-    const kept = life.isSetByPerson ? life : life.leftover === undefined ? undefined : { leftover: life.leftover };
+    const known = life.isSetByPerson ? life : life.leftover === undefined ? undefined : { leftover: life.leftover };
+    const kept = { ...known, ...(life.isDoubted && { isDoubted: true }) };
     if (entry.isReboot) return { ...kept, endedAt: stamp, stage: "waking", call };
     // Slurm repeats resumes, so a resume with no suspend before it continues the present life.
     return { ...kept, endedAt: life.endedAt, stage: life.stage === "up" ? "up" : "waking", call };
@@ -86,7 +88,12 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
   const persons = new Set(names.filter((name) => lives.get(name)?.isSetByPerson));
   // Stryker disable next-line ConditionalExpression: the size only spares the search
   const returned = persons.size === 0 ? [] : entry.jobs.flatMap((job) => namesAmong(job.nodes, persons));
-  change(lives, returned, ({ endedAt, stage }) => ({ endedAt, stage, call }));
+  change(lives, returned, ({ endedAt, stage, isDoubted }) => ({
+    endedAt,
+    stage,
+    call,
+    ...(isDoubted && { isDoubted }),
+  }));
 }
 
 /**
@@ -108,6 +115,7 @@ export function noteSighting(
       stage,
       ...(call && { call }),
       ...(isUnsuspended && { isUnsuspended }),
+      ...(keepsLife && before.isDoubted && { isDoubted: true }),
       ...rememberReason(before, state),
     };
   });

@@ -6,8 +6,16 @@
  */
 import type { Config } from "../config/types.ts";
 import { expandHostlist } from "../slurm/hostlist.ts";
-import { isDown, isPowerDownPending, type NodeGroup, type NodeState, powerPhase } from "../slurm/node-state.ts";
+import {
+  isDown,
+  isPowerDownPending,
+  type NodeGroup,
+  type NodeState,
+  powerPhase,
+  type SlurmJob,
+} from "../slurm/node-state.ts";
 import { hasTimedOut } from "../slurm/reasons.ts";
+import type { ListedJob } from "./job-memory.ts";
 import type { Life } from "./ledger.ts";
 import { type Forgotten, forgottenIn, type Report } from "./report.ts";
 
@@ -29,9 +37,9 @@ export interface NodeChange {
   before: NodeState | undefined;
   /** Undefined if Slurm does not know the node. */
   now: NodeState | undefined;
-  /** The last report showed a job running on it, which no longer does. */
-  hasJobGone: boolean;
-  /** Slurm has yet to give out that job's id. */
+  /** The last report showed jobs running on it, and Slurm remembers the run of none. */
+  isJobLost: boolean;
+  /** Slurm has yet to give out the id of such a job. */
   isJobFromFuture: boolean;
   /** The suspend hook has been called, the node has rebooted, or it was seen to power down. */
   hasEnded: boolean;
@@ -50,14 +58,25 @@ export function signOfLoss(change: NodeChange): "proof" | "hint" | undefined {
   // A new job may have taken the node before this report, and may even have given it up again. But a person's power_up
   // of a running node looks the same.
   const hasLeft = is !== "up" || (now !== undefined && isPowerDownPending(now));
-  if (was === "up" && hasLeft && isResumed) return change.hasJobGone ? "proof" : "hint";
+  if (was === "up" && hasLeft && isResumed) return change.isJobLost ? "proof" : "hint";
   if (hasEnded) return undefined;
   // A node that was booting may have come up and started a job since.
   if (was !== "up") return (was === "poweringUp" || isResumed) && is === "poweredDown" ? "hint" : undefined;
   if (change.isJobFromFuture) return "proof";
   if (is === "up" || is === "poweringDown") return undefined;
+  // A new job has taken the node, and its hook has yet to run or was lost.
+  if (change.isJobLost) return "proof";
   // Slurm leaves a node powered down when a power-up times out, before any hook has run.
   return is === "poweredDown" && !(now && hasTimedOut(now)) ? "proof" : "hint";
+}
+
+/**
+ * Whether Slurm knows that a job has run. `now` is what it lists under that id: an ended job stays for MinJobAge, and
+ * one that ran waits again only after a requeue.
+ */
+export function remembersRun(ran: SlurmJob, now: ListedJob | undefined): boolean {
+  if (now?.user !== ran.user) return false;
+  return (now.state !== "PENDING" && now.state !== "CONFIGURING") || (now.facts?.requeues ?? 0) > 0;
 }
 
 /** Slurm's next job id, and the range in which ids go round. */
@@ -78,8 +97,11 @@ export interface WaitFacts extends Pick<NodeChange, "before" | "now" | "isResume
   isJobBack: boolean;
   /** A person has said that the VM may go. */
   isReleased: boolean;
-  /** When the bucket stored the last report. Only that clock is used, since the controller's may be wrong or be set. */
-  reportedAtMs: number;
+  /**
+   * When the bucket stored the last report, unless that is gone. Only that clock is used, since the controller's may be
+   * wrong or be set.
+   */
+  reportedAtMs: number | undefined;
   waitMs: number;
 }
 
@@ -95,9 +117,9 @@ export function continueWait(forgotten: Forgotten, facts: WaitFacts): Forgotten 
   if (facts.isReleased || (facts.isSuspended && !isResumed && job === undefined)) return "released";
   const isUp = isAnswering(facts.now);
   const upSinceMs = isUp && isAnswering(facts.before) ? (forgotten.upSinceMs ?? reportedAtMs) : undefined;
-  const hasAnswered = upSinceMs !== undefined && reportedAtMs - upSinceMs >= ANSWER_MS;
-  if (isUp && (job === undefined || facts.isJobBack || hasAnswered)) return "back";
-  if (reportedAtMs - sinceMs >= facts.waitMs) return "expired";
+  const hasPassed = (ms: number, fromMs = Infinity): boolean => (reportedAtMs ?? -Infinity) - fromMs >= ms;
+  if (isUp && (job === undefined || facts.isJobBack || hasPassed(ANSWER_MS, upSinceMs))) return "back";
+  if (hasPassed(facts.waitMs, sinceMs)) return "expired";
   return { at, job, sinceMs, upSinceMs, isResumed: isResumed || undefined };
 }
 

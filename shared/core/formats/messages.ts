@@ -61,13 +61,15 @@ export const DELETE = defineFormat("delete message", 1, deleteSchema);
 export const REGISTER = defineFormat("register message", 1, registerSchema);
 
 /**
- * The message for a hook call, without the nodes for which the call is already out of date. `lives` must include the
- * call.
+ * The message for a hook call, without the nodes for which the call is already out of date, or is doubted. `lives`
+ * must include the call.
  */
 export function messageFor(entry: CallEntry, stamp: Stamp, lives: Map<string, Life>): HookMessage | undefined {
-  const nodes = expandHostlist(entry.nodes).map((name) => [name, lives.get(name) ?? UNKNOWN_LIFE] as const);
+  const nodes = expandHostlist(entry.nodes)
+    .map((name) => [name, lives.get(name) ?? UNKNOWN_LIFE] as const)
+    .filter(([, life]) => !life.isDoubted);
   if (entry.kind === "suspend") {
-    const ended = nodes.filter(([, life]) => life.stage === "ended" && !life.isDoubted).map(([name]) => name);
+    const ended = nodes.filter(([, life]) => life.stage === "ended").map(([name]) => name);
     return ended.length === 0 ? undefined : { kind: "suspend", stamp, nodes: compressHostlist(ended) };
   }
   const groups = groupNodes(nodes.filter(([, life]) => life.endedAt <= stamp)).map(({ nodes, endedAt, stage }) => ({

@@ -2,7 +2,15 @@
 import { withPilots } from "../../core/config/sides.ts";
 import { ENTRY } from "../../core/controller/journal.ts";
 import type { Ledger } from "../../core/controller/ledger.ts";
-import { continueWait, isAheadOf, signOfLoss, waitSecondsOf, type WaitEnd } from "../../core/controller/lost-state.ts";
+import {
+  continueWait,
+  isAheadOf,
+  remembersRun,
+  signOfLoss,
+  waitSecondsOf,
+  type WaitEnd,
+} from "../../core/controller/lost-state.ts";
+import type { ListedJob } from "../../core/controller/job-memory.ts";
 import { type Forgotten, forgottenIn, type Report } from "../../core/controller/report.ts";
 import { decodeOr } from "../../core/formats/all-formats.ts";
 import { epochOf, NEVER, type Stamp, stampOf } from "../../core/formats/stamp.ts";
@@ -17,14 +25,16 @@ import type { AgentPorts, AppliedConfig } from "./ports.ts";
 /** It comes from the bucket, so it outlasts the spool and the controller's host. */
 export interface LastReport {
   report: Report;
-  writtenAtMs: number;
+  /** Known once the report has been read back. */
+  writtenAtMs?: number;
 }
 
 /** What was read for a new report. The ledger has the hook calls up to `stamp`, and nothing yet of `states`. */
 export interface Reading {
   stamp: Stamp;
   states: NodeGroup[];
-  jobs: SlurmJob[];
+  /** Every job that Slurm lists. */
+  jobs: ListedJob[];
   ledger: Ledger;
   items: SpoolItem[];
 }
@@ -54,6 +64,8 @@ export async function findForgotten(
   const ran = byNode(report.jobs.filter(isRunning));
   const running = new Map(reading.jobs.filter(isRunning).map((job) => [job.id, job.nodes]));
   const gone = report.jobs.filter((job) => isRunning(job) && !running.has(job.id));
+  const listed = new Map(reading.jobs.map((job) => [job.id, job]));
+  const remembered = byNode(report.jobs.filter((job) => isRunning(job) && remembersRun(job, listed.get(job.id))));
   const fromFuture = byNode(await notYetSubmitted(ports, gone));
   const releasedAt = earlier.size > 0 ? await readRelease(ports) : NEVER;
 
@@ -77,16 +89,22 @@ export async function findForgotten(
       // One that was up again can be forgotten a second time, and on a new VM.
       if (!last || powerPhase(last.state) !== "up") continue;
     }
-    const endedAt = Math.max(reading.ledger.lives.get(name)?.endedAt ?? NEVER, last?.life.endedAt ?? NEVER);
+    const life = reading.ledger.lives.get(name);
+    const endedAt = Math.max(life?.endedAt ?? NEVER, last?.life.endedAt ?? NEVER);
     // A node shows as up for a moment after its life has ended, while a power-down is pending.
     const isOver = last?.life.stage === "ended";
     // An end that only the ledger has was pruned from the spool, and so came before any resume that is still there.
     const hadEnded = endedAt > report.stamp && !ended.has(name);
+    // The ledger also knows of a resume that was pruned: as its newest call, or by its doubt of the end that followed.
+    const hasResume = life?.call?.kind === "resume" && life.call.stamp > report.stamp;
+    const wasResumed = endedAt > report.stamp ? life?.isDoubted === true : hasResume;
+    const isResumed = wasResumed || (facts.isResumed && !hadEnded);
+    if (isResumed) resumed.add(name);
     const sign = signOfLoss({
       ...facts,
-      isResumed: facts.isResumed && !hadEnded,
+      isResumed,
       before: isOver ? undefined : facts.before,
-      hasJobGone: job !== undefined && !running.has(job.id),
+      isJobLost: job !== undefined && !remembered.has(name),
       isJobFromFuture: fromFuture.has(name),
       hasEnded: ended.has(name) || hadEnded,
     });

@@ -36,7 +36,7 @@ export class Reporter {
   readonly #applied: AppliedConfig;
   readonly #beforePrune: () => Promise<void>;
   #published: { blob: Blob; stamp: Stamp } | undefined;
-  /** The newest report that was read from the bucket. It is kept if the object is deleted or damaged. */
+  /** The newest report that was read from the bucket or written to it. It is kept if the object is deleted or damaged. */
   #last: LastReport | undefined;
   /** The ledger that the last report saved, kept to save decoding it again. */
   #saved: { text: string; ledger: Ledger } | undefined;
@@ -91,8 +91,7 @@ export class Reporter {
     const ledger = await this.#ledgerAt(mark, contents, Math.max(previous?.stamp ?? NEVER, seenInCloud));
     const stamp = stampOf(ledger.epoch, mark);
     const allJobs = listed.map(({ facts: _facts, ...job }) => job);
-    const holding = allJobs.filter(({ nodes }) => nodes !== "");
-    const reading = { stamp, states, jobs: holding, ledger, items: contents.items };
+    const reading = { stamp, states, jobs: listed, ledger, items: contents.items };
     const lost = this.#last && (await findForgotten(this.#ports, this.#applied, this.#last, reading));
     const groups = sight(ledger, states, stamp, lost, () => noteItems(ledger, contents.items, log));
     const ledgerText = encodeLedger(ledger);
@@ -104,11 +103,13 @@ export class Reporter {
     const queue = this.jobs.look(facts, states, this.#last?.report);
     const forgotten = lost?.size ? groupNodes(lost) : undefined;
     const applied = { configVersion, definition, waiting, spares, forgotten, queue, agentHost: this.#ports.host };
-    const text = REPORT.encode({ stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions });
+    const report = { stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions };
+    const text = REPORT.encode(report);
     // The precondition keeps a write that was given up from landing on top of a later one.
     if (!(await blobs.write(OBJECTS.report, text, previous?.blob.version ?? null))) {
       throw new Error("Someone else wrote a report meanwhile. Only one agent may be active.");
     }
+    this.#last = { report };
     log.debug("Wrote a report", { stamp });
     await this.#beforePrune();
     await pruneReported(spool, contents.items, mark);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { continueWait, isAheadOf, signOfLoss } from "../../../shared/core/controller/lost-state.ts";
+import { continueWait, isAheadOf, remembersRun, signOfLoss } from "../../../shared/core/controller/lost-state.ts";
 import { dueCauseOf } from "../../../shared/core/fleet/removal/removal-gate.ts";
 import { isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
 import { BOOT, fleetOf, LET_GO, NODE, SILENT_CONFIG, SUSPENDED, situationOf, UP, vmWith } from "./draft.ts";
@@ -13,32 +13,33 @@ const [BUSY, OFF, BOOTING] = ["ALLOCATED", "IDLE+POWERED_DOWN", "ALLOCATED+POWER
 
 describe("a node's change between two reports", () => {
   for (const [title, before, now, facts, sign] of [
-    ["from busy to powered down", BUSY, OFF, { hasJobGone: true }, "proof"],
+    ["from busy to powered down", BUSY, OFF, { isJobLost: true }, "proof"],
     ["from idle to powered down", "IDLE", OFF, {}, "proof"],
     ["to unknown, on a controller without its nodes", BUSY, undefined, {}, "proof"],
-    ["to a new job's boot", BUSY, BOOTING, { hasJobGone: true, isResumed: true }, "proof"],
+    ["to a new job's boot", BUSY, BOOTING, { isJobLost: true, isResumed: true }, "proof"],
     ["to an old snapshot in which it is up", BUSY, "IDLE", { isJobFromFuture: true }, "proof"],
     ["by a person's power_up under a job", BUSY, BOOTING, { isResumed: true }, "hint"],
     ["by a person's power_up while idle", "IDLE", "IDLE+POWERED_DOWN+POWER_UP", {}, "hint"],
-    ["by a job's reboot whose hook has yet to run", BUSY, BOOTING, { hasJobGone: true }, "hint"],
+    ["by a job's reboot whose hook has yet to run", BUSY, BOOTING, {}, "hint"],
+    ["to a new job's boot whose hook has yet to run", BUSY, BOOTING, { isJobLost: true }, "proof"],
     ["by a timeout whose hook has yet to run", "IDLE", "DOWN+POWERED_DOWN: ResumeTimeout reached", {}, "hint"],
     ["to powered down, and DOWN for a cool-down", BUSY, "DOWN+POWERED_DOWN: slurmburst:quota", {}, "proof"],
     ["from booting to powered down", BOOTING, OFF, {}, "hint"],
     ["to powered down after a resume that no report showed", undefined, OFF, { isResumed: true }, "hint"],
     ["through a restart or a takeover", BUSY, BUSY, {}, undefined],
-    ["by the end of its job", BUSY, "IDLE", { hasJobGone: true }, undefined],
+    ["by the end of its job", BUSY, "IDLE", { isJobLost: true }, undefined],
     ["by a suspend whose hook is lost", "IDLE", "IDLE+POWERING_DOWN", {}, undefined],
-    ["by a suspend", BUSY, OFF, { hasJobGone: true, hasEnded: true }, undefined],
-    ["by a suspend and then a resume", BUSY, BOOTING, { hasJobGone: true, hasEnded: true }, undefined],
-    ["by a resume and then a suspend", BUSY, OFF, { hasJobGone: true, hasEnded: true, isResumed: true }, "proof"],
+    ["by a suspend", BUSY, OFF, { isJobLost: true, hasEnded: true }, undefined],
+    ["by a suspend and then a resume", BUSY, BOOTING, { isJobLost: true, hasEnded: true }, undefined],
+    ["by a resume and then a suspend", BUSY, OFF, { isJobLost: true, hasEnded: true, isResumed: true }, "proof"],
     [
       "by a resume and a power-down that is pending",
       BUSY,
       "IDLE+POWER_DOWN",
-      { hasJobGone: true, isResumed: true },
+      { isJobLost: true, isResumed: true },
       "proof",
     ],
-    ["by a resume whose hook came late", BUSY, "IDLE", { hasJobGone: true, isResumed: true }, undefined],
+    ["by a resume whose hook came late", BUSY, "IDLE", { isJobLost: true, isResumed: true }, undefined],
     ["by a whole life", undefined, OFF, { hasEnded: true, isResumed: true }, undefined],
     ["by the end of a power-down", "IDLE+POWERING_DOWN", OFF, {}, undefined],
     ["in a boot that goes on", BOOTING, BOOTING, {}, undefined],
@@ -46,6 +47,21 @@ describe("a node's change between two reports", () => {
     it(`${title} is ${sign ?? "no sign"} of lost state`, () => {
       assert.equal(signOfLoss({ before: state(before), now: state(now), ...facts }), sign);
     });
+  }
+});
+
+describe("a job that the last report showed as running", () => {
+  const RAN = { id: 7, state: "RUNNING", nodes: NODE, user: "ada" };
+  for (const [title, now, isRemembered] of [
+    ["is remembered while it runs", RAN, true],
+    ["is remembered after its end", { ...RAN, state: "COMPLETED" }, true],
+    ["is remembered after a requeue", { ...RAN, state: "PENDING", facts: { requeues: 1 } }, true],
+    ["is lost if Slurm does not list it", undefined, false],
+    ["is lost if it waits for its first run", { ...RAN, state: "PENDING" }, false],
+    ["is lost if it boots for its first run", { ...RAN, state: "CONFIGURING", facts: {} }, false],
+    ["is lost if its id is another user's", { ...RAN, user: "other" }, false],
+  ] as const) {
+    it(title, () => assert.equal(remembersRun(RAN, now), isRemembered));
   }
 });
 
@@ -69,6 +85,7 @@ describe("the wait of a forgotten node", () => {
   for (const [title, forgotten, before, now, facts, outcome] of [
     ["counts from when the bucket stored its first report", { at: 60 }, OFF, OFF, {}, { sinceMs: 500_000 }],
     ["goes on until its limit", RAN, OFF, OFF, { waitMs: 500_001 }, RAN],
+    ["goes on when the last report's time is unknown", RAN, OFF, OFF, { waitMs: 1, reportedAtMs: undefined }, RAN],
     ["ends at its limit", RAN, OFF, OFF, { waitMs: 500_000 }, "expired"],
     ["ends with a release", RAN, OFF, OFF, { isReleased: true }, "released"],
     ["ends when its job is back", RAN, OFF, BUSY, { isJobBack: true }, "back"],
@@ -112,6 +129,7 @@ describe("a forgotten node's VM", () => {
     ["is not kept if it has stopped", { state: "stopped" }, LET_GO, false],
     ["is not kept if it has lost its host", { doom: "lost" }, LET_GO, false],
     ["is not kept if its delete was called", { deleteAfterMs: 1 }, LET_GO, false],
+    ["is kept if its delete was called for silence", { deleteAfterMs: 1, silentSince: 50 }, LET_GO, true],
     ["is kept by its mark while the report is missing", { isForgotten: true }, LET_GO, true, { hasReport: false }],
   ] as const) {
     it(title, () => assert.equal(isForgottenVm(NODE, vmWith(vm), wish, situationAfterLoss(given)), isKept));

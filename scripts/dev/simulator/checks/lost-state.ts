@@ -1,5 +1,5 @@
 /** A slurmctld that loses its state: no VM that ran a job goes before a person says so, and no alarm is without cause. */
-import { REPORT, type Report } from "../../../../shared/core/controller/report.ts";
+import { forgottenIn, REPORT, type Report } from "../../../../shared/core/controller/report.ts";
 import { OBJECTS } from "../../../../shared/core/deployment/resources.ts";
 import { decodeOr } from "../../../../shared/core/formats/versioned.ts";
 import type { Vm } from "../../../../emulator/compute/vm.ts";
@@ -35,6 +35,16 @@ export function loseSlurmState({ cluster, witness }: Stage): void {
   witness.stateLostAtMs.push(witness.nowMs);
   witness.noteEnd(slurm.nodes().map(({ name }) => name));
   witness.marks.clear();
+}
+
+/**
+ * A person has powered the node down. Until a report lists it as forgotten, the suspend call that follows is like any
+ * other, and nothing says that the VM is not to go.
+ */
+export function notePowerDown({ cluster, witness }: Stage, name: string): void {
+  const report = storedReport(cluster);
+  if (report && forgottenIn(report).has(name)) return;
+  for (const vm of witness.forgotten) if (vm.name === name) witness.forgotten.delete(vm);
 }
 
 /** Returns the check that a VM whose job Slurm has forgotten stays until a person releases it. */

@@ -22,7 +22,9 @@ const REST_COMMAND_MS = 120_000;
 
 /** Whether the VM is from before Slurm forgot its node, and was not to go for any other cause by then. */
 export function isForgottenVm(name: string, vm: Vm, wish: Wish, { report }: Situation): boolean {
-  if (vm.doom !== undefined || vm.deleteAfterMs !== undefined || isStopped(vm)) return false;
+  // A delete for silence may have failed, and its cause ends with the next report.
+  const isGoing = vm.deleteAfterMs !== undefined && vm.silentSince === undefined;
+  if (vm.doom !== undefined || isGoing || isStopped(vm)) return false;
   if (!report) return vm.isForgotten === true;
   const node = report.forgotten?.get(name);
   if (!node || (vm.generation ?? 0) >= node.at) return false;
