@@ -1,7 +1,9 @@
 /** A slurmctld that loses its state: no VM that ran a job goes before a person says so, and no alarm is without cause. */
+import { ENTRY } from "../../../../shared/core/controller/journal.ts";
 import { forgottenIn, REPORT, type Report } from "../../../../shared/core/controller/report.ts";
 import { OBJECTS } from "../../../../shared/core/deployment/resources.ts";
 import { decodeOr } from "../../../../shared/core/formats/versioned.ts";
+import { expandHostlist } from "../../../../shared/core/slurm/hostlist.ts";
 import type { Vm } from "../../../../emulator/compute/vm.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
 import type { Stage } from "../stage.ts";
@@ -38,10 +40,10 @@ export function loseSlurmState({ cluster, witness }: Stage): void {
 }
 
 /**
- * A person has powered the node down. Until a report lists it as forgotten, the suspend call that follows is like any
- * other, and nothing says that the VM is not to go.
+ * A person has powered the node down, or a job has had it rebooted. Until a report lists the node as forgotten, that
+ * hook call is like any other, and nothing says that the VM is not to go.
  */
-export function notePowerDown({ cluster, witness }: Stage, name: string): void {
+export function noteOrderedEnd({ cluster, witness }: Pick<Stage, "cluster" | "witness">, name: string): void {
   const report = storedReport(cluster);
   if (report && forgottenIn(report).has(name)) return;
   for (const vm of witness.forgotten) if (vm.name === name) witness.forgotten.delete(vm);
@@ -58,6 +60,11 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
   const started = new WeakSet<object>();
   cluster.around.observers.push(({ process, name, args: [object] }) => {
     if (name === "slurm.readNodes") for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
+    if (name === "spool.append" && witness.forgotten.size > 0) {
+      const entry = ENTRY.decode(String(object));
+      if (entry.kind === "resume" && entry.isReboot)
+        for (const node of expandHostlist(entry.nodes)) noteOrderedEnd(checking, node);
+    }
     if (process.kind !== "agent" || name !== "blobs.read" || object !== OBJECTS.report || started.has(process)) return;
     started.add(process);
     // A new agent that finds no report has nothing to compare Slurm with.

@@ -2,7 +2,7 @@ import { compressHostlist } from "../../../../shared/core/slurm/hostlist.ts";
 import { nodeNames } from "../../../../shared/core/slurm/names.ts";
 import type { NodeUpdate, User } from "../../../../emulator/slurm/model.ts";
 import { NEVER_NODES, ZONES } from "../sites.ts";
-import { notePowerDown } from "../checks/lost-state.ts";
+import { noteOrderedEnd } from "../checks/lost-state.ts";
 import type { Fault, Stage } from "../stage.ts";
 
 /** Known to Slurm, and named much like ours, but not in the configuration. */
@@ -33,7 +33,7 @@ function administer(update: (stage: Stage) => NodeUpdate & { user?: User }): Fau
     if (!node || !cluster.slurm.isRunning) return false;
     if (cluster.slurm.administer([node.name], change, change.user ?? "root").length > 0) return false;
     cluster.note("admin", `${node.name}: ${JSON.stringify(change)}`);
-    if (change.state.startsWith("power_down")) notePowerDown(stage, node.name);
+    if (change.state.startsWith("power_down")) noteOrderedEnd(stage, node.name);
     if ("reason" in change) witness.takenOutAtMs.set(node.name, witness.nowMs);
     if ("reason" in change)
       witness.marks.set(node.name, {
