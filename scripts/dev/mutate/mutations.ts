@@ -61,7 +61,7 @@ export const MUTATIONS: Record<string, Edit[]> = {
       to: "? situation.report : situation.report",
     },
   ],
-  "claim before call": [{ file: `${FLEET}/launch/batches.ts`, from: "{ ...record, claim: id }", to: "record" }],
+  "claim before call": [{ file: `${FLEET}/launch/batches.ts`, from: "...record, claim: id,", to: "...record," }],
   "a person's state": [
     {
       file: "shared/core/slurm/reasons.ts",
