@@ -76,7 +76,7 @@ export function waiting(subject: JobCase, out: NodeGroup[], nowMs: number): Outl
     return {
       now: `Job ${name} is held by a budget: ${note.slice(note.indexOf(":") + 2, -1)}.${lossText("Earlier it", failure)}`,
       next: "slurmburst releases it when the budget's period ends, or its limit is raised.",
-      cure: "Wait, or ask an administrator to raise the budget. `slurmburst budget` shows them all.",
+      cure: "Wait, or ask an administrator to raise the budget. On the controller, `slurmburst budget` shows them all.",
     };
   }
   const known = waitReasonOf(job.reason);
