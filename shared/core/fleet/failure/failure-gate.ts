@@ -4,7 +4,7 @@
  */
 import type { ReasonCode } from "../../slurm/reasons.ts";
 import type { FleetDraft } from "../records/draft.ts";
-import type { NodeRecord, Verdict } from "../records/schema.ts";
+import type { Cause, NodeRecord, Verdict } from "../records/schema.ts";
 import { hasRunningJob, type Situation } from "../situation.ts";
 import { doomOf, isStopped } from "../records/vm-state.ts";
 
@@ -77,6 +77,13 @@ export function failNode(
   const { code, text, guessedAtMs } = verdict;
   const { jobs } = record.wish;
   fleet.note([name], { kind: "failed", code, text, job, jobs, ...(guessedAtMs !== undefined && { guessedAtMs }) });
+}
+
+/** Gives a verdict whose cause was guessed at that time the true one. It fails no node that was not failed already. */
+export function correctVerdict(fleet: FleetDraft, name: string, guessedAtMs: number, cause: Cause): void {
+  const verdict = fleet.get(name)?.verdict;
+  if (verdict?.guessedAtMs === guessedAtMs)
+    fleet.update(name, { verdict: { ...verdict, ...cause, guessedAtMs: undefined } });
 }
 
 function hasUnsentVerdict({ verdict }: NodeRecord): boolean {

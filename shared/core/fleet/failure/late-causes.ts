@@ -8,6 +8,7 @@ import type { Command } from "../../controller/commands.ts";
 import type { Interruption } from "../../formats/audit-event.ts";
 import { kindOf, nounFor } from "../../machines/kind.ts";
 import { reasonText } from "../../slurm/reasons.ts";
+import { correctVerdict } from "./failure-gate.ts";
 import { recordPreemption } from "../launch/shortages.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { Head } from "../records/head-schema.ts";
@@ -102,9 +103,7 @@ export function correctGuess(fleet: FleetDraft, event: Interruption, situation: 
   const [key, guess] = found;
   fleet.put("vmEnds", key, undefined);
   fleet.note([name], { kind: "corrected", ...cause, guessedAtMs: guess.atMs });
-  const verdict = fleet.get(name)?.verdict;
-  if (verdict?.guessedAtMs === guess.atMs)
-    fleet.update(name, { verdict: { ...verdict, ...cause, guessedAtMs: undefined } });
+  correctVerdict(fleet, name, guess.atMs, cause);
   if (cause.code === "preempted" && guess.uncounted !== undefined)
     recordPreemption(fleet, zone, { machineType: guess.uncounted, spot: true }, situation);
   return [{ kind: "correct", nodes: name, reason: reasonText(cause.code, cause.text) }];
