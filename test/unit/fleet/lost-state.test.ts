@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { continueWait, isAheadOf, remembersRun, signOfLoss } from "../../../shared/core/controller/lost-state.ts";
+import { recordVm } from "../../../shared/core/fleet/intake/apply-sighting.ts";
 import { dueCauseOf } from "../../../shared/core/fleet/removal/removal-gate.ts";
 import { isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
 import { BOOT, fleetOf, LET_GO, NODE, SILENT_CONFIG, SUSPENDED, situationOf, UP, vmWith } from "./draft.ts";
@@ -134,6 +135,15 @@ describe("a forgotten node's VM", () => {
   ] as const) {
     it(title, () => assert.equal(isForgottenVm(NODE, vmWith(vm), wish, situationAfterLoss(given)), isKept));
   }
+
+  it("gets its mark as soon as rebuilt records find it, and so outlasts the report", () => {
+    const fleet = fleetOf({ [NODE]: { wish: { ...SUSPENDED, ...LATER }, vms: [] } });
+    const { id, zone, machineType, spot, generation, createdAtMs } = vmWith();
+    const machine = { name: NODE, id, zone, state: "running", machineType, spot, generation, createdAtMs };
+    recordVm(fleet, machine, situationAfterLoss({}));
+    const record = fleet.get(NODE);
+    assert.equal(dueCauseOf(fleet, NODE, record, record.vms[0], situationOf({ hasReport: false })), undefined);
+  });
 
   for (const [title, wish, given, cause] of [
     ["does not pass the gate for a suspend", { ...SUSPENDED, ...LATER }, {}, undefined],

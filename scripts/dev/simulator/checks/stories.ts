@@ -105,8 +105,10 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     if (!isSeenAfter) return false;
     // The records and the agent each know why the agent failed a node, so it takes the loss of both.
     // The agent's knowledge goes with its restart, or with the job if Slurm loses its state.
-    const wasLost = [...startsAtMs, ...witness.stateLostAtMs].some((each) => each >= atMs && each <= next.storedAtMs);
-    if (isByAgent) return !wasLost || witness.recordsLostAtMs.length === 0;
+    const isMeanwhile = (each: number): boolean => each >= atMs && each <= next.storedAtMs;
+    const wasStateLost = witness.stateLostAtMs.some(isMeanwhile);
+    if (isByAgent) return !(wasStateLost || startsAtMs.some(isMeanwhile)) || witness.recordsLostAtMs.length === 0;
+    if (wasStateLost) return false;
     if (nextReason && !nextReason.includes(reason)) return false;
     const isReplaced = cluster.logs.some(
       (line) =>

@@ -3,6 +3,7 @@ import { kindOf, nounFor } from "../../machines/kind.ts";
 import type { Machine } from "../../machines/machine.ts";
 import { findNode } from "../../slurm/names.ts";
 import { bill } from "../records/billing.ts";
+import { isForgottenVm } from "../removal/lost-state.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { markJoined } from "./apply-wish.ts";
 import { isUnderMaintenance } from "../maintenance/hosts.ts";
@@ -80,11 +81,14 @@ export function recordVm(fleet: FleetDraft, machine: Machine, situation: Situati
     billedUntilMs: situation.nowMs,
     isStray: record.wish.want === "gone" || undefined,
   };
+  const vm: Vm = { ...seen, ...(claimed ?? found) };
+  // It is noted at once, since the report that says so could be deleted before the next sync pass.
+  if (isForgottenVm(name, vm, record.wish, situation)) vm.isForgotten = true;
   const isUnattempted = record.wish.want === "boot" && !record.attempt;
   const attempt = isUnattempted
     ? { sinceMs: situation.nowMs, check: "due" as const, refusals: [], faults: 0 }
     : record.attempt;
-  fleet.set(name, { ...record, attempt, missing: undefined, vms: [...record.vms, { ...seen, ...(claimed ?? found) }] });
+  fleet.set(name, { ...record, attempt, missing: undefined, vms: [...record.vms, vm] });
   const text = `${purchaseText(seen)} in ${seen.zone}`;
   if (claimed) fleet.note([name], { kind: "made", text: `Made ${text}`, job: record.wish.jobs?.[0] });
   else fleet.note([name], { kind: "adopted", text: `Found ${text}, ${seen.state}` });
