@@ -41,6 +41,13 @@ describe("of two VMs for one node", () => {
     });
   }
 
+  it("neither goes if Slurm has forgotten the node, and with it the address and any job", () => {
+    const [fleet, situation] = [fleetOf({ [NODE]: { vms: pair({}, {}) } }), situationOf(NEITHER)];
+    situation.report.forgotten = new Map([[NODE, { at: 60 }]]);
+    resolveDuplicates(fleet, situation);
+    assert.deepEqual(eventsOf(fleet, "alert"), []);
+  });
+
   it("neither is a double if one has stopped, or Slurm has let the node go", () => {
     const fleet = fleetOf({ [NODE]: { vms: pair({ state: "stopped" }) }, "lab-cpu-1": { wish: LET_GO, vms: pair() } });
     assert.deepEqual([resolveDuplicates(fleet, situationOf()), eventsOf(fleet, "alert")], [[], []]);

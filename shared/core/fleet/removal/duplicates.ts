@@ -2,6 +2,7 @@ import type { Command } from "../../controller/commands.ts";
 import { compressHostlist } from "../../slurm/hostlist.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { Vm } from "../records/schema.ts";
+import { hasForgottenVm } from "./lost-state.ts";
 import { markUseless } from "./removal-gate.ts";
 import { freshReport, hasRunningJob, type Situation } from "../situation.ts";
 import { workingVms } from "../records/vm-state.ts";
@@ -32,7 +33,8 @@ export function resolveDuplicates(fleet: FleetDraft, situation: Situation): Comm
     const reported = isSettled ? report?.addresses.get(name) : undefined;
     // Slurm may have neither address. A running job can then be on either VM, so the choice waits for its end.
     const isGuess = !working.some((vm) => vm.address === reported);
-    const address = isGuess && hasRunningJob(situation, name, record.wish) ? undefined : reported;
+    const mayRunJob = hasRunningJob(situation, name, record.wish) || hasForgottenVm(name, record, situation);
+    const address = isGuess && mayRunJob ? undefined : reported;
     // Stryker disable next-line OptionalChaining: the length has been checked
     const keeper = running.length === 1 && running[0]?.isRegistered ? running[0] : keeperOf(working, address);
     if (!keeper) unclear.push(name);
