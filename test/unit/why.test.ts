@@ -190,6 +190,23 @@ describe("the agent's memory of jobs", () => {
     assert.deepEqual(losses, [{ atMs: 7, nodes: "a-1", reason }]);
   });
 
+  for (const [what, state, node, expected] of [
+    ["a drained node that is being forced down", "RUNNING", { flags: ["DRAIN", "POWER_DOWN"], reason: "fan" }, /^fan$/],
+    ["a node whose power-down has cleared its DRAIN", "RUNNING", { flags: ["POWERING_DOWN"], reason: "fan" }, /^fan$/],
+    ["a node whose late boot has erased its Reason", "CONFIGURING", { base: "DOWN", flags: [] }, /ResumeTimeout/],
+    ["no node that is only drained", "RUNNING", { flags: ["DRAIN"], reason: "fan" }, /^$/],
+    ["no node in service that has kept an old Reason", "CONFIGURING", { flags: ["POWERING_UP"], reason: "fan" }, /^$/],
+  ] as const) {
+    it(`blames ${what}`, () => {
+      const [{ losses }] = look(
+        [{ id: 4, state, nodes: "a-0" }],
+        [{ id: 4, state: "PENDING", requeues: 1 }],
+        [{ nodes: "a-0", base: "IDLE", ...node }],
+      );
+      assert.match(losses[0].reason ?? "", expected);
+    });
+  }
+
   it("names each Reason among a job's nodes, that of a DOWN node first", () => {
     const nodes = [{ nodes: "a-0", base: "IDLE", flags: ["DRAIN"], reason: "fan" }, ...down];
     const [job] = look(

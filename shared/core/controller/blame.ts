@@ -1,6 +1,6 @@
 import { append } from "../multimap.ts";
 import { compressHostlist, expandHostlist } from "../slurm/hostlist.ts";
-import { isDown, isOut, type NodeGroup, powerPhase } from "../slurm/node-state.ts";
+import { isAllocated, isDown, isOut, isPowerDownPending, type NodeGroup, powerPhase } from "../slurm/node-state.ts";
 import { faultOf, jobsLeftBy } from "../slurm/reasons.ts";
 
 /** Those of the nodes that a job `had` which may have cost it its run, by Reason, the likeliest first. */
@@ -8,22 +8,32 @@ export type Blame = (job: number, had: string, wasBooting: boolean) => { nodes: 
 
 /** Slurm does not say which node ended a job, so several can be named. More would bury the answer. */
 const MAX_CULPRITS = 3;
+/** Slurm 22.05 leaves a node DOWN with no Reason when its slurmd registers after the power-up was given up. */
+const ERASED_REASON = "its late boot erased the Reason, which is most often ResumeTimeout reached";
 
 /** The nodes are indexed at the first question, since most reports have none and a wave of preemptions has thousands. */
 export function blameAmong(nodes: NodeGroup[]): Blame {
   let index: ReturnType<typeof indexOf> | undefined;
   return (job, had, wasBooting) => {
-    const { byName, byJob } = (index ??= indexOf(nodes.filter(isOut)));
+    const { byName, byJob } = (index ??= indexOf(nodes.filter((group) => isOut(group) || group.reason !== undefined)));
     const names = had === "" ? (byJob.get(job) ?? []) : expandHostlist(had);
     const culprits = [...Map.groupBy(names, (name) => byName.get(name))].flatMap(([state, own]) => {
-      if (state?.reason === undefined) return [];
-      // A plain drain ends only a job that still waits for the node's boot.
-      const isCulprit = isDown(state) || wasBooting || faultOf(state) !== undefined || powerPhase(state) !== "up";
-      return isCulprit ? [{ own, reason: state.reason, rank: Number(!isDown(state)) }] : [];
+      const reason = state && reasonToBlame(state, wasBooting);
+      return state && reason !== undefined ? [{ own, reason, rank: Number(!isDown(state)) }] : [];
     });
     const likeliest = culprits.sort((a, b) => a.rank - b.rank).slice(0, MAX_CULPRITS);
     return likeliest.map(({ own, reason }) => ({ nodes: compressHostlist(own), reason }));
   };
+}
+
+function reasonToBlame(state: NodeGroup, wasBooting: boolean): string | undefined {
+  if (isDown(state)) return state.reason ?? (wasBooting ? ERASED_REASON : undefined);
+  // A power-down clears the DRAIN and leaves its Reason.
+  const isLeaving = powerPhase(state) === "poweringDown" || powerPhase(state) === "poweredDown";
+  if (!isOut(state)) return isLeaving ? state.reason : undefined;
+  // A plain drain ends only a job that still waits for the node's boot.
+  const isCulprit = wasBooting || faultOf(state) !== undefined || powerPhase(state) !== "up";
+  return isCulprit || (isPowerDownPending(state) && !isAllocated(state)) ? state.reason : undefined;
 }
 
 function indexOf(out: NodeGroup[]): { byName: Map<string, NodeGroup>; byJob: Map<number, string[]> } {

@@ -90,7 +90,10 @@ export async function releaseForgotten({ cluster, witness, reached }: Stage, fai
   const hasCause = witness.stateLostAtMs.length > 0 || witness.wasSpoolLost || wasCallLost;
   const release = (report: Report | undefined): void => {
     if (!report?.forgotten) return;
-    if (!hasCause) fail("P10", `${report.forgotten[0]?.nodes} counts as forgotten, and Slurm has lost nothing`);
+    // Once Slurm has purged the job, a person's power-up of its node looks just like a new job's after a loss.
+    const isMistaken = [...forgottenIn(report).keys()].some((name) => witness.poweredUpBusy.has(name));
+    if (!hasCause && !isMistaken)
+      fail("P10", `${report.forgotten[0]?.nodes} counts as forgotten, and Slurm has lost nothing`);
     cluster.setControls({ lostStateReleasedAt: report.stamp });
   };
   if (witness.stateLostAtMs.length > 0) await timeline.runFor(PERSON_DELAY_MS);

@@ -11,7 +11,7 @@ import type { Story } from "../../../../shared/core/status/types.ts";
 import { tellStory } from "../../../../shared/workflows/operator/why.ts";
 import { runScheduledSync } from "../../../../shared/workflows/steps/scheduled-sync.ts";
 import type { Vm, VmCause } from "../../../../emulator/compute/vm.ts";
-import type { JobEvent } from "../../../../emulator/slurm/model.ts";
+import type { JobEvent, NodeView } from "../../../../emulator/slurm/model.ts";
 import { directBlobs } from "../../../../emulator/storage/direct.ts";
 import type { Stage } from "../stage.ts";
 import type { VirtualProcess } from "../virtual/process.ts";
@@ -37,8 +37,8 @@ interface Loss extends JobEvent {
   /** When the job got these nodes. */
   sinceMs: number;
   node: string;
-  /** Its Reason when the agent next read all nodes. */
-  nextReason?: string;
+  /** The node at each of the agent's reads of all nodes in the time that a report may take. */
+  reads: { atMs: number; node: NodeView | undefined }[];
   /** The agent failed the node, and told the job so. */
   isByAgent: boolean;
   /** The node's Reason, without slurmburst's code. */
@@ -65,7 +65,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   let reporter: VirtualProcess | undefined;
   cluster.around.observers.push(({ name, args, process }) => {
     if (name === "slurm.readNodes" && args[0] === undefined)
-      for (const loss of losses) loss.nextReason ??= cluster.slurm.node(loss.node)?.reason ?? "";
+      for (const { atMs, node, reads } of losses)
+        if (witness.nowMs - atMs < REPORT_DUE_MS) reads.push({ atMs: witness.nowMs, node: cluster.slurm.node(node) });
     if (name !== "blobs.write" || args[0] !== OBJECTS.report || process === reporter) return;
     reporter = process;
     startsAtMs.push(witness.nowMs);
@@ -88,6 +89,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       ...event,
       sinceMs: allocation?.atMs ?? atMs,
       reason: text,
+      reads: [],
       node: cause.node,
       isByAgent: reason === comment,
       vm: lastVms.get(cause.node),
@@ -95,7 +97,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   });
 
   /** Nothing can be told of a loss that no report could see, or whose Reason was replaced before one did. */
-  const couldBeKnown = ({ job, node, atMs, sinceMs, isByAgent, reason, nextReason }: Loss): boolean => {
+  const couldBeKnown = ({ job, node, atMs, sinceMs, isByAgent, reason, reads }: Loss): boolean => {
     const next = reports.firstReadAfter(atMs);
     const isLostAgain = losses.some(
       (each) => each.job === job && each.atMs > atMs && each.atMs <= (next?.storedAtMs ?? 0),
@@ -109,14 +111,16 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const wasStateLost = witness.stateLostAtMs.some(isMeanwhile);
     if (isByAgent) return !(wasStateLost || startsAtMs.some(isMeanwhile)) || witness.recordsLostAtMs.length === 0;
     if (wasStateLost) return false;
-    if (nextReason && !nextReason.includes(reason)) return false;
+    const seen = reads.findLast((read) => read.atMs <= next.storedAtMs)?.node;
+    // An edit has removed the node, or Slurm has replaced its Reason, or erased it at a late boot.
+    if (!seen || (seen.reason === undefined ? seen.base === "DOWN" : !seen.reason.includes(reason))) return false;
     const isReplaced = cluster.logs.some(
       (line) =>
         line.atMs > atMs && line.atMs <= next.storedAtMs && line.source === "admin" && line.message.includes(node),
     );
     return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
   };
-  const expectedOf = ({ reason, vm, node }: Loss): ((text: string) => boolean) => {
+  const expectedOf = ({ reason, vm, node, sinceMs }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
     const isTrue = (text: string): boolean => causes.some((cause) => TRUE_CAUSES[cause]?.test(text));
     // Folded tries show the figures of the last one only.
@@ -127,7 +131,9 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     // A paused cluster stores nothing, not even an event.
     const couldBeStored =
       witness.recordsLostAtMs.length === 0 && !cluster.logs.some(({ message }) => message.startsWith("Not acted on"));
-    const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored;
+    // An audit event explains one failure. If the VM had already cost a job its node, the event was used for that.
+    const isUsed = losses.some((each) => each.vm === vm && each.atMs < sinceMs);
+    const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored && !isUsed;
     if (!isExplained || causes.length === 0) return (text) => isSame(text) || isTrue(text);
     return isTrue;
   };

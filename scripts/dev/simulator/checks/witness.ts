@@ -58,6 +58,8 @@ export class Witness {
   readonly resumedAtMs = new Map<string, number>();
   /** The VMs whose reported jobs were running when Slurm lost its state, until a person gives those up. */
   readonly forgotten = new Set<Vm>();
+  /** The nodes that a person has powered up while they ran a job. */
+  readonly poweredUpBusy = new Set<string>();
   readonly stateLostAtMs: number[] = [];
   wasClockStepped = false;
   wasSpoolLost = false;

@@ -34,6 +34,7 @@ function administer(update: (stage: Stage) => NodeUpdate & { user?: User }): Fau
     if (cluster.slurm.administer([node.name], change, change.user ?? "root").length > 0) return false;
     cluster.note("admin", `${node.name}: ${JSON.stringify(change)}`);
     if (change.state.startsWith("power_down")) noteOrderedEnd(stage, node.name);
+    if (change.state === "power_up" && node.job !== undefined) witness.poweredUpBusy.add(node.name);
     if ("reason" in change) witness.takenOutAtMs.set(node.name, witness.nowMs);
     if ("reason" in change)
       witness.marks.set(node.name, {
