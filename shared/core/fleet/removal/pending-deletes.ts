@@ -11,7 +11,7 @@ import type { FleetDraft } from "../records/draft.ts";
 import type { Vm, Wish } from "../records/schema.ts";
 import { isLacking, isStopped, workingVms } from "../records/vm-state.ts";
 import { hasRunningJob, isSilentTooLong, type Situation } from "../situation.ts";
-import { markCalled } from "./removal-gate.ts";
+import { hasOtherJob, markCalled } from "./removal-gate.ts";
 import { REMOVAL_RULES } from "./removal-rules.ts";
 
 /** A delete call for one of the two causes, and the id of the records that it was decided in. */
@@ -29,9 +29,9 @@ export function hasPendingDelete(vm: Vm): boolean {
  * Whether a job may start on the VM before its delete takes effect. The job that it was rolled back for cannot, as it
  * lacks other nodes. A second job can as soon as the VM has booted.
  */
-export function mayStartJob(vm: Vm, { want, jobs = [] }: Wish): boolean {
-  if (want !== "boot") return want === "up";
-  return vm.doom === "rollback" && !vm.isDeleting && jobs.some((id) => id !== vm.madeFor);
+export function mayStartJob(vm: Vm, wish: Wish): boolean {
+  if (wish.want !== "boot") return wish.want === "up";
+  return vm.doom === "rollback" && !vm.isDeleting && hasOtherJob(vm, wish);
 }
 
 /**

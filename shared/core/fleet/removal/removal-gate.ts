@@ -83,6 +83,11 @@ export function cancelRemoval(fleet: FleetDraft, name: string, vm: Vm): void {
   fleet.updateVm(name, vm.id, { doom: undefined, deleteAfterMs: undefined, rollbackByMs: undefined });
 }
 
+/** Whether the node has a job other than the one that the VM was made for. */
+export function hasOtherJob({ madeFor }: Vm, { jobs = [] }: Wish): boolean {
+  return jobs.some((id) => id !== madeFor);
+}
+
 /**
  * The VM's record after a new wish. A mark that rests on less than a suspend call is taken off if Slurm turns out to
  * want the VM.
@@ -92,7 +97,7 @@ export function vmAfterWish(vm: Vm, wish: Wish, isNodeFailed: boolean): Vm {
   const isUp = wish.want === "up";
   const isUnsent = vm.deleteAfterMs === undefined;
   // The job that the VM was rolled back for has left the node or shares it, so another job may start there at any time.
-  const isOpen = isUnsent && (vm.madeFor === undefined || wish.jobs?.some((id) => id !== vm.madeFor) === true);
+  const isOpen = isUnsent && (vm.madeFor === undefined || hasOtherJob(vm, wish));
   // Someone has started a stopped VM that was on hold, and returned its node to service.
   const isRevived = vm.doom === "lost" && isUp && isUnsent && !isNodeFailed && vm.state === "running";
   const isSpared = vm.doom === "unasked" || (vm.doom === "rollback" && (isUp || isOpen)) || isRevived;
