@@ -28,6 +28,12 @@ export type Controls = z.infer<typeof controlsSchema>;
 
 export const CONTROLS = defineFormat("controls object", 1, controlsSchema, { keepsUnknown: true });
 
+/** How often `slurmburst release` has named the nodeset. A stop that was recorded under another count is over. */
+export function releasesOf({ releases }: Controls, nodeset: string): number {
+  // `constructor` is a valid name for a nodeset.
+  return Object.hasOwn(releases, nodeset) ? (releases[nodeset] ?? 0) : 0;
+}
+
 export function unreadableControlsText(why: string): string {
   return (
     `${why.replace(/\.?$/, ".")} No VM is made or deleted until it is mended. ` +

@@ -2,10 +2,15 @@
 import { withPilots } from "../../core/config/sides.ts";
 import type { Config } from "../../core/config/types.ts";
 import { forgottenIn } from "../../core/controller/report.ts";
-import { CONTROLS, type Controls, NO_CONTROLS, unreadableControlsText } from "../../core/formats/controls.ts";
+import {
+  CONTROLS,
+  type Controls,
+  NO_CONTROLS,
+  releasesOf,
+  unreadableControlsText,
+} from "../../core/formats/controls.ts";
 import { OBJECTS } from "../../core/deployment/resources.ts";
 import { InputError, messageOf } from "../../core/machines/failure.ts";
-import { entryOf } from "../../core/fleet/records/draft.ts";
 import { compressHostlist, expandHostlist } from "../../core/slurm/hostlist.ts";
 import { isOurName } from "../../core/slurm/names.ts";
 import type { Blob, Blobs } from "../../ports/blobs.ts";
@@ -74,8 +79,8 @@ export type Release = { nodeset: string } | { released: string[]; notHeld: strin
 export async function release(ports: ControlPorts, config: Config, target: string): Promise<Release> {
   const nodesets = Object.keys(withPilots(config).nodeset);
   if (nodesets.includes(target)) {
-    await changeControls(ports, ({ releases }) => ({
-      releases: { ...releases, [target]: (entryOf(releases, target) ?? 0) + 1 },
+    await changeControls(ports, (controls) => ({
+      releases: { ...controls.releases, [target]: releasesOf(controls, target) + 1 },
     }));
     return { nodeset: target };
   }

@@ -6,6 +6,7 @@ import { describeFailure, type Failure } from "../../machines/failure.ts";
 import type { Purchase } from "../../machines/machine.ts";
 import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
 import { type Breaker, blameOf, countsAgainst, isProbe, nextProbe, type Probe, phaseOf } from "./breaker-rules.ts";
+import { releasesOf } from "../../formats/controls.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Operation } from "../records/head-schema.ts";
 import type { Cause, Vm } from "../records/schema.ts";
@@ -18,7 +19,7 @@ const CLOSED: Breaker = { failures: 0, goodAtMs: 0 };
 /** `slurmburst release` raises a count in the controls, and that closes a breaker which opened under another count. */
 function breakerOf({ head }: FleetDraft, nodeset: string, { controls }: Situation, key = nodeset): Breaker {
   const breaker = entryOf(head.breakers, key) ?? CLOSED;
-  const isReleased = breaker.open && breaker.open.releases !== (entryOf(controls.releases, nodeset) ?? 0);
+  const isReleased = breaker.open && breaker.open.releases !== releasesOf(controls, nodeset);
   return isReleased ? CLOSED : breaker;
 }
 
@@ -62,7 +63,7 @@ function openFallbackBreaker(fleet: FleetDraft, { launch }: Operation, failure: 
   const last = breakerOf(fleet, nodeset, situation, key).open?.probe;
   const probe = nextProbe(failure.kind === "denied" ? "denial" : "other", last, nowMs, nowMs);
   const text = `The fallback ${purchaseText(purchase)} of nodeset ${nodeset} is refused: ${describeFailure(failure)}`;
-  fleet.put("breakers", key, { ...CLOSED, open: { text, releases: entryOf(controls.releases, nodeset) ?? 0, probe } });
+  fleet.put("breakers", key, { ...CLOSED, open: { text, releases: releasesOf(controls, nodeset), probe } });
   fleet.note([], { kind: "alert", code: "bad-config", text });
 }
 
@@ -107,7 +108,7 @@ export function openBreaker(
 function openUntilProbe(fleet: FleetDraft, nodeset: string, text: string, probe: Probe, situation: Situation): void {
   const breaker = breakerOf(fleet, nodeset, situation);
   if (phaseOf(breaker, situation.nowMs) === "open") return;
-  const releases = entryOf(situation.controls.releases, nodeset) ?? 0;
+  const releases = releasesOf(situation.controls, nodeset);
   fleet.put("breakers", nodeset, { ...breaker, open: { text, releases, probe } });
   fleet.note([], { kind: "alert", code: "breaker-open", text: `Nodeset ${nodeset} is stopped: ${text}` });
 }

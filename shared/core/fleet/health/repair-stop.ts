@@ -8,6 +8,7 @@ import { compressHostlist, expandHostlist } from "../../slurm/hostlist.ts";
 import { findNode, nodesetNameOf } from "../../slurm/names.ts";
 import { powerPhase } from "../../slurm/node-state.ts";
 import { failedCheckOf } from "../../slurm/reasons.ts";
+import { releasesOf } from "../../formats/controls.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Head } from "../records/head-schema.ts";
 import type { Situation } from "../situation.ts";
@@ -31,7 +32,7 @@ export function unhealthyNodes(report: SlurmView, { config }: Situation): Set<st
 /** Why the nodeset's repairs are stopped, if they are. `slurmburst release` ends a stop, as it closes a breaker. */
 export function repairStopOf({ head }: FleetDraft, nodeset: string, { controls }: Situation): string | undefined {
   const stop = entryOf(head.unhealthy ?? {}, nodeset)?.stop;
-  return stop?.releases === (entryOf(controls.releases, nodeset) ?? 0) ? stop.text : undefined;
+  return stop?.releases === releasesOf(controls, nodeset) ? stop.text : undefined;
 }
 
 /**
@@ -60,7 +61,7 @@ export function decideRepairStops(
     // Each pass alerts, since only a person can end a stop. Only the first alert goes into the nodes' timelines.
     const alert = `${text}. To go on, run: slurmburst release ${nodeset}`;
     if (text) fleet.note(isNews ? names : [], { kind: "alert", code: "repairs-stopped", text: alert });
-    const stop = text === undefined ? undefined : { text, releases: entryOf(controls.releases, nodeset) ?? 0 };
+    const stop = text === undefined ? undefined : { text, releases: releasesOf(controls, nodeset) };
     after.set(nodeset, { nodes: compressHostlist(names), stop });
     if (stop) stopped.push(names);
   }

@@ -1,4 +1,5 @@
 /** The first new VM of a rollout is its canary. Until one has joined, a VM that fails to join stops the rollout. */
+import { releasesOf } from "../../formats/controls.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Rollout } from "../records/head-schema.ts";
 import type { Situation } from "../situation.ts";
@@ -22,5 +23,5 @@ export function recordFailedCanary(
 ): void {
   const rollout = rolloutOf(fleet, nodeset);
   if (rollout && !rollout.isProven && !rollout.failure && createdAtMs >= rollout.sinceMs)
-    putRollout(fleet, nodeset, { ...rollout, failure: { text, releases: entryOf(controls.releases, nodeset) ?? 0 } });
+    putRollout(fleet, nodeset, { ...rollout, failure: { text, releases: releasesOf(controls, nodeset) } });
 }

@@ -8,6 +8,7 @@ import type { SlurmView } from "../../controller/report.ts";
 import { compressHostlist, expandHostlist } from "../../slurm/hostlist.ts";
 import { findNode, nodeNames } from "../../slurm/names.ts";
 import { isOut, powerPhase } from "../../slurm/node-state.ts";
+import { releasesOf } from "../../formats/controls.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Rollout } from "../records/head-schema.ts";
 import { isEmpty, workingVms } from "../records/vm-state.ts";
@@ -38,7 +39,7 @@ export function currentRollout({ fleet, report, situation, nodeset }: Scene, due
   // Stryker disable next-line EqualityOperator,OptionalChaining: a tie gives the same, and the first `?.` guards
   const ordered = due.vms.size > 0 && (last?.ordered ?? 0) > (due.ordered ?? 0) ? last?.ordered : due.ordered;
   const key = contentHash([settings, image, ordered]);
-  const releases = entryOf(situation.controls.releases, name) ?? 0;
+  const releases = releasesOf(situation.controls, name);
   if (last?.key === key && (last.failure?.releases ?? releases) === releases) return stopIfFutile(last, due, releases);
   // Stryker disable next-line StringLiteral: `followRenewals` drops any name that is no node
   const renewing = due.vms.size > 0 ? (last?.renewing ?? "") : "";
