@@ -6,11 +6,8 @@ import { configInForce } from "../../shared/core/change/in-force.ts";
 import type { LoadedConfig } from "../../shared/core/config/reading/parse.ts";
 import { hasPilots, pilotsOnly } from "../../shared/core/config/sides.ts";
 import type { Config } from "../../shared/core/config/types.ts";
-import { REPORT, type Report } from "../../shared/core/controller/report.ts";
-import { OBJECTS } from "../../shared/core/deployment/resources.ts";
-import { decodeOr } from "../../shared/core/formats/all-formats.ts";
-import type { Blobs } from "../../shared/ports/blobs.ts";
 import type { Log, LogFields } from "../../shared/ports/log.ts";
+import { lastReport } from "../../shared/workflows/agent/change/recall.ts";
 import { Cloud } from "../../shared/workflows/cloud.ts";
 import { GoodConfig } from "../../shared/workflows/state/good-config.ts";
 import type { ControlPorts } from "../../shared/workflows/operator/controls.ts";
@@ -49,14 +46,8 @@ export async function openBucket(location: string): Promise<{ ports: ControlPort
   const { config } = await loadGoodConfig(location, terminalLog({ showsProgress: false }));
   const blobs = await connectBlobs(connectionFrom(process.env, config), bucketPathOf(location, config));
   // A report that cannot be read must not keep an operator from pausing.
-  const report = await readReport(blobs).catch(() => undefined);
+  const report = await lastReport(blobs).catch(() => undefined);
   return { ports: { blobs, clock: systemClock }, config: configInForce(config, report?.definition?.config) };
-}
-
-/** Undefined if there is none, or this release cannot read it. */
-export async function readReport(blobs: Blobs): Promise<Report | undefined> {
-  const blob = await blobs.read(OBJECTS.report);
-  return blob && decodeOr(REPORT, blob.text, () => undefined);
 }
 
 /** Runs a workflow in this process, with the operator's credentials. */

@@ -33,9 +33,10 @@ export function fleetReader(command: Command): () => Promise<FleetReading> {
   let blobs: Blobs | undefined;
   const read = async (): Promise<FleetReading> => {
     const location = configLocation(command);
-    const { openBucket, readReport } = await import("../operator-access.ts");
+    const { openBucket } = await import("../operator-access.ts");
+    const { lastReport } = await import("../../../shared/workflows/agent/change/recall.ts");
     blobs ??= (await openBucket(location)).ports.blobs;
-    const [published, report] = await Promise.all([readFleetStatus(blobs), readReport(blobs)]);
+    const [published, report] = await Promise.all([readFleetStatus(blobs), lastReport(blobs)]);
     if (!published)
       return {
         fleet: null,

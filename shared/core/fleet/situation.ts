@@ -4,6 +4,7 @@ import type { SlurmView } from "../controller/report.ts";
 import type { Controls } from "../formats/controls.ts";
 import type { Failure } from "../machines/failure.ts";
 import type { NodesetFacts } from "../machines/machine.ts";
+import { hasStarted } from "../slurm/node-state.ts";
 import type { Wish } from "./records/schema.ts";
 
 /** Read anew for each invocation. Decisions take the time from here, and never from a clock. */
@@ -45,13 +46,10 @@ export function isSilentTooLong(situation: Situation): boolean {
   return (reportAgeMs(situation) ?? 0) / 1000 > (situation.config.tuning.delete_when_silent_seconds ?? Infinity);
 }
 
-/** The states of a job whose processes are on its nodes. */
-const STARTED_STATES = new Set(["RUNNING", "SUSPENDED", "STOPPED"]);
-
 /** Whether the newest report, however old, shows a job that has started in the node's present life. */
 export function hasRunningJob({ report }: Situation, name: string, wish: Wish): boolean {
   if (!report || report.stamp < wish.stamp || !(wish.want === "up" || wish.wasUp)) return false;
-  return report.jobs.get(name)?.some(({ state }) => STARTED_STATES.has(state)) === true;
+  return report.jobs.get(name)?.some(hasStarted) === true;
 }
 
 /** In shadow mode and during a pause, everything is decided and logged, and nothing is done. */

@@ -30,6 +30,13 @@ export interface JobRun {
   untilMs: number;
 }
 
+/** The states of a job whose processes are on its nodes. */
+const STARTED_STATES = new Set(["RUNNING", "SUSPENDED", "STOPPED"]);
+
+export function hasStarted({ state }: Pick<SlurmJob, "state">): boolean {
+  return STARTED_STATES.has(state);
+}
+
 /** The states of a job that has ended. squeue still lists the nodes that such a job had, though it holds none. */
 export const ENDED_STATES: ReadonlySet<string> = new Set(
   "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT".split(" "),

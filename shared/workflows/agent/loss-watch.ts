@@ -17,7 +17,7 @@ import { epochOf, NEVER, type Stamp, stampOf } from "../../core/formats/stamp.ts
 import { messageOf } from "../../core/machines/failure.ts";
 import { compressHostlist, expandHostlist } from "../../core/slurm/hostlist.ts";
 import { findNode } from "../../core/slurm/names.ts";
-import { type NodeGroup, type NodeState, powerPhase, type SlurmJob } from "../../core/slurm/node-state.ts";
+import { hasStarted, type NodeGroup, type NodeState, powerPhase, type SlurmJob } from "../../core/slurm/node-state.ts";
 import type { SpoolItem } from "../../ports/spool.ts";
 import { readControls } from "../operator/controls.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
@@ -61,11 +61,11 @@ export async function findForgotten(
   const { suspended, resumed, ended } = callsSince(report.stamp, reading);
   const names = new Set([...before.keys(), ...resumed, ...earlier.keys()]);
   const now = byNode(reading.states, names);
-  const ran = byNode(report.jobs.filter(isRunning));
-  const running = new Map(reading.jobs.filter(isRunning).map((job) => [job.id, job.nodes]));
-  const gone = report.jobs.filter((job) => isRunning(job) && !running.has(job.id));
+  const ran = byNode(report.jobs.filter(hasStarted));
+  const running = new Map(reading.jobs.filter(hasStarted).map((job) => [job.id, job.nodes]));
+  const gone = report.jobs.filter((job) => hasStarted(job) && !running.has(job.id));
   const listed = new Map(reading.jobs.map((job) => [job.id, job]));
-  const remembered = byNode(report.jobs.filter((job) => isRunning(job) && remembersRun(job, listed.get(job.id))));
+  const remembered = byNode(report.jobs.filter((job) => hasStarted(job) && remembersRun(job, listed.get(job.id))));
   const fromFuture = byNode(await notYetSubmitted(ports, gone));
   const releasedAt = earlier.size > 0 ? await readRelease(ports) : NEVER;
 
@@ -119,10 +119,6 @@ export async function findForgotten(
     forgotten.set(name, { at: reading.stamp, job, isResumed: resumed.has(name) || undefined });
   }
   return forgotten;
-}
-
-function isRunning({ state }: Pick<SlurmJob, "state">): boolean {
-  return state === "RUNNING" || state === "SUSPENDED" || state === "STOPPED";
 }
 
 function byNode<T extends { nodes: string }>(groups: T[], only?: Set<string>): Map<string, T> {

@@ -1,6 +1,7 @@
 import { describeFailure, InputError, isPermanent, messageOf } from "../../core/machines/failure.ts";
 import { queueMembership } from "../../core/fleet/flex/queue-cleanup.ts";
 import { recordVmGone } from "../../core/fleet/intake/apply-sighting.ts";
+import { DELETE_PATIENCE_MS } from "../../core/fleet/removal/deletes.ts";
 import type { Situation } from "../../core/fleet/situation.ts";
 import { compressHostlist } from "../../core/slurm/hostlist.ts";
 import type { Cloud } from "../cloud.ts";
@@ -13,8 +14,6 @@ import { Inventory, type Stock } from "./inventory.ts";
 const LOOK_PERIOD_MS = 2000;
 /** A function that read the controls just before the pause has recorded its claim by then, or will see the pause. */
 const PAUSE_SETTLE_MS = PAUSE_NOTICE_MS + 1000;
-/** A delete takes about a minute. One that was accepted can still fail, so it is then sent again. */
-const DELETE_AGAIN_MS = 150_000;
 /** A purge gives up after this long without progress, while it waits for VMs to go or creates to end. */
 const WORK_PATIENCE_MS = 600_000;
 /** The same while only failed reads are left. A read quota is renewed within this time. */
@@ -148,7 +147,7 @@ class Sweep {
       const removal = removals[at];
       if (removal?.kind === "absent") this.#inventory.goneIds.add(vm.id);
       const failure = removal?.kind === "refused" ? removal.failure : undefined;
-      const waitMs = !failure ? DELETE_AGAIN_MS : isPermanent(failure) ? Infinity : LOOK_PERIOD_MS;
+      const waitMs = !failure ? DELETE_PATIENCE_MS : isPermanent(failure) ? Infinity : LOOK_PERIOD_MS;
       this.#calls.set(vm.id, { vm, againAtMs: clock.nowMs() + waitMs, refusal: failure && describeFailure(failure) });
     }
   }

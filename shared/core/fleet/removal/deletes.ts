@@ -21,7 +21,7 @@ const DELETE_LEASE_MS = 30_000;
  */
 const ROLLBACK_LEASE_MS = 10_000;
 /** A delete takes about a minute. If the VM is still there this long after one was accepted, it has failed. */
-const DELETE_PATIENCE_MS = 150_000;
+export const DELETE_PATIENCE_MS = 150_000;
 /**
  * The same for a VM that a launch may be waiting for, and that has not begun to stop. It is shorter, since a node's
  * ResumeTimeout is running.

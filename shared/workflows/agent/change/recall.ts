@@ -5,6 +5,7 @@ import { OBJECTS } from "../../../core/deployment/resources.ts";
 import { decodeOr } from "../../../core/formats/all-formats.ts";
 import type { Blobs } from "../../../ports/blobs.ts";
 
+/** Undefined if there is none, or this release cannot read it. */
 export async function lastReport(blobs: Blobs): Promise<Report | undefined> {
   const blob = await blobs.read(OBJECTS.report);
   return blob && decodeOr(REPORT, blob.text, () => undefined);
