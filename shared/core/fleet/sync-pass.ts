@@ -68,7 +68,8 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   const reportRequests = [...resolveDuplicates(fleet, situation), ...stampCheckCommands(fleet, report)];
   // Without a listing it is not known what exists, so no VM is found unwanted, and no node counts as free of VMs.
   if (survey.coverage !== "none") markUnwantedVms(fleet, report, situation);
-  // After `recordSlurmFault` and `failLateBoots`, which may open a breaker. Its cool-down then begins in this pass.
+  // These three come after `recordSlurmFault` and `failLateBoots`, which may open a breaker: the rollout then stops,
+  // and the repairs begin the cool-down, in this pass.
   const rollouts = decideRollouts(fleet, report, survey.coverage === "whole", situation);
   const health = decideHealth(fleet, report, situation);
   const repairs = repairSlurm(fleet, health.repairable, survey.coverage !== "none", situation, rollouts.spared);
