@@ -1,14 +1,8 @@
 import assert from "node:assert/strict";
-import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
-import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { expandHostlist } from "../../shared/core/slurm/hostlist.ts";
-import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
-import { resolveShapes } from "../../shared/workflows/state/shapes.ts";
 import { testConfig } from "../support/config.ts";
 import { until } from "../support/local-cluster.ts";
+import { poweredDownCluster } from "../support/slurm/powered-down.ts";
 
 // By name, by size and by number, Slurm would take the VMs first.
 const VMS = { machine_type: "n2-standard-2", node_count_dynamic_max: 2 };
@@ -17,46 +11,30 @@ const CASES = ["single", "wide", "failed", "heavy"];
 
 describe("a real slurmctld with pilots and VMs, all powered down", function () {
   this.timeout(120_000);
-  let cluster;
-
-  before(async () => {
-    const each = (entry) => Object.fromEntries(CASES.map(entry));
-    const config = testConfig({
-      nodeset: each((name) => [`a-${name}`, VMS]),
-      nodeset_condor: {
-        ...each((name) => [`z-${name}`, PILOTS]),
-        "z-heavy": { ...PILOTS, slurmd_port: 7100, node_conf: { weight: 5 } },
-      },
-      partitions: each((name) => [name, { partition_nodeset: [`a-${name}`], partition_nodeset_condor: [`z-${name}`] }]),
-    });
-    cluster = await PrivateCluster.create({ dir: mkdtempSync(join(tmpdir(), "pilot-nodes-")) });
-    const hooks = { resumeProgram: "/bin/true", suspendProgram: "/bin/true" };
-    const shapes = await resolveShapes(config);
-    const slurmVersion = cluster.programs.version;
-    await writeSlurmFiles(cluster.dir, generateSlurmFiles({ config, shapes, slurmVersion, hooks }));
-    await cluster.configure("");
-    appendFileSync(cluster.confPath, "include cloud.conf\n");
-    writeFileSync(join(cluster.dir, "topology.conf"), "include cloud_topology.conf\n");
-    await cluster.startController();
+  const each = (entry) => Object.fromEntries(CASES.map(entry));
+  const config = testConfig({
+    nodeset: each((name) => [`a-${name}`, VMS]),
+    nodeset_condor: {
+      ...each((name) => [`z-${name}`, PILOTS]),
+      "z-heavy": { ...PILOTS, slurmd_port: 7100, node_conf: { weight: 5 } },
+    },
+    partitions: each((name) => [name, { partition_nodeset: [`a-${name}`], partition_nodeset_condor: [`z-${name}`] }]),
   });
-  after(async () => {
-    await cluster.stop();
-    rmSync(cluster.dir, { recursive: true });
-  });
+  const cluster = poweredDownCluster(config);
 
   /** The kind of each node that a new job is given. */
   async function allocate(partition, count) {
     const options = ["--parsable", "--exclusive", "-p", partition, `-N${count}`, "--wrap=true"];
-    const id = (await cluster.run("sbatch", options)).trim();
-    const nodes = await until("it has nodes", async () => (await cluster.run("squeue", ["-hj", id, "-o%N"])).trim());
+    const id = (await cluster().run("sbatch", options)).trim();
+    const nodes = await until("it has nodes", async () => (await cluster().run("squeue", ["-hj", id, "-o%N"])).trim());
     return expandHostlist(nodes).map((name) => (name.startsWith("lab-z-") ? "pilot" : "VM"));
   }
 
   it("knows each pilot's size and port, and takes its address from its registration", async () => {
-    const rows = await cluster.run("sinfo", ["-hN", "-n", "lab-z-heavy-[0-2]", "-O", "CPUs,Memory,Port"]);
+    const rows = await cluster().run("sinfo", ["-hN", "-n", "lab-z-heavy-[0-2]", "-O", "CPUs,Memory,Port"]);
     assert.deepEqual(rows.trim().split(/\s+/).join(" "), "4 9000 7100 4 9000 7101 4 9000 7102");
-    assert.match(await cluster.run("scontrol", ["show", "config"]), /^SlurmctldParameters.*cloud_reg_addrs/m);
-    assert.match(await cluster.run("scontrol", ["show", "topology"]), /ns_z-wide .*Nodes=lab-z-wide-\[0-2\]/);
+    assert.match(await cluster().run("scontrol", ["show", "config"]), /^SlurmctldParameters.*cloud_reg_addrs/m);
+    assert.match(await cluster().run("scontrol", ["show", "topology"]), /ns_z-wide .*Nodes=lab-z-wide-\[0-2\]/);
   });
 
   it("gives jobs the pilots first, and then VMs", async () => {
@@ -71,12 +49,12 @@ describe("a real slurmctld with pilots and VMs, all powered down", function () {
   });
 
   it("takes a VM while the pilots' nodes are down", async () => {
-    await cluster.run("scontrol", ["update", "nodename=lab-z-failed-[0-2]", "state=down", "reason=held"]);
+    await cluster().run("scontrol", ["update", "nodename=lab-z-failed-[0-2]", "state=down", "reason=held"]);
     assert.deepEqual(await allocate("failed", 1), ["VM"]);
   });
 
   it("follows a weight in node_conf", async () => {
-    assert.equal(await cluster.run("sinfo", ["-h", "-n", "lab-z-heavy-0", "-p", "heavy", "-o%w"]), "5\n");
+    assert.equal(await cluster().run("sinfo", ["-h", "-n", "lab-z-heavy-0", "-p", "heavy", "-o%w"]), "5\n");
     assert.deepEqual(await allocate("heavy", 1), ["VM"]);
   });
 });

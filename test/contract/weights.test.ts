@@ -1,16 +1,10 @@
 import assert from "node:assert/strict";
-import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
-import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { expandHostlist } from "../../shared/core/slurm/hostlist.ts";
-import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import { isAtLeast } from "../../shared/core/slurm-conf/release.ts";
 import { WEIGHTS_COUNT_FROM } from "../../shared/core/slurm-conf/weights.ts";
-import { resolveShapes } from "../../shared/workflows/state/shapes.ts";
 import { testConfig } from "../support/config.ts";
 import { until } from "../support/local-cluster.ts";
+import { poweredDownCluster } from "../support/slurm/powered-down.ts";
 
 // By name, by size and by number, Slurm would take them in this order.
 const NODESETS = {
@@ -21,30 +15,16 @@ const NODESETS = {
 
 describe("weight_by_cost on a real slurmctld whose nodes are all powered down", function () {
   this.timeout(120_000);
-  let cluster;
-
-  before(async () => {
-    const partitions = { all: { partition_nodeset: Object.keys(NODESETS) } };
-    const config = testConfig({ weight_by_cost: true, nodeset: NODESETS, partitions });
-    cluster = await PrivateCluster.create({ dir: mkdtempSync(join(tmpdir(), "weights-")) });
-    const hooks = { resumeProgram: "/bin/true", suspendProgram: "/bin/true" };
-    const shapes = await resolveShapes(config);
-    const slurmVersion = cluster.programs.version;
-    await writeSlurmFiles(cluster.dir, generateSlurmFiles({ config, shapes, slurmVersion, hooks }));
-    await cluster.configure("");
-    appendFileSync(cluster.confPath, "include cloud.conf\n");
-    writeFileSync(join(cluster.dir, "topology.conf"), "include cloud_topology.conf\n");
-    await cluster.startController();
-  });
-  after(async () => {
-    await cluster.stop();
-    rmSync(cluster.dir, { recursive: true });
-  });
+  const partitions = { all: { partition_nodeset: Object.keys(NODESETS) } };
+  const config = testConfig({ weight_by_cost: true, nodeset: NODESETS, partitions });
+  const cluster = poweredDownCluster(config);
 
   /** The nodesets of the nodes that a new job is given. */
   async function allocate(...options): Promise<string> {
-    const id = (await cluster.run("sbatch", ["--parsable", "--exclusive", "-pall", ...options, "--wrap=true"])).trim();
-    const nodes = await until("it has nodes", async () => (await cluster.run("squeue", ["-hj", id, "-o%N"])).trim());
+    const id = (
+      await cluster().run("sbatch", ["--parsable", "--exclusive", "-pall", ...options, "--wrap=true"])
+    ).trim();
+    const nodes = await until("it has nodes", async () => (await cluster().run("squeue", ["-hj", id, "-o%N"])).trim());
     return expandHostlist(nodes)
       .map((name) => name.split("-")[1])
       .join("");
@@ -52,7 +32,7 @@ describe("weight_by_cost on a real slurmctld whose nodes are all powered down", 
 
   it(`starts the cheapest nodes that fit, and those without a price last, but not before ${WEIGHTS_COUNT_FROM}`, async () => {
     const first = await allocate();
-    if (!isAtLeast(cluster.programs.version, WEIGHTS_COUNT_FROM)) return assert.equal(first, "a");
+    if (!isAtLeast(cluster().programs.version, WEIGHTS_COUNT_FROM)) return assert.equal(first, "a");
     const later = [await allocate("--mem=20G"), await allocate("-N2"), await allocate(), await allocate()];
     assert.deepEqual([first, ...later], ["c", "b", "cc", "b", "a"]);
   });
