@@ -67,6 +67,8 @@ describe("why on a real slurmctld", function () {
     );
     assert.deepEqual([story.subject, story.basis.events], [{ job: Number(id) }, "none"]);
     assert.match(story.unreadable.join(), /Cannot read the configuration/);
+    const hostile = (await run({}, await sbatch("true", "--hold", "--comment=a\u009b2J\u202eb"), "--json")).stdout;
+    assert.match(hostile, /a\\u009b2J\\u202eb/);
     await assert.rejects(run({}, "99999"), { code: 2, stderr: /Slurm shows no job 99999/ });
   });
 

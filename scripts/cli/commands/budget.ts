@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Standing } from "../../../shared/core/budgets/standing.ts";
 import { configLocation } from "../context.ts";
 import { formatTable } from "../plain-table.ts";
+import { formatJson } from "../printable.ts";
 
 export function register(program: Command): void {
   program
@@ -14,7 +15,7 @@ export function register(program: Command): void {
       const { ports, config } = await openBucket(configLocation(command));
       const { standings, warnings } = await readBudgets(ports, config);
       for (const warning of warnings) console.error(warning);
-      if (json) console.log(JSON.stringify({ budgets: standings.map(entryOf), warnings }));
+      if (json) console.log(formatJson({ budgets: standings.map(entryOf), warnings }));
       else if (standings.length === 0) console.log("The configuration has no budgets.");
       else console.log(formatTable(HEADINGS, standings.map(rowOf)));
     });

@@ -5,6 +5,7 @@ import type { Check } from "../doctor/check.ts";
 import { formatTable } from "../plain-table.ts";
 import { numberIn } from "./local/numbers.ts";
 import { withCode } from "../code-spans.ts";
+import { formatJson } from "../printable.ts";
 
 /** Covers a function's cold start and an agent that is restarting. */
 const DEFAULT_TIMEOUT_SECONDS = 30;
@@ -25,7 +26,7 @@ export function register(program: Command): void {
       const location = configLocation(command);
       const { examine } = await import("../doctor/examine.ts");
       const checks = await examine(location, process.env, options.timeout * 1000);
-      const text = options.json ? JSON.stringify(checks) : withCode(formatChecks(checks));
+      const text = options.json ? formatJson(checks) : withCode(formatChecks(checks));
       await new Promise((resolve) => process.stdout.write(`${text}\n`, resolve));
       // Exit at once, since a call that timed out may still be in flight and would keep the process alive.
       exitNow(checks.some(({ status }) => status === "fail") ? 1 : 0);

@@ -6,7 +6,7 @@ import { configLocation } from "../context.ts";
 import { countedNouns } from "../machine-nouns.ts";
 import { formatTable } from "../plain-table.ts";
 import { withCode } from "../code-spans.ts";
-import { printable } from "../printable.ts";
+import { formatJson, printable } from "../printable.ts";
 import { endProgress, showProgress } from "../progress-line.ts";
 
 const STILL_PAUSED = "The cluster stays paused. To use it again: slurmburst unpause";
@@ -39,7 +39,7 @@ export function register(program: Command): void {
           (part) => showProgress(`${part.done} of ${part.total} deleted`, part),
         ).finally(endProgress);
       });
-      if (options.json) console.log(JSON.stringify(outcome));
+      if (options.json) console.log(formatJson(outcome));
       if (!outcome.isConfirmed) throw new Error("Nothing was deleted. Answer yes, or pass --yes.");
       const deleted = `Deleted ${countedNouns(outcome.deleted.map((vm) => nounFor(kindOf(vm))))}`;
       if (outcome.isComplete) return say(`${deleted}, and none is left. ${STILL_PAUSED}`);

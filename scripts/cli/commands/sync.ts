@@ -3,6 +3,7 @@ import type { SyncOutcome } from "../../../shared/workflows/operator/sync-now.ts
 import { configLocation } from "../context.ts";
 import { formatTable } from "../plain-table.ts";
 import { withCode } from "../code-spans.ts";
+import { formatJson } from "../printable.ts";
 
 const IDLE_TEXTS: Record<string, string> = {
   "dry run": "Dry run: nothing was changed.",
@@ -23,7 +24,7 @@ export function register(program: Command): void {
       const outcome = await withCloud(location, { showsProgress: false }, (cloud) =>
         syncNow(cloud, { isDry: options.dryRun }),
       );
-      if (options.json) console.log(JSON.stringify(outcome));
+      if (options.json) console.log(formatJson(outcome));
       else print(outcome);
       if (outcome.problem) throw new Error(outcome.problem);
     });

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { formatJson } from "../printable.ts";
 
 export function register(program: Command): void {
   program
@@ -13,6 +14,6 @@ export function register(program: Command): void {
       const { askWhy } = await import("../ask-why.ts");
       const { formatStory } = await import("../story-text.ts");
       const story = await askWhy([first, ...more].join(" "), command, options.slurmOnly);
-      console.log(options.json ? JSON.stringify(story) : formatStory(story, Date.now(), options.allSteps));
+      console.log(options.json ? formatJson(story) : formatStory(story, Date.now(), options.allSteps));
     });
 }

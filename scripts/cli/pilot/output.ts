@@ -4,6 +4,7 @@ import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
 import type { PilotFiles } from "../../../shared/adapters/condor/output.ts";
 import { connect, groupBySite, type SiteOptions } from "./sites.ts";
+import { formatJson } from "../printable.ts";
 
 export async function printOutput(
   reference: string,
@@ -15,7 +16,7 @@ export async function printOutput(
     throw new Error(`${reference} has returned no output. \`slurmburst pilot status\` tells whether it has run.`);
   }
   if (options.json)
-    return console.log(JSON.stringify({ reference, stdout: await textOf(stdout), stderr: await textOf(stderr) }));
+    return console.log(formatJson({ reference, stdout: await textOf(stdout), stderr: await textOf(stderr) }));
   await copy(stdout, process.stdout);
   await copy(stderr, process.stderr);
 }

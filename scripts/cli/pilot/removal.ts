@@ -6,6 +6,7 @@ import { InputError } from "../../../shared/core/machines/failure.ts";
 import { formatTable } from "../plain-table.ts";
 import { askEach, connect, groupBySite, type SiteOptions, sitesInUse } from "./sites.ts";
 import { inOrder } from "./status.ts";
+import { formatJson } from "../printable.ts";
 
 type Options = SiteOptions & { json?: boolean };
 
@@ -19,7 +20,7 @@ export async function kill(references: string[], options: Options, command: Comm
     (found) => {
       const outcomes = inOrder(references, found);
       const rows = outcomes.map(({ reference, outcome }) => [reference, outcome]);
-      console.log(options.json ? JSON.stringify(outcomes) : formatTable(["REFERENCE", "OUTCOME"], rows));
+      console.log(options.json ? formatJson(outcomes) : formatTable(["REFERENCE", "OUTCOME"], rows));
     },
   );
 }
@@ -43,7 +44,7 @@ export async function clean(options: Options, command: Command): Promise<void> {
         const remote = route === "remote" ? `; finished pilots taken off the schedd: ${remotePilots}` : "";
         return `${ce} (${route}): ${skipped ? "skipped, as a clean-up ran within the last minute" : `folders deleted: ${folders}${remote}`}`;
       });
-      console.log(options.json ? JSON.stringify(results) : lines.join("\n"));
+      console.log(options.json ? formatJson(results) : lines.join("\n"));
     },
   );
 }

@@ -5,6 +5,7 @@ import { routeTo } from "../../../shared/adapters/condor/submit/route.ts";
 import type { CondorSite } from "../../../shared/core/config/types.ts";
 import { formatTable } from "../plain-table.ts";
 import { askEach, connect, groupBySite, namesSite, type SiteOptions, sitesInUse } from "./sites.ts";
+import { formatJson } from "../printable.ts";
 
 type Options = SiteOptions & { json?: boolean };
 
@@ -30,7 +31,7 @@ export async function printStates(references: string[], options: Options, comman
     (found) => {
       const states = inOrder(references, found);
       const rows = states.map((state) => [state.reference, state.status, detailOf(state)]);
-      console.log(options.json ? JSON.stringify(states) : formatTable(["REFERENCE", "STATUS", "DETAIL"], rows));
+      console.log(options.json ? formatJson(states) : formatTable(["REFERENCE", "STATUS", "DETAIL"], rows));
     },
   );
 }
@@ -85,7 +86,7 @@ export async function printCounts(options: Options, command: Command): Promise<v
     (sightings) => {
       const counts = countByCe(sightings);
       const rows = counts.map(({ ce, waiting, running, held }) => [ce, waiting, running, held].map(String));
-      console.log(options.json ? JSON.stringify(counts) : formatTable(["CE", "WAITING", "RUNNING", "HELD"], rows));
+      console.log(options.json ? formatJson(counts) : formatTable(["CE", "WAITING", "RUNNING", "HELD"], rows));
     },
   );
 }
