@@ -73,13 +73,22 @@ install_node() {
   mv -T "$PREFIX/node.draft" "$PREFIX/node"
 }
 
+# sudo and cron drop what /etc/profile.d sets. The command would then ask another universe's Google, and `controller
+# install` would take another slurm.conf.
+print_launcher() {
+  echo '#!/bin/sh'
+  # shellcheck disable=SC2016 # The launcher expands the variable.
+  printf '[ -n "$%s" ] || export %s=%q\n' SLURMBURST_UNIVERSE_DOMAIN{,} "$UNIVERSE_DOMAIN" SLURM_CONF{,} "$SLURM_CONF"
+  printf 'exec %q %q "$@"\n' "$PREFIX/node/bin/node" "$PREFIX/bin/slurmburst"
+}
+
 install_slurmburst() {
   # The address holds the tarball's hash.
   [[ $(cat "$PREFIX/installed-from" 2>/dev/null) == "$TARBALL_URL" ]] && return
   retry fetch_google "$TARBALL_URL" slurmburst.tgz
   retry npm install --global --prefix "$PREFIX" --cache npm-cache --ignore-scripts --no-audit --no-fund \
     ${NPM_REGISTRY:+"--registry=$NPM_REGISTRY"} ./slurmburst.tgz
-  printf '#!/bin/sh\nexec %s %s "$@"\n' "$PREFIX/node/bin/node" "$PREFIX/bin/slurmburst" >/usr/bin/slurmburst
+  print_launcher >/usr/bin/slurmburst
   chmod 755 /usr/bin/slurmburst
   printf 'export SLURMBURST_CONFIG=%q SLURMBURST_UNIVERSE_DOMAIN=%q SLURM_CONF=%q\n' \
     "$CONFIG_LOCATION" "$UNIVERSE_DOMAIN" "$SLURM_CONF" >/etc/profile.d/slurmburst.sh

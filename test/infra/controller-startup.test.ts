@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
@@ -13,13 +13,26 @@ describe("the controller's startup script", () => {
 
   const put = (name, text) => writeFileSync(join(dir, name), text);
   const read = (name) => readFileSync(join(dir, name), "utf8");
-  /** The steps of a boot that touch slurm.conf. Read in, the script only defines its functions. */
-  function boot() {
+  /** By default, the steps of a boot that touch slurm.conf. Read in, the script only defines its functions. */
+  function boot(steps = "write_slurm_conf; include_cloud_conf") {
     const names = [...readFileSync(SCRIPT, "utf8").matchAll(/\$\{(\w+):\?\}/g)].map(([, name]) => [name, "x"]);
     const env = { ...Object.fromEntries(names), PATH: process.env.PATH, CLUSTER: "lab" };
-    const steps = 'source "$1"; PREFIX=$2 SLURM_CONF=$2/slurm.conf; write_slurm_conf; include_cloud_conf';
-    execFileSync("bash", ["--norc", "-c", steps, "test", SCRIPT, dir], { env });
+    const script = `source "$1"; PREFIX=$2 SLURM_CONF=$2/slurm.conf; ${steps}`;
+    execFileSync("bash", ["--norc", "-c", script, "test", SCRIPT, dir], { env });
   }
+
+  it("gives the command the universe domain and slurm.conf where the caller's environment has none, as under sudo", () => {
+    mkdirSync(join(dir, "node/bin"), { recursive: true });
+    const standIn = '#!/bin/sh\necho "$SLURMBURST_UNIVERSE_DOMAIN $SLURM_CONF $2"';
+    writeFileSync(join(dir, "node/bin/node"), standIn, { mode: 0o755 });
+    boot('UNIVERSE_DOMAIN=lab.invalid; print_launcher >"$PREFIX/launcher"');
+    const passed = (env) => execFileSync("/bin/sh", [join(dir, "launcher"), "status"], { env, encoding: "utf8" });
+    assert.equal(passed({}), `lab.invalid ${dir}/slurm.conf status\n`);
+    assert.equal(
+      passed({ SLURMBURST_UNIVERSE_DOMAIN: "own.invalid", SLURM_CONF: "/own" }),
+      "own.invalid /own status\n",
+    );
+  });
 
   it("replaces the image's slurm.conf, and includes cloud.conf once that exists", () => {
     put("slurm.conf", "ClusterName=cluster\n");
