@@ -1,6 +1,6 @@
 rule_files: [../../../examples/prometheus/alerts.yml]
 tests:
-  - name: a healthy cluster raises nothing, even with old failures
+  - name: a healthy cluster raises nothing, even with old failures and new preemptions
     interval: 1m
     input_series:
       - { series: 'up{job="slurmburst"}', values: 1x60 }
@@ -9,6 +9,7 @@ tests:
       - { series: slurmburst_spool_depth, values: 0x60 }
       - { series: slurmburst_schedds_up, values: 1x60 }
       - { series: 'slurmburst_node_failures_total{kind="failed"}', values: 3x60 }
+      - { series: 'slurmburst_node_failures_total{kind="lost"}', values: 0+1x60 }
       - { series: 'slurmburst_node_ready_seconds_bucket{le="300"}', values: 0+1x60 }
       - { series: 'slurmburst_node_ready_seconds_bucket{le="+Inf"}', values: 0+1x60 }
       - { series: slurmburst_hourly_cost, values: 5x60 }
