@@ -8,7 +8,7 @@ import { InputError } from "../../shared/core/machines/failure.ts";
 import type { AppliedConfig } from "../../shared/workflows/agent/ports.ts";
 import { type Progress, Stager, type StagerPorts } from "../../shared/workflows/agent/change/stager.ts";
 import type { GoodConfig } from "../../shared/workflows/state/good-config.ts";
-import type { Rescue } from "./undo.ts";
+import type { Rescue } from "./slurm-files/undo.ts";
 
 /**
  * An edit counts only once it has stood this long, since a half-written file or a half-uploaded folder can be valid.

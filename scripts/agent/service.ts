@@ -14,12 +14,9 @@ import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { fileSpool } from "../../shared/adapters/spool/file-spool.ts";
 import { connectBlobs } from "../../shared/adapters/storage/blobs.ts";
 import { systemClock } from "../../shared/adapters/system-clock.ts";
-import type { Definition, Stages } from "../../shared/core/change/formats.ts";
+import type { Stages } from "../../shared/core/change/formats.ts";
 import type { Config } from "../../shared/core/config/types.ts";
 import { InputError, messageOf } from "../../shared/core/machines/failure.ts";
-import { withKeptApplied } from "../../shared/core/change/kept-lines.ts";
-import { generateSlurmFiles, type SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
-import type { Topology } from "../../shared/core/machines/topology.ts";
 import type { Log } from "../../shared/ports/log.ts";
 import { AlertRelay } from "../../shared/workflows/agent/alert-relay.ts";
 import { runAgent } from "../../shared/workflows/agent/agent.ts";
@@ -29,9 +26,7 @@ import { Routine } from "../../shared/workflows/agent/routine.ts";
 import { recallStages } from "../../shared/workflows/agent/change/recall.ts";
 import { installController } from "../controller/install.ts";
 import { logFileWriter, writeToStderr } from "../controller/log-file.ts";
-import { prologSite } from "../controller/prolog.ts";
 import { controllerDir } from "../controller/settings.ts";
-import { hookPrograms, installedVersion } from "../controller/slurm-files.ts";
 import { readStages, saveStages } from "../controller/stages.ts";
 import { Pair } from "./backup/pair.ts";
 import { findPlace, restartIfMoved } from "./backup/place.ts";
@@ -47,13 +42,11 @@ import { connectPilots, recordsIn } from "./pilot-ports.ts";
 import { withPrologWatcher } from "./prolog-watcher.ts";
 import { parseRestartCommand, restartController } from "./restart-command.ts";
 import { shareCommandStep } from "./share-command.ts";
-import { changeSlurmFiles, presentConf } from "./slurm-change.ts";
-import { ownJobSettings } from "./slurm-conf.ts";
+import { changeSlurmFiles, presentConf } from "./slurm-files/slurm-change.ts";
 import { textIn } from "./spool-text.ts";
-import { changeTopology, keptTopology } from "./topology-change.ts";
-import { TopologyFollower } from "./topology-follower.ts";
-import { readTopologySite } from "./topology-site.ts";
-import { rescueController, type SlurmSite } from "./undo.ts";
+import { keptTopology } from "./slurm-files/topology-change.ts";
+import { rescueController, type SlurmSite } from "./slurm-files/undo.ts";
+import { followingRoutine, generateFiles } from "./slurm-files/following.ts";
 
 export interface AgentOptions {
   /** Where the configuration is: a path or a gs:// address. */
@@ -216,66 +209,6 @@ async function work(
     log.error("The agent failed", { error: messageOf(error) });
     throw error;
   }
-}
-
-/**
- * One routine, so that a new configuration and a new topology never change Slurm's files at once. `afterStep` finds the
- * files at rest.
- */
-function followingRoutine(
-  follower: ConfigFollower,
-  ports: AgentPorts,
-  site: () => SlurmSite,
-  afterStep: () => Promise<void>,
-): Routine {
-  const topologyFollower = new TopologyFollower({
-    ...ports,
-    async change(config, topology) {
-      const files = await generateFiles(
-        // With its kept lines, since the sizes that Slurm has decide which nodes may share a leaf.
-        follower.settled ?? { config, shapes: {} },
-        topology,
-        ports,
-        site().env,
-      );
-      // Slurm 22.05 forgets who gave each Reason when it is reconfigured, so the agent takes note first.
-      await ports.slurm.readNodes();
-      return changeTopology(topology, files["cloud_topology.conf"], site(), files["topology.yaml"]);
-    },
-  });
-  return new Routine(ports, "follow the configuration", async () => {
-    const restMs = await follower.step();
-    try {
-      if (follower.settled) await topologyFollower.step(follower.settled.config);
-    } finally {
-      await afterStep();
-    }
-    return restMs;
-  });
-}
-
-async function generateFiles(
-  definition: Definition,
-  topology: Topology,
-  { slurm }: AgentPorts,
-  env: Environment,
-): Promise<SlurmFiles> {
-  const { config, keptSettings } = withKeptApplied(definition);
-  const slurmVersion = (await installedVersion(config, env)) ?? (await slurm.version());
-  const hooks = hookPrograms(config, env);
-  const site = await prologSite(config, hooks, slurmConfPathOf(env));
-  const ownSettings = await ownJobSettings(slurmConfPathOf(env));
-  return generateSlurmFiles({
-    config,
-    shapes: definition.shapes,
-    keptSettings,
-    topology,
-    slurmVersion,
-    hooks,
-    prologSite: site,
-    ownSettings,
-    topologySite: await readTopologySite(slurmConfPathOf(env)),
-  });
 }
 
 /**

@@ -18,7 +18,7 @@ import { YAML_FILE, YAML_FROM } from "../../shared/core/slurm-conf/topology-choi
 import { resolveShapes, type ShapeSources } from "../../shared/workflows/state/shapes.ts";
 import { parseRestartCommand, restartController } from "../agent/restart-command.ts";
 import { controllerLogPath, ownJobSettings } from "../agent/slurm-conf.ts";
-import { readTopologySite } from "../agent/topology-site.ts";
+import { readTopologySite } from "../agent/slurm-files/topology-site.ts";
 import type { HookPrograms } from "./install.ts";
 import { prologSite } from "./prolog.ts";
 import { controllerDir, USUAL_SLURM_DIR } from "./settings.ts";

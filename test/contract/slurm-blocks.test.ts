@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
-import { changeSlurmFiles } from "../../scripts/agent/slurm-change.ts";
+import { changeSlurmFiles } from "../../scripts/agent/slurm-files/slurm-change.ts";
 import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
 import { expandHostlist } from "../../shared/core/slurm/hostlist.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import sinon from "sinon";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
-import { changeSlurmFiles } from "../../scripts/agent/slurm-change.ts";
+import { changeSlurmFiles } from "../../scripts/agent/slurm-files/slurm-change.ts";
 import { writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
 import { isAtLeast } from "../../shared/core/slurm-conf/release.ts";

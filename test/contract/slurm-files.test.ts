@@ -3,7 +3,7 @@ import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PrivateCluster } from "../../emulator/slurm/private-cluster.ts";
-import { changeSlurmFiles } from "../../scripts/agent/slurm-change.ts";
+import { changeSlurmFiles } from "../../scripts/agent/slurm-files/slurm-change.ts";
 import { provideSlurmFiles } from "../../scripts/controller/slurm-files.ts";
 import { swapSlurmFiles, writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
 import { generateSlurmFiles } from "../../shared/core/slurm-conf/generate.ts";

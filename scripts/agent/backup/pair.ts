@@ -17,7 +17,7 @@ import { restartNow } from "../../controller/exit.ts";
 import { NO_VERSION } from "../config-follower.ts";
 import type { AgentRole } from "../http/sources.ts";
 import { RECORDS_NAME } from "../pilot-ports.ts";
-import { filesBeforeChange, type Rescue, rescueController, type SlurmSite } from "../undo.ts";
+import { filesBeforeChange, type Rescue, rescueController, type SlurmSite } from "../slurm-files/undo.ts";
 import { type Place, readControl, restartIfMoved } from "./place.ts";
 import { SlurmCopy } from "./slurm-copy.ts";
 

@@ -14,8 +14,8 @@ import { decodeOr, defineFormat } from "../../../shared/core/formats/all-formats
 import { JOB_SUBMIT_FILE } from "../../../shared/core/slurm-conf/job-submit.ts";
 import { YAML_FILE } from "../../../shared/core/slurm-conf/topology-choice.ts";
 import type { Blob, Blobs } from "../../../shared/ports/blobs.ts";
-import { KEPT_NAME as KEPT_TOPOLOGY } from "../topology-change.ts";
-import { readTopologySite } from "../topology-site.ts";
+import { KEPT_NAME as KEPT_TOPOLOGY } from "../slurm-files/topology-change.ts";
+import { readTopologySite } from "../slurm-files/topology-site.ts";
 
 const SERIAL_NAME = "slurmburst-files-serial";
 /** A site may have its own file of these names, which is neither published nor removed. */

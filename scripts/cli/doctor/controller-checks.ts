@@ -21,7 +21,7 @@ import { judgeTopology } from "../../../shared/core/doctor/topology.ts";
 import { messageOf } from "../../../shared/core/machines/failure.ts";
 import { PROLOG_NAME } from "../../../shared/core/slurm-conf/fast-start.ts";
 import { slurmConfPathOf } from "../../agent/controller-files.ts";
-import { readTopologySite } from "../../agent/topology-site.ts";
+import { readTopologySite } from "../../agent/slurm-files/topology-site.ts";
 import { controllerDir, readSettings, SETTINGS_NAME } from "../../controller/settings.ts";
 import type { Check, RunCheck } from "./check.ts";
 

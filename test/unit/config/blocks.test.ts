@@ -3,8 +3,8 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSy
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { dump, load } from "js-yaml";
-import { changeTopology } from "../../../scripts/agent/topology-change.ts";
-import { readTopologySite } from "../../../scripts/agent/topology-site.ts";
+import { changeTopology } from "../../../scripts/agent/slurm-files/topology-change.ts";
+import { readTopologySite } from "../../../scripts/agent/slurm-files/topology-site.ts";
 import { provideSlurmFiles } from "../../../scripts/controller/slurm-files.ts";
 import { writeSlurmFiles } from "../../../shared/adapters/slurm/conf-files.ts";
 import { changesBlocks, jobsOutOfBlocks } from "../../../shared/core/change/topology-risk.ts";

@@ -14,7 +14,7 @@ import {
   swapSlurmFiles,
   type Texts,
   writeSlurmFiles,
-} from "../../shared/adapters/slurm/conf-files.ts";
+} from "../../../shared/adapters/slurm/conf-files.ts";
 import {
   awaitFate,
   beginStep,
@@ -22,11 +22,11 @@ import {
   endingAfter,
   lookAt,
   stepSchema,
-} from "../../shared/adapters/slurm/controller-load.ts";
-import { replaceFile, unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
-import { InputError } from "../../shared/core/machines/failure.ts";
-import { decodeOr, defineFormat } from "../../shared/core/formats/all-formats.ts";
-import { controllerLogPath } from "./slurm-conf.ts";
+} from "../../../shared/adapters/slurm/controller-load.ts";
+import { replaceFile, unlessMissing } from "../../../shared/adapters/spool/durable-files.ts";
+import { InputError } from "../../../shared/core/machines/failure.ts";
+import { decodeOr, defineFormat } from "../../../shared/core/formats/all-formats.ts";
+import { controllerLogPath } from "../slurm-conf.ts";
 
 const UNDO_NAME = "slurmburst-undo.json";
 const UNDO_MODE = 0o644;

@@ -1,9 +1,9 @@
 import { readFile, readlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { BLOCK_PLUGIN, TREE_PLUGIN } from "../../shared/core/machines/placement.ts";
-import { HEADER } from "../../shared/core/slurm-conf/lines.ts";
-import { type TopologySite, YAML_FILE } from "../../shared/core/slurm-conf/topology-choice.ts";
-import { followIncludes, unlessAbsent } from "./slurm-conf.ts";
+import { BLOCK_PLUGIN, TREE_PLUGIN } from "../../../shared/core/machines/placement.ts";
+import { HEADER } from "../../../shared/core/slurm-conf/lines.ts";
+import { type TopologySite, YAML_FILE } from "../../../shared/core/slurm-conf/topology-choice.ts";
+import { followIncludes, unlessAbsent } from "../slurm-conf.ts";
 
 /** Reads what the site has of its own, in slurm.conf and in `dir`, where the generated files go. */
 export async function readTopologySite(confPath: string, dir = dirname(confPath)): Promise<TopologySite> {

@@ -4,15 +4,15 @@ import {
   nodesIn,
   readSlurmFiles,
   runsFilesOnDisk,
-} from "../../shared/adapters/slurm/conf-files.ts";
-import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
-import type { PresentConf } from "../../shared/core/change/kept-lines.ts";
-import { isAtLeast } from "../../shared/core/slurm-conf/release.ts";
-import { expandHostlist } from "../../shared/core/slurm/hostlist.ts";
-import type { SlurmFiles } from "../../shared/core/slurm-conf/generate.ts";
-import type { ChangeOutcome } from "../../shared/workflows/agent/change/stager.ts";
+} from "../../../shared/adapters/slurm/conf-files.ts";
+import { slurmCommands } from "../../../shared/adapters/slurm/slurm.ts";
+import type { PresentConf } from "../../../shared/core/change/kept-lines.ts";
+import { isAtLeast } from "../../../shared/core/slurm-conf/release.ts";
+import { expandHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import type { SlurmFiles } from "../../../shared/core/slurm-conf/generate.ts";
+import type { ChangeOutcome } from "../../../shared/workflows/agent/change/stager.ts";
 import { riskOfBlocks, riskOfReordering, riskToJobs } from "./jobs-at-risk.ts";
-import { isIncluded, ownJobSettings } from "./slurm-conf.ts";
+import { isIncluded, ownJobSettings } from "../slurm-conf.ts";
 import { filesBeforeChange, type SlurmSite, swapWithUndo } from "./undo.ts";
 
 export async function presentConf(site: SlurmSite): Promise<PresentConf> {

@@ -3,15 +3,15 @@
  * planned change never does that. This last check compares the files themselves, since the agent may not know what the
  * old ones were made from.
  */
-import { nodesIn, type Texts } from "../../shared/adapters/slurm/conf-files.ts";
-import { slurmQueue } from "../../shared/adapters/slurm/queue.ts";
-import type { SlurmLocation } from "../../shared/adapters/slurm/run.ts";
-import { slurmCommands } from "../../shared/adapters/slurm/slurm.ts";
-import { changesBlocks, jobsOutOfBlocks } from "../../shared/core/change/topology-risk.ts";
-import { expandHostlist } from "../../shared/core/slurm/hostlist.ts";
-import { nodesetOrder, RANKS_FROM } from "../../shared/core/slurm-conf/node-order.ts";
-import { YAML_FROM } from "../../shared/core/slurm-conf/topology-choice.ts";
-import { ownLines } from "./slurm-conf.ts";
+import { nodesIn, type Texts } from "../../../shared/adapters/slurm/conf-files.ts";
+import { slurmQueue } from "../../../shared/adapters/slurm/queue.ts";
+import type { SlurmLocation } from "../../../shared/adapters/slurm/run.ts";
+import { slurmCommands } from "../../../shared/adapters/slurm/slurm.ts";
+import { changesBlocks, jobsOutOfBlocks } from "../../../shared/core/change/topology-risk.ts";
+import { expandHostlist } from "../../../shared/core/slurm/hostlist.ts";
+import { nodesetOrder, RANKS_FROM } from "../../../shared/core/slurm-conf/node-order.ts";
+import { YAML_FROM } from "../../../shared/core/slurm-conf/topology-choice.ts";
+import { ownLines } from "../slurm-conf.ts";
 import type { SlurmSite } from "./undo.ts";
 
 /** How many job ids a message lists. A partition may hold many thousands. */

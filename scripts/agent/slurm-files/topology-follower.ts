@@ -1,11 +1,11 @@
-import type { Config } from "../../shared/core/config/types.ts";
-import { OBJECTS } from "../../shared/core/deployment/resources.ts";
-import { InputError } from "../../shared/core/machines/failure.ts";
-import { decodeOr } from "../../shared/core/formats/all-formats.ts";
-import { hasTopology, TOPOLOGY, type Topology } from "../../shared/core/machines/topology.ts";
-import type { Blob, Blobs } from "../../shared/ports/blobs.ts";
-import type { Clock } from "../../shared/ports/clock.ts";
-import type { Log } from "../../shared/ports/log.ts";
+import type { Config } from "../../../shared/core/config/types.ts";
+import { OBJECTS } from "../../../shared/core/deployment/resources.ts";
+import { InputError } from "../../../shared/core/machines/failure.ts";
+import { decodeOr } from "../../../shared/core/formats/all-formats.ts";
+import { hasTopology, TOPOLOGY, type Topology } from "../../../shared/core/machines/topology.ts";
+import type { Blob, Blobs } from "../../../shared/ports/blobs.ts";
+import type { Clock } from "../../../shared/ports/clock.ts";
+import type { Log } from "../../../shared/ports/log.ts";
 import type { TopologyOutcome } from "./topology-change.ts";
 
 /**

@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { readSlurmFiles, runsFilesOnDisk, writeSlurmFiles } from "../../shared/adapters/slurm/conf-files.ts";
-import { unlessMissing } from "../../shared/adapters/spool/durable-files.ts";
-import { decodeOr } from "../../shared/core/formats/all-formats.ts";
-import { NO_TOPOLOGY, TOPOLOGY, type Topology } from "../../shared/core/machines/topology.ts";
-import { YAML_FILE } from "../../shared/core/slurm-conf/topology-choice.ts";
-import { isIncluded } from "./slurm-conf.ts";
+import { readSlurmFiles, runsFilesOnDisk, writeSlurmFiles } from "../../../shared/adapters/slurm/conf-files.ts";
+import { unlessMissing } from "../../../shared/adapters/spool/durable-files.ts";
+import { decodeOr } from "../../../shared/core/formats/all-formats.ts";
+import { NO_TOPOLOGY, TOPOLOGY, type Topology } from "../../../shared/core/machines/topology.ts";
+import { YAML_FILE } from "../../../shared/core/slurm-conf/topology-choice.ts";
+import { isIncluded } from "../slurm-conf.ts";
 import { filesBeforeChange, type SlurmSite, swapWithUndo } from "./undo.ts";
 
 const FILE_NAME = "cloud_topology.conf";
