@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { ownFile } from "../shared/adapters/own-files.ts";
-import { stateDiskOf } from "./controller-state-disk.ts";
+import { stateDiskOf } from "./controller/state-disk.ts";
 import type { Site } from "./site.ts";
 
 // Pulumi keeps the source of these dynamic providers in the stack's state, and runs it on a destroy without running the

@@ -5,7 +5,7 @@ import type { Config } from "../../shared/core/config/types.ts";
 import { messageOf } from "../../shared/core/machines/failure.ts";
 import type { Log } from "../../shared/ports/log.ts";
 
-/** `prefix` is where infra/controller-startup.sh installs Node and the package. */
+/** `prefix` is where infra/controller/startup.sh installs Node and the package. */
 const PLACES = { prefix: "/opt/slurmburst", apps: "/opt/apps", node: process.execPath };
 /** A copy is some hundred megabytes, and what stops one needs a person. */
 const RETRY_MS = 600_000;

@@ -12,7 +12,7 @@ describe("the controller's startup script formats", function () {
   const options = () => ({ cwd: dir, env: { PATH: "/usr/sbin:/usr/bin" }, encoding: "utf8" }) as const;
   const shell = (command: string) => execFileSync("bash", ["--norc", "-c", command], options());
   const steps = 'set -euo pipefail; source "$0"; say() { echo "$*" >&2; }; UNITS=. STATE_DEVICE=disk; format_if_blank';
-  const format = () => spawnSync("bash", ["--norc", "-c", steps, ownFile("infra/controller-state-disk.sh")], options());
+  const format = () => spawnSync("bash", ["--norc", "-c", steps, ownFile("infra/controller/state-disk.sh")], options());
   beforeEach(() => {
     dir = mkdtempSync(join(tmpdir(), "state-disk-"));
     writeFileSync(join(dir, "disk"), "", { mode: 0o600 });

@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
-const SCRIPT = resolve(import.meta.dirname, "../../infra/controller-startup.sh");
+const SCRIPT = resolve(import.meta.dirname, "../../infra/controller/startup.sh");
 
 describe("the controller's startup script", () => {
   let dir;

@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { compileFunction } from "node:vm";
-import { startupScript } from "../../infra/controller-startup.ts";
+import { startupScript } from "../../infra/controller/startup.ts";
 import { testConfig } from "../support/config.ts";
 import { deploy, labSite, reconfigured } from "./mocks.ts";
 

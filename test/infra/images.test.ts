@@ -7,7 +7,7 @@ const CONTROLLER = { zone: "us-central1-a" };
 /** What the deployment asks for. `diskImage` is what the controller's disk reports, if it is there already. */
 async function declared(settings: object, diskImage?: string) {
   const pulumi = await import("@pulumi/pulumi");
-  const { addControllerDisk } = await import("../../infra/controller.ts");
+  const { addControllerDisk } = await import("../../infra/controller/vm.ts");
   const { addTemplates } = await import("../../infra/templates.ts");
   const config = testConfig(settings);
   const made = new Map();

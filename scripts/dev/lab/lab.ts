@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startupScript } from "../../../infra/controller-startup.ts";
+import { startupScript } from "../../../infra/controller/startup.ts";
 import { readCustomScripts } from "../../../infra/custom-scripts.ts";
 import { loginNodeMetadata } from "../../../infra/login-metadata.ts";
 import { readSite, type Site } from "../../../infra/site.ts";

@@ -1,10 +1,10 @@
 import * as gcp from "@pulumi/gcp";
 import * as pulumi from "@pulumi/pulumi";
-import { settingsOf } from "../shared/core/config/controller.ts";
-import type { Controller } from "../shared/core/config/types.ts";
-import { regionOf } from "../shared/core/machines/machine.ts";
-import { controllerDiskType } from "../shared/core/machines/machine-series.ts";
-import type { Scope } from "./scope.ts";
+import { settingsOf } from "../../shared/core/config/controller.ts";
+import type { Controller } from "../../shared/core/config/types.ts";
+import { regionOf } from "../../shared/core/machines/machine.ts";
+import { controllerDiskType } from "../../shared/core/machines/machine-series.ts";
+import type { Scope } from "../scope.ts";
 
 interface StateDisk {
   size_gb: number;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The controller VM's startup script. It runs at every boot, and does only what is not yet done.
-# controller-startup.ts puts the settings, controller-accounting.sh and controller-state-disk.sh above this comment.
+# startup.ts puts the settings, accounting.sh and state-disk.sh above this comment.
 set -euo pipefail
 : "${CLUSTER:?}" "${PROJECT:?}" "${UNIVERSE_DOMAIN:?}" "${CONFIG_LOCATION:?}" "${TARBALL_URL:?}" "${AUTH:?}" "${KEY_URL:?}"
 : "${CONTROL_HOST:?}" "${CONTROL_PORT:?}" "${LOG_DIR:?}" "${NODE_RANGES:?}"

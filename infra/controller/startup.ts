@@ -1,17 +1,17 @@
 import { readFileSync } from "node:fs";
-import { ownFile } from "../shared/adapters/own-files.ts";
-import { settingsOf } from "../shared/core/config/controller.ts";
-import type { Controller } from "../shared/core/config/types.ts";
-import { shellWord } from "../shared/core/shell-word.ts";
-import { keySecretOf, passwordSecretOf, type Secret } from "./keys.ts";
-import type { Site } from "./site.ts";
+import { ownFile } from "../../shared/adapters/own-files.ts";
+import { settingsOf } from "../../shared/core/config/controller.ts";
+import type { Controller } from "../../shared/core/config/types.ts";
+import { shellWord } from "../../shared/core/shell-word.ts";
+import { keySecretOf, passwordSecretOf, type Secret } from "../keys.ts";
+import type { Site } from "../site.ts";
 
 /** Google's images link an attached disk as /dev/disk/by-id/google-NAME. */
 export const STATE_DEVICE_NAME = "slurmburst-state";
 
-const read = (name: string): string => readFileSync(ownFile(`infra/controller-${name}.sh`), "utf8");
+const read = (name: string): string => readFileSync(ownFile(`infra/controller/${name}.sh`), "utf8");
 
-/** The text of controller-startup.sh, with this site's settings and the script's other parts at its top. */
+/** The text of startup.sh, with this site's settings and the script's other parts at its top. */
 export function startupScript(site: Site, controller: Controller): string {
   const { config, bucket, prefix, tarball } = site;
   const auth = config.enable_slurm_auth ? "slurm" : "munge";

@@ -1,15 +1,15 @@
 import * as gcp from "@pulumi/gcp";
 import type * as pulumi from "@pulumi/pulumi";
-import { shieldedProperties } from "../shared/adapters/compute/launch/properties.ts";
-import { loginMetadata } from "../shared/adapters/compute/launch/boot-metadata.ts";
-import { regionOf } from "../shared/adapters/compute/transport/scope.ts";
-import type { Controller } from "../shared/core/config/types.ts";
-import { LABELS, networkName } from "../shared/core/deployment/resources.ts";
-import { accountEmail } from "../shared/core/deployment/identities.ts";
-import { controllerImage } from "../shared/core/machines/images.ts";
-import { controllerDiskType } from "../shared/core/machines/machine-series.ts";
-import { STATE_DEVICE_NAME, startupScript } from "./controller-startup.ts";
-import type { Scope } from "./scope.ts";
+import { shieldedProperties } from "../../shared/adapters/compute/launch/properties.ts";
+import { loginMetadata } from "../../shared/adapters/compute/launch/boot-metadata.ts";
+import { regionOf } from "../../shared/adapters/compute/transport/scope.ts";
+import type { Controller } from "../../shared/core/config/types.ts";
+import { LABELS, networkName } from "../../shared/core/deployment/resources.ts";
+import { accountEmail } from "../../shared/core/deployment/identities.ts";
+import { controllerImage } from "../../shared/core/machines/images.ts";
+import { controllerDiskType } from "../../shared/core/machines/machine-series.ts";
+import { STATE_DEVICE_NAME, startupScript } from "./startup.ts";
+import type { Scope } from "../scope.ts";
 
 /**
  * The boot disk, which holds /home and Slurm's state unless there is a state disk. As a resource of its own it can grow,
