@@ -70,7 +70,7 @@ export function routedCapacity(
   }
 
   return {
-    // Placement policies, managed groups, host maintenance, job labels and listed operations are Compute's alone.
+    // Placement policies, managed groups, host maintenance, job labels, and listings of operations or by name are Compute's alone.
     ...compute,
     describe: (nodeset, config, slurmVersion) => byNodeset(nodeset).describe(nodeset, config, slurmVersion),
     create: (launch) => byRecipe(launch).create(launch),

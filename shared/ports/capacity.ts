@@ -97,6 +97,12 @@ interface Operations {
   runningLaunches(regions: string[]): Promise<RunningLaunch[]>;
 }
 
+/** A provider at which one listing can take the place of many reads. */
+interface NamedListing {
+  /** Where a listing shows a machine with one of these names, whoever owns it. It may be stale, or lack a zone. */
+  listNamed(names: string[]): Promise<Place[]>;
+}
+
 /** A provider at which a create can wait in a queue for capacity. */
 export interface Cancellation {
   /** Takes a launch out of the queue, so that `follow` ends. What it has made already stays. */
@@ -144,6 +150,7 @@ interface Images {
 /** What Compute Engine has and an HTCondor pool lacks. */
 export interface CloudFeatures
   extends Operations,
+    NamedListing,
     Cancellation,
     QueueCleanup,
     Placements,

@@ -9,7 +9,7 @@ describe("scripts/bench", function () {
   this.timeout(300_000);
 
   it("measures and verifies rows on real and on virtual time, at a tiny size", async () => {
-    const rows = ["resume", "suspend", "sync", "firestore", "limits", "status"];
+    const rows = ["resume", "suspend", "sync", "firestore", "limits", "reads", "status"];
     const tiny = ["--nodes", "10", "--runs", "1", "--report-seconds", "2"];
     const figures = JSON.parse((await bench("--only", rows.join(), ...tiny, "--json")).stdout);
     assert.deepEqual([...new Set(figures.map(({ row }) => row))], rows);

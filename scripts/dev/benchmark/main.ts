@@ -11,6 +11,7 @@ import { costRow } from "./rows/cost.ts";
 import { firestoreRow } from "./rows/firestore.ts";
 import { idleRow } from "./rows/idle.ts";
 import { limitsRow } from "./rows/limits.ts";
+import { readsRow } from "./rows/reads.ts";
 import { sbatchRow } from "./rows/sbatch.ts";
 import { scaleRow } from "./rows/scale.ts";
 import { spareRow } from "./rows/spare.ts";
@@ -30,6 +31,7 @@ const ROWS: Record<string, Row> = {
   idle: idleRow,
   firestore: firestoreRow,
   limits: limitsRow,
+  reads: readsRow,
   cost: costRow,
   status: statusRow,
 };

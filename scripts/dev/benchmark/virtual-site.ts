@@ -1,4 +1,4 @@
-import { VirtualCluster } from "../simulator/virtual/cluster.ts";
+import { VirtualCluster, type VirtualOptions } from "../simulator/virtual/cluster.ts";
 import { parseConfig } from "../../../shared/core/config/reading/parse.ts";
 import { SYNC_PERIOD_SECONDS } from "../../../shared/core/deployment/resources.ts";
 import { runScheduledSync } from "../../../shared/workflows/steps/scheduled-sync.ts";
@@ -16,9 +16,9 @@ export class VirtualSite extends VirtualCluster {
   passes = 0;
 
   /** Returns after the first passes, at a moment of the scheduler's period that depends on the seed. */
-  static async start(nodes: number, seed: number): Promise<VirtualSite> {
+  static async start(nodes: number, seed: number, more: Partial<VirtualOptions> = {}): Promise<VirtualSite> {
     const timers = { resumeTimeoutMs: RESUME_TIMEOUT_SECONDS * 1000 };
-    const site = new VirtualSite({ loaded: parseConfig(siteFiles({ nodes })), seed, timers });
+    const site = new VirtualSite({ loaded: parseConfig(siteFiles({ nodes })), seed, timers, ...more });
     await site.timeline.runFor((2 + site.timeline.random()) * SYNC_PERIOD_MS);
     return site;
   }

@@ -12,7 +12,7 @@ import { describeNodeset } from "./describe.ts";
 import { followLaunch } from "./launch/follow.ts";
 import { performMaintenance, reportHost } from "./hosts.ts";
 import { readBootImages, readImageId } from "./images.ts";
-import { listEverywhere, readConsoleTail, readPlaces } from "./instances.ts";
+import { listEverywhere, listNamed, readConsoleTail, readPlaces } from "./instances.ts";
 import { labelJobs } from "./job-labels.ts";
 import { findRunningLaunches, locateLaunch } from "./launch/operations.ts";
 import { ensurePolicy, listPolicies, removePolicy } from "./policies.ts";
@@ -46,6 +46,7 @@ export function computeCapacity(
     queues: (regions) => listQueues(context, regions),
     dismantle: (queue) => dismantleQueue(context, queue),
     list: (options) => listEverywhere(context, undefined, options?.withHosts),
+    listNamed: (names) => listNamed(context, names),
     performMaintenance: (requests) => performMaintenance(context, requests),
     reportHosts: (reports) => Promise.all(reports.map((report) => reportHost(context, report))),
     labelJobs: (labels) => labelJobs(context, labels),

@@ -86,6 +86,23 @@ export async function listInZone({ caller, cluster }: Context, zone: string, lau
   return [...machines.values()];
 }
 
+export async function listNamed({ caller }: Context, names: string[]): Promise<Place[]> {
+  const params = {
+    filter: filterOf(
+      names.map((name): Term => ["name", "=", name]),
+      "OR",
+    ),
+    returnPartialSuccess: "true",
+    fields: `items/*/instances(${INSTANCE_FIELDS}),nextPageToken`,
+  };
+  const places: Place[] = [];
+  for await (const page of caller.pages({ method: "instances.aggregatedList", params }, aggregatedPageSchema)) {
+    for (const { instances = [] } of Object.values(page.items ?? {}))
+      for (const { name, zone } of instances) places.push({ name, zone: nameIn(zone) });
+  }
+  return places;
+}
+
 export async function readPlaces({ caller, cluster }: Context, places: Place[]): Promise<Reading[]> {
   const calls = places.map(
     ({ name, zone }): ComputeCall => ({

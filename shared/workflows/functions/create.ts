@@ -1,6 +1,6 @@
 import { resolveDuplicates } from "../../core/fleet/removal/duplicates.ts";
 import { applyLackingJobs, applyHookMessage } from "../../core/fleet/intake/apply-wish.ts";
-import { lookupsDue, applyLookups } from "../../core/fleet/intake/lookups.ts";
+import { applyLookups, countLookups, lookupsBeforeLaunch } from "../../core/fleet/intake/lookups.ts";
 import { takeOverClaims } from "../../core/fleet/launch/create-call.ts";
 import { earliestLaunchMs, planLaunches, readyUnits } from "../../core/fleet/launch/plan.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
@@ -8,7 +8,7 @@ import type { Situation } from "../../core/fleet/situation.ts";
 import { CREATE, type CreateMessage } from "../../core/formats/messages.ts";
 import type { Cloud } from "../cloud.ts";
 import { callClaims } from "../steps/launch.ts";
-import { readRequested } from "../steps/observe.ts";
+import { lookUp } from "../steps/look-up.ts";
 import { openRecords, openSurveyedRecords } from "../steps/open-records.ts";
 import { newLaunchId } from "../steps/random.ts";
 import { Run } from "../steps/run.ts";
@@ -40,7 +40,8 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
     const ready = readyUnits(trial, run.situation);
     const { config } = run.situation;
     let facts = await run.factsOf(ready.map(({ nodeset }) => nodeset));
-    const sightings = await readRequested(run, trial, lookupsDue(trial, run.situation, ready));
+    const lookups = lookupsBeforeLaunch(trial, ready, run.situation);
+    const sightings = await lookUp(run, trial, lookups);
     // During slow reads, Slurm may have been given other hardware for these nodes. A claim fixes what is bought.
     if (!(await run.refreshIfSlow())) return;
     if (run.situation.config !== config)
@@ -48,6 +49,7 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
 
     const { result, needs } = await run.decide((fleet, situation) => {
       applyWishes(fleet, situation);
+      countLookups(fleet, lookups, situation);
       applyLookups(fleet, sightings, situation);
       const reportRequests = sightings.some(({ present }) => present.length > 1)
         ? resolveDuplicates(fleet, situation)

@@ -1,9 +1,8 @@
 import { consoleFolder } from "../../core/deployment/resources.ts";
 import { messageOf } from "../../core/machines/failure.ts";
-import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { applyHookMessage } from "../../core/fleet/intake/apply-wish.ts";
 import { applySighting } from "../../core/fleet/intake/apply-sighting.ts";
-import type { ReadRequest } from "../../core/fleet/intake/listing.ts";
+import { countLookups, lookupsAtSuspend } from "../../core/fleet/intake/lookups.ts";
 import { claimPlacementRemovals, recordPlacementRemoval } from "../../core/fleet/launch/placements.ts";
 import { claimCancels } from "../../core/fleet/flex/cancels.ts";
 import type { Operation } from "../../core/fleet/records/head-schema.ts";
@@ -14,19 +13,16 @@ import {
   type RemovalOutcome,
 } from "../../core/fleet/removal/deletes.ts";
 import { restorePendingDelete } from "../../core/fleet/removal/pending-deletes.ts";
-import { isEmpty } from "../../core/fleet/records/vm-state.ts";
 import { expandHostlist } from "../../core/slurm/hostlist.ts";
 import { DELETE, type DeleteMessage } from "../../core/formats/messages.ts";
-import { findNode, nodesetNameOf } from "../../core/slurm/names.ts";
+import { nodesetNameOf } from "../../core/slurm/names.ts";
 import type { Cloud } from "../cloud.ts";
-import { readRequested } from "../steps/observe.ts";
+import { lookUp } from "../steps/look-up.ts";
 import { followAll, openSurveyedRecords } from "../steps/open-records.ts";
 import { Run } from "../steps/run.ts";
 import { dismantleQueues } from "../steps/queue-cleanup.ts";
 import { removePlacement } from "../steps/placements.ts";
 
-/** If a suspend call names more unrecorded nodes than this, none is read. The next sync pass finds their VMs. */
-const MAX_LOOKUPS = 50;
 /**
  * The most consoles that one invocation saves. VMs that were made together fail alike, and each console delays the
  * deletes.
@@ -43,11 +39,13 @@ export async function runDelete(cloud: Cloud, message: DeleteMessage): Promise<v
 export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<void> {
   if (message.kind === "dismantle") return dismantleQueues(run, message.queues);
   const before = await openSurveyedRecords(run);
-  const requests = message.kind === "suspend" ? unrecordedAmong(run, before, expandHostlist(message.nodes)) : [];
-  const sightings = await readRequested(run, before, requests);
+  const suspended = message.kind === "suspend" ? expandHostlist(message.nodes) : [];
+  const lookups = lookupsAtSuspend(before, suspended, run.situation);
+  const sightings = await lookUp(run, before, lookups);
   // The reads took time, so the report is read again: a newer one may show that Slurm wants a node after all.
   if (sightings.length > 0 && !(await run.refresh())) return;
   const { policies, deletes, cancels } = await run.record((fleet, situation) => {
+    countLookups(fleet, lookups, situation);
     for (const sighting of sightings) if (sighting.present.length > 0) applySighting(fleet, sighting, situation);
     if (message.kind === "suspend") applyHookMessage(fleet, message, situation);
     return {
@@ -99,17 +97,6 @@ async function restorePendingDeletes(run: Run, deletes: DeleteClaim[]): Promise<
     return { result: undefined };
   });
   if (needs.isDeleteDue) await run.publish("delete", DELETE.encode({ kind: "wake" }));
-}
-
-/** Nodes that may have a VM which the records do not hold, such as one that slurm-gcp made since the last pass. */
-function unrecordedAmong(run: Run, fleet: FleetDraft, names: string[]): ReadRequest[] {
-  const { config } = run.situation;
-  const unrecorded = names.filter(
-    (name) => findNode(config, name) && isEmpty(fleet.get(name)) && !fleet.get(name)?.verdict,
-  );
-  return unrecorded.length > MAX_LOOKUPS
-    ? []
-    : unrecorded.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
 }
 
 async function cancelWait(run: Run, { launch: { id, nodes }, handle = "" }: Operation): Promise<void> {

@@ -1,4 +1,5 @@
 /** Reads VMs from the cloud, by name or by listing, and turns the answers into sightings for the core. */
+import type { Config, Nodeset } from "../../core/config/types.ts";
 import { messageOf, ProviderError } from "../../core/machines/failure.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { hostedAmong, needsHosts } from "../../core/fleet/maintenance/hosts.ts";
@@ -12,10 +13,12 @@ import { withBootFailures } from "./boot-failures.ts";
 import type { Run } from "./run.ts";
 
 /**
- * The most nodes that a sync pass reads directly. It leaves most of a minute's read quota to the other functions, and
- * the rest to the next pass.
+ * The most direct reads of a sync pass. It leaves most of a minute's read quota to the other functions, and the other
+ * nodes to the next pass.
  */
-const MAX_READS_PER_PASS = 300;
+const MAX_READS_PER_PASS = 400;
+/** While the records are incomplete, the other functions wait for these reads, so a pass may take most of the quota. */
+const MAX_READS_PER_REBUILD = 1200;
 
 /**
  * Reads nodes directly. `fleet` is the records from before the read, so that an answer can be dropped if its record
@@ -27,18 +30,16 @@ export async function readRequested(run: Run, fleet: FleetDraft, asked: ReadRequ
   // The nodes of a TPU slice share one machine, so all are read if one is.
   const implied = asked.flatMap((request) => groupOf(config, request.name).map((name) => ({ ...request, name })));
   const requests = [...new Map([...implied, ...asked].map((request) => [request.name, request])).values()];
-  const nodesetOf = ({ name, isEverywhere }: ReadRequest) =>
-    isEverywhere ? findNode(config, name)?.nodeset : undefined;
-  const facts = await run.factsOf(requests.flatMap((request) => nodesetOf(request) ?? []));
+  const facts = await run.factsOf(requests.flatMap((request) => regionalNodeset(config, request) ?? []));
   const plans = requests.map((request) => {
     const { name, hintedZones } = request;
-    const nodeset = nodesetOf(request);
+    const nodeset = regionalNodeset(config, request);
     const known = nodeset && facts.get(nodeset.nodeset_name);
     const regionZones = known && "regionZones" in known ? known.regionZones : [];
     const recorded = fleet.get(name)?.vms.map(({ zone }) => zone) ?? [];
     const zones = [...new Set([...recorded, ...hintedZones, ...regionZones, ...(nodeset?.zone_policy_allow ?? [])])];
     const isGuarded = known && "regionZones" in known && known.refusesTakenNames;
-    return { name, zones, coversRegion: regionZones.length > 0, isGuarded };
+    return { name, zones, hintedZones, coversRegion: regionZones.length > 0, isGuarded };
   });
   const places = plans.flatMap(({ name, zones }) => zones.map((zone) => ({ name, zone })));
   const answers = (
@@ -49,7 +50,7 @@ export async function readRequested(run: Run, fleet: FleetDraft, asked: ReadRequ
       ),
     })
   ).values();
-  return plans.map(({ name, zones, coversRegion, isGuarded }) => {
+  return plans.map(({ name, zones, hintedZones, coversRegion, isGuarded }) => {
     const readings: (Reading | undefined)[] = zones.map(() => answers.next().value);
     const certainZones = zones.filter((_, at) => readings[at] && readings[at].kind !== "unreadable");
     return {
@@ -62,6 +63,7 @@ export async function readRequested(run: Run, fleet: FleetDraft, asked: ReadRequ
       certainZones,
       isWhole: coversRegion && certainZones.length === zones.length,
       isGuarded,
+      isUnconfirmed: hintedZones.some((zone) => !certainZones.includes(zone)),
       isForeign: readings.some((reading) => reading?.kind === "foreign"),
     };
   });
@@ -69,7 +71,7 @@ export async function readRequested(run: Run, fleet: FleetDraft, asked: ReadRequ
 
 /** Lists the cloud, and confirms by direct reads where the listing differs from `fleet`. */
 export async function surveyCloud(run: Run, fleet: FleetDraft): Promise<Survey> {
-  const { capacity, log, clock } = run.ports;
+  const { capacity, log } = run.ports;
   const withHosts = needsHosts(fleet, run.situation.config);
   let listing: Listing;
   try {
@@ -82,10 +84,7 @@ export async function surveyCloud(run: Run, fleet: FleetDraft): Promise<Survey> 
   const { unreachableZones } = listing;
   if (unreachableZones.length > 0) log.warn("Some zones could not be listed", { zones: unreachableZones });
   const { sightings, requests } = compareListing(fleet, listing, run.situation);
-  // A random start keeps nodes whose reads always fail from crowding out the others.
-  const start = requests.length > MAX_READS_PER_PASS ? Math.floor(clock.random() * requests.length) : 0;
-  const chosen = [...requests.slice(start), ...requests.slice(0, start)].slice(0, MAX_READS_PER_PASS);
-  const answers = await readRequested(run, fleet, chosen);
+  const answers = await readRequested(run, fleet, await withinPassShare(run, fleet, requests));
   // A VM that was listed and could not be confirmed is not in the records, so they cannot yet be taken for complete.
   const certain = new Map(answers.map(({ name, certainZones }) => [name, certainZones]));
   const doubted = new Set(requests.map(({ name }) => name));
@@ -97,4 +96,28 @@ export async function surveyCloud(run: Run, fleet: FleetDraft): Promise<Survey> 
   const hosted = withHosts ? hostedAmong(listing.machines) : undefined;
   const explained = await withBootFailures(run.ports.blobs, fleet, [...sightings, ...answers]);
   return { sightings: explained, hosted, listed: listing.machines, coverage: isComplete ? "whole" : "partial" };
+}
+
+/** As many of the requests as a pass may read. One that covers a region takes a read for each zone. */
+async function withinPassShare(run: Run, { head }: FleetDraft, requests: ReadRequest[]): Promise<ReadRequest[]> {
+  const most = head.isSurveyed ? MAX_READS_PER_PASS : MAX_READS_PER_REBUILD;
+  const { config } = run.situation;
+  const facts = await run.factsOf(requests.flatMap((request) => regionalNodeset(config, request) ?? []));
+  const readsFor = (request: ReadRequest): number => {
+    const known = facts.get(regionalNodeset(config, request)?.nodeset_name ?? "");
+    return known && "regionZones" in known ? known.regionZones.length : 1;
+  };
+  if (requests.reduce((sum, request) => sum + readsFor(request), 0) <= most) return requests;
+  // A random start keeps nodes whose reads always fail from crowding out the others.
+  const start = Math.floor(run.ports.clock.random() * requests.length);
+  let reads = 0;
+  return [...requests.slice(start), ...requests.slice(0, start)].filter((request) => {
+    reads += readsFor(request);
+    return reads <= most;
+  });
+}
+
+/** The nodeset in whose every zone the name is to be read, if it is. */
+function regionalNodeset(config: Config, { name, isEverywhere }: ReadRequest): Nodeset | undefined {
+  return isEverywhere ? findNode(config, name)?.nodeset : undefined;
 }

@@ -34,8 +34,8 @@ const YOUNG_RECORDS_MS = 300_000;
  * Whether a node may have a second VM that these records miss, even beside one that they launched. A create that lost
  * records had claimed can be called after new ones have looked for running creates.
  */
-export function mayMissVms({ begunAtMs = -Infinity }: Pick<Head, "begunAtMs">, nowMs: number): boolean {
-  return nowMs - begunAtMs < YOUNG_RECORDS_MS;
+export function mayMissVms(head: Pick<Head, "begunAtMs" | "surveyedAtMs">, nowMs: number): boolean {
+  return nowMs - (head.surveyedAtMs ?? head.begunAtMs ?? -Infinity) < YOUNG_RECORDS_MS;
 }
 
 /**

@@ -1,36 +1,96 @@
-/** Before a node's first launch its name is read in every zone of its region, to find a VM that the records miss. */
+/**
+ * A lookup searches for a VM that the records miss, before a node's first launch and at the suspend of a node that has
+ * no VM on record. Reading a name costs a request for each zone of its region, so that is kept for names in doubt. The
+ * others share one listing, and only those that it shows are read.
+ */
+import { kindOfNodeset } from "../../machines/kind.ts";
+import { findNode } from "../../slurm/names.ts";
 import type { LaunchUnit } from "../launch/launch-unit.ts";
+import { shareNow } from "../launch/minute-share.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { applySighting } from "./apply-sighting.ts";
+import { mayMissVms } from "./interruption.ts";
 import type { Sighting } from "./sighting.ts";
-import type { ReadRequest } from "./listing.ts";
 import { postponeForDoubt, readyUnits } from "../launch/plan.ts";
-import type { NodeRecord } from "../records/schema.ts";
+import type { Attempt, NodeRecord } from "../records/schema.ts";
+import { isEmpty } from "../records/vm-state.ts";
 import type { Situation } from "../situation.ts";
-import { namesOf, updateAttempts } from "../launch/units.ts";
+import { updateAttempts } from "../launch/units.ts";
 import { failBoot } from "../failure/verdicts.ts";
 
-/**
- * Compute allows about 1,500 reads a minute. A larger burst skips its lookups and relies on the records, which each
- * sync pass checks.
- */
+/** A larger burst skips its routine lookups and relies on the records, which each sync pass checks. */
 const MAX_ROUTINE_LOOKUPS = 50;
+/** In a region of four zones, these names take 200 of the 1,500 reads that Compute allows in a minute. */
+const ROUTINE_READ_NAMES_PER_MINUTE = 50;
+/**
+ * Compute charges a listing that passes over more VMs than this against a quota that cannot be raised, and that finding
+ * a launch's VMs needs too.
+ */
+const MAX_FILTERED_VMS = 10_000;
 
-/** The reads that the launch units which are ready still need. */
-export function lookupsDue(
-  fleet: FleetDraft,
-  situation: Situation,
-  ready = readyUnits(fleet, situation),
-): ReadRequest[] {
-  return splitUnchecked(fleet, ready).due.map((name) => ({ name, hintedZones: [], isEverywhere: true }));
+export interface Lookups {
+  /** Names to read in every zone, whatever that costs. */
+  required: string[];
+  /** Names to read in every zone, which count against the minute's share. */
+  counted: string[];
+  /** Names to look for in one listing. */
+  listed: string[];
+  /** Names for which the records alone must do. */
+  trusted: string[];
 }
 
-function splitUnchecked(fleet: FleetDraft, ready: LaunchUnit[]): { due: string[]; waived: string[] } {
-  const lacking = ready.filter(({ attempt }) => attempt.check !== "done").flatMap((unit) => unit.lacking);
-  const withCheck = (check: string): string[] => namesOf(lacking.filter(([, { attempt }]) => attempt?.check === check));
-  const [routine, forced] = [withCheck("due"), withCheck("forced")];
-  const isBurst = routine.length > MAX_ROUTINE_LOOKUPS && fleet.head.isSurveyed;
-  return isBurst ? { due: forced, waived: routine } : { due: [...routine, ...forced], waived: [] };
+/** The lookups that the launch units which are ready still need. */
+export function lookupsBeforeLaunch(fleet: FleetDraft, ready: LaunchUnit[], situation: Situation): Lookups {
+  const { due, forced } = uncheckedIn(ready);
+  return planLookups(fleet, isBurst(fleet, due) ? [] : due, forced, situation);
+}
+
+/** For suspended nodes that may have a VM which the records do not hold, as one that slurm-gcp made since the last pass. */
+export function lookupsAtSuspend(fleet: FleetDraft, names: string[], situation: Situation): Lookups {
+  const unrecorded = names.filter(
+    (name) => findNode(situation.config, name) && isEmpty(fleet.get(name)) && !fleet.get(name)?.verdict,
+  );
+  return planLookups(fleet, unrecorded.length > MAX_ROUTINE_LOOKUPS ? [] : unrecorded, [], situation);
+}
+
+function planLookups(fleet: FleetDraft, routine: string[], forced: string[], { config, nowMs }: Situation): Lookups {
+  const lookups: Lookups = { required: [...forced], counted: [], listed: [], trusted: [] };
+  if (routine.length === 0) return lookups;
+  const { head } = fleet;
+  const room = ROUTINE_READ_NAMES_PER_MINUTE - shareNow(head.lookupQuota, nowMs).used;
+  const mayList = fleet.records().length <= MAX_FILTERED_VMS;
+  const wayFor = (name: string): keyof Lookups => {
+    const nodeset = findNode(config, name)?.nodeset;
+    // A TPU or a pilot has one zone, and its reads do not count against Compute's quota.
+    if (!head.isSurveyed || !nodeset || kindOfNodeset(nodeset) !== "vm") return "required";
+    // A node that no hook of ours has asked for may have been given a VM by slurm-gcp's.
+    const wish = fleet.get(name)?.wish;
+    const isInDoubt = mayMissVms(head, nowMs) || (wish?.want === "boot" && !wish.isAsked);
+    if ((isInDoubt || !mayList) && lookups.counted.length < room) return "counted";
+    return mayList ? "listed" : "trusted";
+  };
+  for (const name of routine) lookups[wayFor(name)].push(name);
+  return lookups;
+}
+
+/** Takes the names that were read out of the minute's share. */
+export function countLookups(fleet: FleetDraft, { counted }: Lookups, { nowMs }: Situation): void {
+  if (counted.length === 0) return;
+  const { minute, used } = shareNow(fleet.head.lookupQuota, nowMs);
+  fleet.updateHead({ lookupQuota: { minute, used: used + counted.length } });
+}
+
+function uncheckedIn(ready: LaunchUnit[]): Record<Attempt["check"], string[]> {
+  const names: Record<Attempt["check"], string[]> = { due: [], forced: [], done: [] };
+  for (const unit of ready) {
+    if (unit.attempt.check === "done") continue;
+    for (const [name, { attempt }] of unit.lacking) if (attempt) names[attempt.check].push(name);
+  }
+  return names;
+}
+
+function isBurst(fleet: FleetDraft, due: string[]): boolean {
+  return due.length > MAX_ROUTINE_LOOKUPS && fleet.head.isSurveyed;
 }
 
 function isLookupDue({ attempt }: NodeRecord): boolean {
@@ -38,25 +98,26 @@ function isLookupDue({ attempt }: NodeRecord): boolean {
 }
 
 /**
- * Records what the reads found, and for each node clears its launch, postpones it, or fails it because its name is
+ * Records what the lookups found, and for each node clears its launch, postpones it, or fails it because its name is
  * taken.
  */
 export function applyLookups(fleet: FleetDraft, sightings: Sighting[], situation: Situation): void {
-  const isAnyDue = fleet.records(isLookupDue).length > 0;
-  const { waived } = splitUnchecked(fleet, isAnyDue ? readyUnits(fleet, situation) : []);
-  updateAttempts(fleet, waived, () => ({ check: "done" }));
+  const mayBeBurst = fleet.records(isLookupDue).length > MAX_ROUTINE_LOOKUPS;
+  const { due } = uncheckedIn(mayBeBurst ? readyUnits(fleet, situation) : []);
+  if (isBurst(fleet, due)) updateAttempts(fleet, due, () => ({ check: "done" }));
   for (const sighting of sightings) {
-    const { name, isWhole, isForeign, isGuarded } = sighting;
+    const { name, isWhole, isForeign, isGuarded, isUnconfirmed } = sighting;
     if (!applySighting(fleet, sighting, situation)) continue;
     const record = fleet.get(name);
     if (record?.wish.want !== "boot") continue;
+    // If the records are complete, and nothing has hinted at a VM, they suffice. A zone that cannot be read then stops
+    // no launch in the others.
+    const areRecordsEnough = fleet.head.isSurveyed && record.attempt?.check !== "forced" && !isUnconfirmed;
     if (isForeign) {
       const text = `A VM named ${name} exists and is not this cluster's. Rename or delete it`;
       failBoot(fleet, [name], record.wish.jobs?.[0], { code: "name-taken", text, retry: "counted" }, situation);
       fleet.update(name, { restUntilMs: situation.nowMs + situation.config.tuning.cooldown_seconds * 1000 });
-    } else if (isWhole || isGuarded || (fleet.head.isSurveyed && record.attempt?.check !== "forced")) {
-      // If the records are complete, one zone that cannot be read must not stop launches in the others.
-      updateAttempts(fleet, [name], () => ({ check: "done" }));
-    } else postponeForDoubt(fleet, name, situation);
+    } else if (isWhole || isGuarded || areRecordsEnough) updateAttempts(fleet, [name], () => ({ check: "done" }));
+    else postponeForDoubt(fleet, name, situation);
   }
 }

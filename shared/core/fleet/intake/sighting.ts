@@ -14,6 +14,8 @@ export interface Sighting {
   certainZones: string[];
   /** Every zone that could hold a VM of the node gave a certain answer. */
   isWhole: boolean;
+  /** A listing or an audit event showed a VM in a zone that then could not be read. */
+  isUnconfirmed?: boolean;
   /** A VM without this cluster's labels has the name. */
   isForeign?: boolean;
   /** The provider refuses a second machine of one name, so a launch may go ahead even if a zone could not be read. */

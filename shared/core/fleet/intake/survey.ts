@@ -23,5 +23,6 @@ export interface Survey {
 export function applySurvey(fleet: FleetDraft, { sightings, coverage, sources }: Survey, situation: Situation): void {
   for (const sighting of sightings) applySighting(fleet, sighting, situation);
   if (sources) markStaleVms(fleet, sources, situation.config);
-  if (coverage === "whole" && !fleet.head.isSurveyed) fleet.updateHead({ isSurveyed: true });
+  if (coverage === "whole" && !fleet.head.isSurveyed)
+    fleet.updateHead({ isSurveyed: true, surveyedAtMs: situation.nowMs });
 }

@@ -9,8 +9,8 @@ import type { FleetDraft } from "../records/draft.ts";
 import { workingVms } from "../records/vm-state.ts";
 import { leavingRecords } from "../removal/removal-gate.ts";
 import type { Situation } from "../situation.ts";
+import { shareNow } from "./minute-share.ts";
 
-const MINUTE_MS = 60_000;
 /**
  * The label of a VM or a disk takes one read and one write. Compute allows about 1,500 of each a minute, and most are left
  * to other work.
@@ -41,10 +41,7 @@ export function jobLabelsDue(fleet: FleetDraft, machines: Machine[], { config }:
 export function takeLabelQuota(fleet: FleetDraft, due: JobLabel[], situation: Situation): JobLabel[] {
   const { throttle, labelQuota } = fleet.head;
   if ((throttle?.untilMs ?? 0) > situation.nowMs) return [];
-  // Compute's quotas refill when a minute of the clock begins. A function whose clock is behind does not refill this one.
-  const ownMinute = Math.floor(situation.nowMs / MINUTE_MS);
-  const isCounted = labelQuota !== undefined && [0, 1].includes(labelQuota.minute - ownMinute);
-  const { minute, used } = isCounted ? labelQuota : { minute: ownMinute, used: 0 };
+  const { minute, used } = shareNow(labelQuota, situation.nowMs);
   const room = Math.min(LABELS_PER_MINUTE, MAX_LEAVING_NODES - leavingRecords(fleet, situation).length) - used;
   if (room <= 0 || due.length === 0) return [];
   // Each minute begins elsewhere, so that VMs whose label is always refused do not crowd out the others.

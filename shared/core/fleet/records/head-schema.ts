@@ -105,6 +105,8 @@ const blueprintSchema = z.object({
 /** What a nodeset's VMs would be made from now. */
 export type Blueprint = z.infer<typeof blueprintSchema>;
 
+const minuteShareSchema = z.object({ minute: z.int(), used: z.int() });
+
 const headSchema = z.object({
   /** Tells these records from any that were lost before them. */
   id: z.string(),
@@ -121,6 +123,8 @@ const headSchema = z.object({
    * VM.
    */
   isSurveyed: z.boolean(),
+  /** When they last became complete, after a loss or damage. Earlier releases did not store it. */
+  surveyedAtMs: z.number().optional(),
   /**
    * The stamp of the last report by which records of powered-down nodes were dropped. An older wish for a node without
    * a record is ignored.
@@ -138,7 +142,9 @@ const headSchema = z.object({
   /** The provider refused a launch for its rate limit, `count` times in a row. None is made before `untilMs`. */
   throttle: z.object({ untilMs: z.number(), count: z.int() }).optional(),
   /** How many VMs and disks were to be labelled with their job in that minute since 1970. See ../launch/job-labels.ts. */
-  labelQuota: z.object({ minute: z.int(), used: z.int() }).optional(),
+  labelQuota: minuteShareSchema.optional(),
+  /** How many names routine lookups have read in that minute. See ../intake/lookups.ts. */
+  lookupQuota: minuteShareSchema.optional(),
   /** When a job last waited for a quota or the cap, in a cluster with warm spares. See ../launch/spares.ts. */
   shortOfRoomAtMs: z.number().optional(),
   /** When the lease of the watcher ends. See ../wake-ups.ts. */

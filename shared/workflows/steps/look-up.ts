@@ -1,0 +1,33 @@
+/** Searches for VMs that the records miss. The rules are in core/fleet/intake/lookups.ts. */
+import type { Lookups } from "../../core/fleet/intake/lookups.ts";
+import type { Sighting } from "../../core/fleet/intake/sighting.ts";
+import type { FleetDraft } from "../../core/fleet/records/draft.ts";
+import { messageOf, ProviderError } from "../../core/machines/failure.ts";
+import type { Place } from "../../core/machines/machine.ts";
+import { readRequested } from "./observe.ts";
+import type { Run } from "./run.ts";
+
+/** One sighting for each name. That of a name which was not read has no certain zone, and so proves nothing. */
+export async function lookUp(run: Run, fleet: FleetDraft, lookups: Lookups): Promise<Sighting[]> {
+  const { required, counted, listed, trusted } = lookups;
+  const hints = Map.groupBy(await listNamed(run, listed), ({ name }) => name);
+  return readRequested(run, fleet, [
+    ...[...required, ...counted].map((name) => ({ name, hintedZones: [], isEverywhere: true })),
+    ...[...listed, ...trusted].map((name) => ({
+      name,
+      hintedZones: hints.get(name)?.map(({ zone }) => zone) ?? [],
+      isEverywhere: hints.has(name),
+    })),
+  ]);
+}
+
+async function listNamed({ ports: { capacity, log } }: Run, names: string[]): Promise<Place[]> {
+  if (names.length === 0) return [];
+  try {
+    return (await capacity.listNamed?.(names)) ?? [];
+  } catch (error) {
+    if (!(error instanceof ProviderError)) throw error;
+    log.warn("Could not list VMs by name; going by the records", { error: messageOf(error) });
+    return [];
+  }
+}

@@ -1,0 +1,118 @@
+import assert from "node:assert/strict";
+import { MINUTE, SECOND, startCluster, type TestCluster } from "../support/virtual-cluster.ts";
+
+const NODE = "lab-cpu-0";
+const SIX_ZONES = { "us-central1": "abcdef" };
+
+let cluster: TestCluster;
+
+async function start(nodes, { age = 0, compute = {} } = {}) {
+  cluster = await startCluster({ nodeset: { cpu: { node_count_dynamic_max: nodes } } }, { compute });
+  void cluster.sync();
+  await cluster.run(SECOND + age);
+}
+
+const by = (caller, method) => cluster.calls(method).filter(({ principal }) => principal.startsWith(`${caller}@`));
+const refusedReads = () =>
+  cluster.compute.calls().filter(({ method, status }) => status === 403 && /get|list|wait/i.test(method));
+
+async function stream(count, size, perSecond) {
+  const jobs = [];
+  while (jobs.length < count) {
+    jobs.push(cluster.submit(size));
+    await cluster.run(SECOND / perSecond);
+  }
+  return jobs;
+}
+
+describe("Compute's read quota", () => {
+  for (const [count, size, perSecond] of [
+    [320, 1, 40],
+    [40, 8, 4],
+  ])
+    it(`refuses no read for ${perSecond} jobs a second of ${size} nodes, in six zones and on new records`, async () => {
+      await start(count * size, { compute: { regions: SIX_ZONES } });
+      const jobs = await stream(count, size, perSecond);
+      await cluster.until("all run", () => jobs.every((id) => cluster.slurm.job(id).state === "RUNNING"), MINUTE);
+      assert.equal(cluster.vms().length, count * size);
+      assert.deepEqual(refusedReads(), []);
+      assert.equal(by("create", "instances.get").length, 50 * 6);
+    });
+
+  it("is not spent on suspended nodes that never had a VM", async () => {
+    await start(40, { age: 6 * MINUTE });
+    cluster.controller.callHook("suspend", { nodes: cluster.slurm.nodes().map(({ name }) => name), jobs: [] });
+    await cluster.run(5 * SECOND);
+    assert.deepEqual([by("delete", "aggregatedList").length, by("delete", "instances.get").length], [1, 0]);
+  });
+
+  it("is not used up by a sync pass that has many names to read in every zone", async () => {
+    await start(300, { compute: { regions: SIX_ZONES } });
+    const jobs = await stream(1, 300, 1);
+    await cluster.untilJob(jobs[0], "RUNNING");
+    cluster.firestore.forget();
+    for (const { name } of cluster.vms()) cluster.compute.faults.hide(name);
+    await cluster.run(2 * MINUTE);
+    assert.ok(by("slurmsync", "instances.get").length > 0);
+    assert.deepEqual([refusedReads(), cluster.vms().length, cluster.requeues(jobs[0])], [[], 300, 0]);
+  });
+});
+
+describe("the lookup before a launch", () => {
+  const addVm = (more = {}) => cluster.compute.addVm({ name: NODE, zone: "us-central1-c", cluster: "lab", ...more });
+  /** Watches for the whole test, since a second VM may come and go. */
+  function mostVms() {
+    let most = 0;
+    cluster.onVmChange(() => (most = Math.max(most, cluster.compute.vms(NODE).length)));
+    return () => most;
+  }
+
+  it("is one listing for all the names, and reads none", async () => {
+    await start(40, { age: 6 * MINUTE });
+    await cluster.runJob(40);
+    assert.deepEqual([by("create", "aggregatedList").length, by("create", "instances.get").length], [1, 0]);
+  });
+
+  it("finds a VM that came after the last pass, and waits while that cannot be read", async () => {
+    await start(1, { age: 6 * MINUTE });
+    const most = mostVms();
+    addVm();
+    const end = cluster.compute.faults.outage({ method: "instances.get" });
+    const id = cluster.submit();
+    await cluster.run(30 * SECOND);
+    assert.deepEqual(cluster.calls("bulkInsert"), []);
+    end();
+    await cluster.untilJob(id, "RUNNING");
+    assert.equal(most(), 1);
+  });
+
+  it("finds another cluster's VM of the name, in any zone", async () => {
+    await start(2, { age: 6 * MINUTE });
+    addVm({ cluster: "other" });
+    await cluster.runJob();
+    assert.match(cluster.slurm.node(NODE).reason, /^slurmburst:name-taken/);
+  });
+
+  it("holds up no job when the listing fails", async () => {
+    await start(1, { age: 6 * MINUTE });
+    cluster.compute.faults.outage({ method: "instances.aggregatedList" });
+    await cluster.untilJob(cluster.submit(), "RUNNING", MINUTE);
+  });
+
+  for (const [loss, lose] of [
+    ["emptied", () => cluster.firestore.forget()],
+    ["damaged", () => cluster.firestore.commit([{ path: "nodes/lab-cpu-0", fields: { body: "{" } }])],
+  ])
+    it(`believes no listing after Firestore was ${loss}`, async () => {
+      await start(1, { age: 6 * MINUTE });
+      const most = mostVms();
+      cluster.bootOf = () => ({ afterMs: 3 * MINUTE });
+      cluster.compute.faults.hide(NODE);
+      const id = cluster.submit();
+      await cluster.run(30 * SECOND);
+      lose();
+      cluster.functions.coolDown();
+      await cluster.untilJob(id, "RUNNING");
+      assert.deepEqual([most(), cluster.calls("bulkInsert").length], [1, 1]);
+    });
+});
