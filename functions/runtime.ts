@@ -11,10 +11,12 @@ import { type TraceScope, traceScopeOf } from "../shared/core/deployment/trace.t
 import type { Log } from "../shared/ports/log.ts";
 import { Cloud } from "../shared/workflows/cloud.ts";
 import { GoodConfig } from "../shared/workflows/state/good-config.ts";
+import { WarmUps } from "../shared/workflows/steps/warm-up.ts";
 
 export interface Connected {
   cloud: Cloud;
   config: GoodConfig;
+  warmUps: WarmUps;
 }
 
 /** What one function keeps while its instance is warm. It connects on the first request, and again if that failed. */
@@ -65,6 +67,6 @@ export class Runtime {
     const inForce = (): Config => cloud.configs?.inForce ?? current;
     const services = await connectServices(env, location, (await loadConfig()).config, inForce);
     const cloud: Cloud = new Cloud({ ...services, clock: systemClock, log, loadConfig, version: ownVersion() });
-    return { cloud, config };
+    return { cloud, config, warmUps: new WarmUps() };
   }
 }

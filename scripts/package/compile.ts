@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { ownFile } from "../../shared/adapters/own-files.ts";
 import { ownVersion, VERSION_FILE } from "../../shared/adapters/own-version.ts";
+import { BUNDLED, bundle } from "./bundle.ts";
 
 /** Contents by path from the root of the code. */
 export type Files = Map<string, Buffer>;
@@ -10,22 +11,24 @@ export type Files = Map<string, Buffer>;
 const LITTER = /(^|\/)(\.|node_modules\/)|~$|\.d\.ts$/;
 
 /**
- * The files at or under these paths, sorted, with TypeScript compiled. An installed package has none left to compile.
- * `shared` comes with the file that holds the version.
+ * The files at or under these paths, sorted, with TypeScript compiled or bundled. An installed package has none left to
+ * compile. A path under `shared` brings the file that holds the version.
  */
 export async function compiledFiles(paths: string[]): Promise<Files> {
-  const files: Files = new Map();
-  const found = new Set([...paths.flatMap(filesUnder), ...(paths.includes("shared") ? [VERSION_FILE] : [])]);
-  for (const path of [...found].sort()) {
-    const content = path === VERSION_FILE ? Buffer.from(`${ownVersion()}\n`) : readFileSync(ownFile(path));
-    if (path.endsWith(".ts")) files.set(path.replace(/\.ts$/, ".js"), await compile(path, content.toString()));
-    else files.set(path, content);
+  const files: [string, Buffer][] = [];
+  const found = [...new Set(paths.flatMap(filesUnder))];
+  for (const path of found) {
+    const [content, bundling] = [readFileSync(ownFile(path)), BUNDLED.get(ownFile(path))];
+    if (!path.endsWith(".ts")) files.push([path, content]);
+    else if (bundling) files.push(...(await bundle(path, bundling)));
+    else files.push([path.replace(/\.ts$/, ".js"), await compile(path, content.toString())]);
   }
-  return files;
+  if (found.some((path) => path.startsWith("shared/"))) files.push([VERSION_FILE, Buffer.from(`${ownVersion()}\n`)]);
+  return new Map(files.sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
 function filesUnder(path: string): string[] {
-  if (statSync(ownFile(path)).isFile()) return [path];
+  if (statSync(ownFile(path)).isFile()) return [relative(ownFile("."), ownFile(path))];
   return readdirSync(ownFile(path), { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => relative(ownFile("."), join(entry.parentPath, entry.name)))

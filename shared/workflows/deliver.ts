@@ -5,6 +5,7 @@ import { runCreate } from "./functions/create.ts";
 import { runDelete } from "./functions/delete.ts";
 import { runInterrupt } from "./functions/interrupt.ts";
 import { runPing } from "./steps/ping.ts";
+import { runWarmUp } from "./steps/warm-up.ts";
 import { runRegister } from "./functions/register.ts";
 
 export type PushedTopic = "create" | "delete" | "register" | "interrupt";
@@ -17,6 +18,7 @@ export function workflowFor(topic: PushedTopic, body: string): (cloud: Cloud) =>
   switch (topic) {
     case "create": {
       const message = CREATE.decode(body);
+      if (message.kind === "wake" && message.isWarmUp) return runWarmUp;
       return message.kind === "ping" ? bind(runPing, message) : bind(runCreate, message);
     }
     case "delete": {

@@ -13,6 +13,6 @@ describe("a defect in a function", () => {
       .split("\n")
       .map((line) => JSON.parse(line));
     assert.deepEqual([entry.severity, entry.isDefect, status], ["ERROR", true, 503]);
-    assert.match(entry.stack, /^TypeError.*\n.* at .*functions\/index\.ts/s);
+    assert.match(entry.stack, /^TypeError.*\n.* at .*functions\/handlers\.ts/s);
   });
 });

@@ -20,6 +20,12 @@ const suspendSchema = z.object({ kind: z.literal("suspend"), stamp: stampSchema,
 /** Tells the receiver to look in Firestore, where there is work for it. */
 const wakeSchema = z.object({ kind: z.literal("wake") });
 
+/**
+ * A wake with `isWarmUp` only keeps an instance of `create` alive. It is not a kind of its own, which an earlier release
+ * would log as malformed. That release ignores the field, and looks for work.
+ */
+const createWakeSchema = wakeSchema.extend({ isWarmUp: z.boolean().optional() });
+
 /** From `doctor`. The receiver asks the agent for a report that holds the token, and does nothing else. */
 const pingSchema = z.object({ kind: z.literal("ping"), token: z.string().max(100) });
 
@@ -34,7 +40,7 @@ const alertSchema = z.object({ alert: z.string(), message: z.string(), details: 
 /** From the agent. The receiver logs these alerts, and does nothing else. */
 const alertsSchema = z.object({ kind: z.literal("alerts"), alerts: z.array(alertSchema) });
 
-const createSchema = z.discriminatedUnion("kind", [resumeSchema, wakeSchema, pingSchema]);
+const createSchema = z.discriminatedUnion("kind", [resumeSchema, createWakeSchema, pingSchema]);
 const deleteSchema = z.discriminatedUnion("kind", [
   suspendSchema,
   wakeSchema,

@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
 import { globSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { strFromU8, unzipSync } from "fflate";
 import { buildCode } from "../../../scripts/package/build.ts";
+import { buildFunctionArchive } from "../../../scripts/package/function-archive.ts";
 import { lockedFor } from "../../../scripts/package/lockfile.ts";
 
 describe("the compiled code", () => {
@@ -20,7 +23,8 @@ describe("the compiled code", () => {
     modules.flatMap(([path, code]) => [...code.matchAll(pattern)].map(([, it]) => [path, it]));
 
   it("names a .ts file only through ownFile", () => {
-    const named = matches(/(?<!ownFile\()(?:"|import\(`)([\w./-]+\.ts)["?`]/g);
+    // A bundle names the method that starts a module after its source.
+    const named = matches(/(?<!ownFile\()(?:"|import\(`)([\w./-]+(?<!\.d)\.ts)["?`](?!\()/g);
     // npm runs the prepare script in a checkout only.
     assert.deepEqual(
       named.filter(([path]) => path !== "scripts/package/prepare.js"),
@@ -55,8 +59,48 @@ describe("the compiled code", () => {
     ]);
   });
 
+  it("has a hook that loads one module besides itself, and no library", () => {
+    const imported = matches(/^import .*from "(?!node:)([^"]+)"/gm).filter(
+      ([path]) => path === "scripts/hooks/main.js",
+    );
+    assert.deepEqual([...new Set(imported.map(([, it]) => it))], ["../../shared/adapters/own-files.js"]);
+  });
+
+  it("has the licence of each library in a bundle", () => {
+    const licences = (folder) => readFileSync(join(dir, folder, "LICENSES.txt"), "utf8");
+    assert.match(licences("scripts/hooks"), /^=== zod .*\n+MIT License/m);
+    assert.match(licences("functions"), /^=== @google-cloud\/storage .*\s+Apache License/m);
+  });
+
   it("has a Pulumi project that starts at its compiled program", () => {
     assert.match(readFileSync(join(dir, "infra/Pulumi.yaml"), "utf8"), /^main: index\.js$/m);
+  });
+});
+
+describe("the functions' archive", () => {
+  it("holds each module that it imports, and leaves only the framework and the TPU client to be found", async function () {
+    this.timeout(60_000);
+    const dir = mkdtempSync(join(tmpdir(), "archive-"));
+    const files = unzipSync(readFileSync(await buildFunctionArchive(dir)));
+    rmSync(dir, { recursive: true });
+    const imports = Object.keys(files)
+      .filter((path) => /\.m?js$/.test(path))
+      .flatMap((path) =>
+        [...strFromU8(files[path]).matchAll(/(?:^(?:import|export|\}) (?:.*from )?|\bimport\()"([^"]+)"/gm)].map(
+          ([, it]) => (it.startsWith(".") ? join(path, "..", it) : it),
+        ),
+      );
+    const { main, dependencies } = JSON.parse(strFromU8(files["package.json"]));
+    assert.ok(imports.includes("functions/index.js") && imports.includes("functions/handlers.js"));
+    assert.deepEqual(
+      [...new Set([main, "shared/version.txt", ...imports])].filter((it) => !(it in files) && !isBuiltin(it)),
+      ["@google-cloud/functions-framework"],
+    );
+    assert.deepEqual(Object.keys(dependencies), [
+      "@google-cloud/functions-framework",
+      "@google-cloud/tpu",
+      "google-gax",
+    ]);
   });
 });
 

@@ -1,0 +1,66 @@
+/**
+ * A hook, or a function's new instance, spends most of its time finding and loading modules. So in compiled code each
+ * of them has one module that holds all that it imports, libraries included.
+ */
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import type { Plugin } from "esbuild";
+import { ownFile } from "../../shared/adapters/own-files.ts";
+
+/** With `isSplit`, what the module loads with `import()` goes into files beside it, and is not parsed until then. */
+export const BUNDLED = new Map([
+  [ownFile("scripts/hooks/main.ts"), { isSplit: false }],
+  [ownFile("functions/handlers.ts"), { isSplit: true }],
+]);
+
+/** It finds the project's files from its own place, so it stays there. */
+const OWN_FILES = "shared/adapters/own-files.js";
+/** Libraries in CommonJS load Node's own modules with it. */
+const PREAMBLE = `const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);`;
+const PACKAGE_FOLDER = /^.*node_modules\/(@[^/]+\/)?[^/]+/;
+const LICENCE_FILE = /^(licen[sc]e|notice)/i;
+
+/** The bundle's files by their path from the root of the code, with the licences of the libraries in them. */
+export async function bundle(entry: string, { isSplit }: { isSplit: boolean }): Promise<[string, Buffer][]> {
+  const { build } = await import("esbuild");
+  const [root, folder] = [ownFile("."), dirname(entry)];
+  const leaveOwnFiles: Plugin = {
+    name: "own-files",
+    setup: (builder) =>
+      builder.onResolve({ filter: /\/own-files\.ts$/ }, () => ({ path: relative(folder, OWN_FILES), external: true })),
+  };
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: root,
+    entryPoints: [entry],
+    outdir: folder,
+    chunkNames: "part-[hash]",
+    bundle: true,
+    splitting: isSplit,
+    platform: "node",
+    format: "esm",
+    // The bytes must not depend on where a linked node_modules really lies.
+    preserveSymlinks: true,
+    banner: { js: PREAMBLE },
+    define: { __dirname: "import.meta.dirname" },
+    plugins: [leaveOwnFiles],
+    legalComments: "none",
+    logLevel: "silent",
+    metafile: true,
+    write: false,
+  });
+  return [
+    ...outputFiles.map(({ path, contents }): [string, Buffer] => [relative(root, path), Buffer.from(contents)]),
+    [join(folder, "LICENSES.txt"), Buffer.from(licencesOf(Object.keys(metafile.inputs)))],
+  ];
+}
+
+function licencesOf(inputs: string[]): string {
+  const folders = new Set(inputs.flatMap((path) => PACKAGE_FOLDER.exec(path)?.[0] ?? []));
+  const sections = [...folders].sort().map((folder) => {
+    const read = (name: string): string => readFileSync(ownFile(join(folder, name)), "utf8");
+    const { name, version, license } = JSON.parse(read("package.json")) as Record<string, string>;
+    const texts = readdirSync(ownFile(folder)).filter((file) => LICENCE_FILE.test(file));
+    return [`=== ${name} ${version} (${license})`, ...texts.sort().map(read)].join("\n\n");
+  });
+  return `${sections.join("\n\n")}\n`;
+}
