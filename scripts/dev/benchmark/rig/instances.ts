@@ -13,6 +13,8 @@ export interface Instance {
 export class Instances {
   readonly #spawn: (name: string) => Child;
   readonly #running = new Map<string, Promise<Instance>>();
+  /** The functions that have had a message since `takeCalled`. */
+  readonly #called = new Set<string>();
 
   constructor(spawn: (name: string) => Child) {
     this.#spawn = spawn;
@@ -25,7 +27,15 @@ export class Instances {
   }
 
   pusherFor(name: string): Pusher {
-    return async (envelope, signal) => httpPusher((await this.get(name)).url)(envelope, signal);
+    return async (envelope, signal) => {
+      this.#called.add(name);
+      return httpPusher((await this.get(name)).url)(envelope, signal);
+    };
+  }
+
+  /** Whether the function has had a message since this was last asked. */
+  takeCalled(name: string): boolean {
+    return this.#called.delete(name);
   }
 
   async stop(names = [...this.#running.keys()]): Promise<void> {

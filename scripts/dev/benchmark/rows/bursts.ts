@@ -6,8 +6,10 @@ import { surroundingFigures } from "../rig/span.ts";
 import { SIZES } from "../site.ts";
 import { lendToSync } from "./sync.ts";
 
-const RESUME_GOAL = { nodes: 1000, time: { baseline: 0.68, target: 0.34 }, hook: { baseline: 0.9, target: 0.3 } };
-const SUSPEND_GOAL = { nodes: 5000, time: { baseline: 61, target: 6 } };
+/** A third of the baseline's time, and a quarter of its CPU. */
+const RESUME_GOAL = { nodes: 1000, time: { baseline: 0.78, target: 0.26 }, hook: { baseline: 0.77, target: 0.19 } };
+/** The ratio of 0.04 that was reached when the baseline was taken. */
+const SUSPEND_GOAL = { nodes: 1000, time: { baseline: 15.7, target: 0.63 } };
 /** Enough to take every path of a large burst, so that each client is loaded. */
 const WARM_UP_NODES = 100;
 
@@ -65,7 +67,7 @@ export const resumeRow: Row = async (bench) => {
 
 export const suspendRow: Row = async (bench) => {
   const figures: Figure[] = [];
-  for (const nodes of bench.sizes(SIZES)) {
+  for (const nodes of bench.sizes([...SIZES, SUSPEND_GOAL.nodes].sort((a, b) => a - b))) {
     const bursts = (await cyclesOf(bench, nodes)).map(({ down }) => down);
     const goal = nodes === SUSPEND_GOAL.nodes ? SUSPEND_GOAL.time : undefined;
     figures.push(
