@@ -62,7 +62,7 @@ ${site.binDir}/scontrol "$@"
 ${nth === 1 ? "kill -9 $PPID" : ""}
 `;
     fs.writeFileSync(join(binDir, "scontrol"), script, { mode: 0o755 });
-    const code = `const { changeSlurmFiles } = await import("./scripts/agent/slurm-change.ts");
+    const code = `const { changeSlurmFiles } = await import("./scripts/agent/slurm-files/slurm-change.ts");
       const [files, site] = JSON.parse(process.argv[1]);
       await changeSlurmFiles(files, { ...site, restart: () => process.kill(process.pid, "SIGKILL") }, "v2");`;
     const input = JSON.stringify([files, { ...site, binDir }]);
