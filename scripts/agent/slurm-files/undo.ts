@@ -8,7 +8,7 @@ import { z } from "zod";
 import {
   rollBack,
   runsFilesOnDisk,
-  SlurmRefusal,
+  FilesRefusal,
   type SwapOptions,
   type SwapOutcome,
   swapSlurmFiles,
@@ -95,7 +95,7 @@ export async function rescueController(site: SlurmSite): Promise<Rescue | undefi
     return undefined;
   }
   const [dir, controller] = [dirname(site.confPath), await recording(site, undo)];
-  let refusal: SlurmRefusal;
+  let refusal: FilesRefusal;
   if (undo.refusal === undefined) {
     const fate = await awaitFate(step, site);
     if (fate.kind !== "failed") {
@@ -105,7 +105,7 @@ export async function rescueController(site: SlurmSite): Promise<Rescue | undefi
     refusal = await rollBack(dir, textsOf(undo), controller, step.action, fate.why);
   } else if ((await endingAfter(step, site)) === "stopped") {
     await writeSlurmFiles(dir, textsOf(undo));
-    refusal = new SlurmRefusal(undo.refusal, "Somebody has stopped slurmctld. ");
+    refusal = new FilesRefusal(undo.refusal, "Somebody has stopped slurmctld. ");
   } else {
     // A slurmctld that is up by now needs no restart, unless it started on the refused files.
     const failed = (await runsOldFiles(undo, site)) ? "reconfigure" : step.action;
@@ -124,7 +124,7 @@ async function runsOldFiles(undo: Undo, site: SlurmSite): Promise<boolean> {
  * Deletes the undo file, unless slurmctld is still down and can be restarted: then the rollback must be taken up again.
  */
 async function endRollback(site: SlurmSite, error: InputError): Promise<void> {
-  if (!(error instanceof SlurmRefusal && error.isDown && site.restart)) await rm(undoPath(site), { force: true });
+  if (!(error instanceof FilesRefusal && error.isDown && site.restart)) await rm(undoPath(site), { force: true });
 }
 
 async function recording(site: SlurmSite, { files, version }: Undo): Promise<Controller> {

@@ -36,7 +36,7 @@ const FILE_MODE = 0o644;
 export const LIVE_NODE_CHANGES_FROM = "23.11";
 
 /** Slurm refused some files, and the old ones are back. */
-export class SlurmRefusal extends InputError {
+export class FilesRefusal extends InputError {
   /** Whether slurmctld is down because of it. */
   readonly isDown: boolean;
 
@@ -109,7 +109,7 @@ export async function swapSlurmFiles(
     needsRestart = !isUp || mayStopController || !canReconfigure;
   } catch (error) {
     await writeSlurmFiles(dir, old);
-    throw error instanceof SlurmCommandError ? new SlurmRefusal(messageOf(error)) : error;
+    throw error instanceof SlurmCommandError ? new FilesRefusal(messageOf(error)) : error;
   }
   if (needsRestart && !controller.restart) return "restart-needed";
 
@@ -128,16 +128,16 @@ export async function rollBack(
   controller: Controller,
   failed: Step["action"],
   why: string,
-): Promise<SlurmRefusal> {
+): Promise<FilesRefusal> {
   await beginStep(failed, controller, why);
   await writeSlurmFiles(dir, old);
   const fate = await bringBack(failed, controller, why);
   if (fate.kind !== "failed") {
-    return new SlurmRefusal(why, fate.kind === "up" ? "slurmctld runs on them. " : "Somebody has stopped slurmctld. ");
+    return new FilesRefusal(why, fate.kind === "up" ? "slurmctld runs on them. " : "Somebody has stopped slurmctld. ");
   }
   const cause = fate.why.replace(/\.?\s*$/, ".");
-  if (await lookAt(controller)) return new SlurmRefusal(why, `slurmctld is up, but did not read them again: ${cause} `);
-  return new SlurmRefusal(why, `slurmctld is DOWN, and must be started. ${cause} `, true);
+  if (await lookAt(controller)) return new FilesRefusal(why, `slurmctld is up, but did not read them again: ${cause} `);
+  return new FilesRefusal(why, `slurmctld is DOWN, and must be started. ${cause} `, true);
 }
 
 /**
