@@ -1,16 +1,18 @@
 import * as gcp from "@pulumi/gcp";
 import * as pulumi from "@pulumi/pulumi";
-import { FUNCTIONS, PUSH_ACK_DEADLINE_SECONDS } from "../shared/core/deployment/resources.ts";
+import {
+  FUNCTIONS,
+  MAX_INSTANCES,
+  PUSH_ACK_DEADLINE_SECONDS,
+  REQUESTS_PER_INSTANCE,
+} from "../shared/core/deployment/resources.ts";
 import { accountEmail, BUILDER, IDENTITY_NAMES, INVOKER } from "../shared/core/deployment/identities.ts";
-import { MAX_INSTANCES } from "./options.ts";
 import type { Scope } from "./scope.ts";
 
 /** At rest a function takes about 105 MB, and `create` 230 MB. Any of them may hold the records of 50,000 nodes. */
 const MEMORY_GIB = 2;
 /** A request ends before Pub/Sub gives up on it and sends it again. */
 const TIMEOUT_SECONDS = PUSH_ACK_DEADLINE_SECONDS - 30;
-/** Requests mostly wait, and those on one instance share its cached copy of Firestore. */
-const REQUESTS_PER_INSTANCE = 8;
 /**
  * After a failed build the function must be replaced. Otherwise Pulumi would send an update that changes nothing, and
  * take the function for mended.

@@ -1,9 +1,6 @@
 import { z } from "zod";
-import { FUNCTIONS } from "../shared/core/deployment/resources.ts";
+import { FUNCTIONS, MAX_INSTANCES } from "../shared/core/deployment/resources.ts";
 import { InputError } from "../shared/core/machines/failure.ts";
-
-/** Every commit is conditional on one Firestore document, so more instances would only make each other retry. */
-export const MAX_INSTANCES = 10;
 
 function listOf(pattern: RegExp, example: string): z.ZodDefault<z.ZodArray<z.ZodString>> {
   const expected = `a list of values such as ${example}`;

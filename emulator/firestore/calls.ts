@@ -4,7 +4,7 @@ import type { FirestoreModel } from "./model.ts";
 import { checkId, FirestoreError } from "./rules.ts";
 
 /** A decoded request and its bearer token in, the messages of its reply out. */
-export type Call = (request: unknown, token: string) => object[];
+export type Call = (request: unknown, token: string) => object[] | Promise<object[]>;
 
 const DATABASE_NAME = /^projects\/[^/]+\/databases\/(\(default\)|[a-z][a-z\d-]{2,61}[a-z\d])$/;
 const DATABASE_NAME_PARTS = 4;
@@ -44,11 +44,12 @@ export function firestoreCalls(model: FirestoreModel, databaseId?: string): Reco
         ? [{ readTime }]
         : found.map((one) => ({ document: wireDocument(database, one), readTime }));
     },
-    Commit(request, token) {
+    async Commit(request, token) {
       const { database, writes } = parseRequest(commitRequest, request);
       authorizeFirestore(model.iam, token, writes);
       checkDatabase(database);
-      const result = model.commit(writes.map(({ name, ...write }) => ({ path: pathIn(database, name), ...write })));
+      const sent = writes.map(({ name, ...write }) => ({ path: pathIn(database, name), ...write }));
+      const result = await model.commitInTurn(sent);
       if (result.kind === "refused")
         throw new FirestoreError(result.code, `The precondition on ${result.path} failed.`);
       const writeResults = result.documents.map((one) => (one ? { updateTime: wireTimestamp(one.updateTimeUs) } : {}));

@@ -13,7 +13,8 @@ export function directStateStore(model: FirestoreModel, caller?: string): StateS
   return {
     read: async (paths) => {
       authorizeFirestore(model.iam, caller, "get");
-      return pastContention(() => model.get(paths)).map((document) => document && storedDocument(document));
+      const documents = await pastContention(() => model.get(paths));
+      return documents.map((document) => document && storedDocument(document));
     },
     commit: async (writes) => {
       if (writes.length === 0) return true;
@@ -21,7 +22,7 @@ export function directStateStore(model: FirestoreModel, caller?: string): StateS
       const sent = writes.map((write) => modelWrite(write, mustPack));
       authorizeFirestore(model.iam, caller, sent);
       try {
-        return pastContention(() => model.commit(sent)).kind === "committed";
+        return (await pastContention(() => model.commitInTurn(sent))).kind === "committed";
       } catch (error) {
         if (isAborted(error) && writes.some(({ ifVersion }) => ifVersion !== undefined)) return false;
         throw error;
@@ -29,15 +30,15 @@ export function directStateStore(model: FirestoreModel, caller?: string): StateS
     },
     list: async (collection) => {
       authorizeFirestore(model.iam, caller, "query");
-      return pastContention(() => model.list(collection)).map(storedDocument);
+      return (await pastContention(() => model.list(collection))).map(storedDocument);
     },
   };
 }
 
 /** Tries as often as the adapter does, without its pauses. */
-function pastContention<T>(call: () => T, attempt = 1): T {
+async function pastContention<T>(call: () => T | Promise<T>, attempt = 1): Promise<T> {
   try {
-    return call();
+    return await call();
   } catch (error) {
     if (!isAborted(error) || attempt === STORE_ATTEMPTS) throw error;
     return pastContention(call, attempt + 1);

@@ -1,5 +1,6 @@
 import { FIELDS } from "../../shared/adapters/firestore/body.ts";
 import type { Iam } from "../iam/model.ts";
+import { sleepOn, type StorePace } from "../store-pace.ts";
 import type { Timeline } from "../timeline.ts";
 import {
   areSameFields,
@@ -48,6 +49,8 @@ export class FirestoreModel {
   readonly callers = new Set<string>();
   /** Unset: every caller may do everything. */
   iam: Iam | undefined;
+  /** Unset: `commitInTurn` takes no time. */
+  pace: StorePace | undefined;
   readonly #timeline: Timeline;
   readonly #documents = new Map<string, ModelDocument>();
   #lastCommitUs = 0;
@@ -103,7 +106,22 @@ export class FirestoreModel {
     return found.sort((left, right) => (left.path < right.path ? -1 : 1));
   }
 
-  /** Applies the writes in order, all or none. */
+  /**
+   * A commit as the service takes it: after its latency, and once its documents may be written again. If another commit
+   * that waited gets one of them first, this one is ABORTED. Preconditions are checked only at the end of the wait.
+   */
+  async commitInTurn(writes: readonly ModelWrite[]): Promise<CommitResult> {
+    const { pace } = this;
+    if (!pace) return this.commit(writes);
+    await sleepOn(this.#timeline, pace.writeMs());
+    const writtenUs = this.#lastWriteUs(writes);
+    const waitMs = Math.floor(writtenUs / 1000) + pace.documentGapMs - this.#timeline.nowMs();
+    if (waitMs > 0) await sleepOn(this.#timeline, waitMs);
+    if (this.#lastWriteUs(writes) > writtenUs) throw contention();
+    return this.commit(writes);
+  }
+
+  /** Applies the writes in order, all or none, and at once. */
   commit(writes: readonly ModelWrite[]): CommitResult {
     this.#admit();
     checkWrites(writes);
@@ -134,6 +152,10 @@ export class FirestoreModel {
     return { kind: "committed", commitTimeUs, documents };
   }
 
+  #lastWriteUs(writes: readonly ModelWrite[]): number {
+    return writes.reduce((latest, { path }) => Math.max(latest, this.#documents.get(path)?.updateTimeUs ?? 0), 0);
+  }
+
   #find(path: string): ModelDocument | undefined {
     const document = this.#documents.get(path);
     if (document === undefined || document.dropAtMs > this.#timeline.nowMs()) return document;
@@ -146,8 +168,12 @@ export class FirestoreModel {
     if (this.#isDown) throw new FirestoreError("UNAVAILABLE", "The service is currently unavailable.");
     if (this.#contendedCalls === 0) return;
     this.#contendedCalls--;
-    throw new FirestoreError("ABORTED", "Too much contention on these documents. Please try again.");
+    throw contention();
   }
+}
+
+function contention(): FirestoreError {
+  return new FirestoreError("ABORTED", "Too much contention on these documents. Please try again.");
 }
 
 /** A write that changes nothing keeps the update time. */

@@ -28,7 +28,7 @@ export async function serveFirestore(model: FirestoreModel, options: FirestoreSe
   const service = firestoreService();
   const calls = firestoreCalls(model, options.database);
 
-  function answer(method: string, call: { request: unknown; metadata: grpc.Metadata }): object[] {
+  async function answer(method: string, call: { request: unknown; metadata: grpc.Metadata }): Promise<object[]> {
     const token = bearerToken(String(call.metadata.get("authorization")[0]));
     if (token === undefined) throw new FirestoreError("UNAUTHENTICATED", "The request has no bearer token.");
     model.callers.add(token);
@@ -39,23 +39,21 @@ export async function serveFirestore(model: FirestoreModel, options: FirestoreSe
 
   const unary =
     (method: string): grpc.handleUnaryCall<unknown, object> =>
-    (call, reply) => {
-      try {
-        reply(null, answer(method, call)[0]);
-      } catch (error) {
-        reply(wireStatus(error));
-      }
-    };
+    (call, reply) =>
+      void answer(method, call).then(
+        ([message]) => reply(null, message),
+        (error: unknown) => reply(wireStatus(error)),
+      );
   const streaming =
     (method: string): grpc.handleServerStreamingCall<unknown, object> =>
-    (call) => {
-      try {
-        for (const message of answer(method, call)) call.write(message);
-        call.end();
-      } catch (error) {
-        call.emit("error", wireStatus(error));
-      }
-    };
+    (call) =>
+      void answer(method, call).then(
+        (messages) => {
+          for (const message of messages) call.write(message);
+          call.end();
+        },
+        (error: unknown) => call.emit("error", wireStatus(error)),
+      );
 
   // gRPC's own 4 MB limit is lifted, so that the model can refuse an oversized request in Firestore's words.
   const server = new grpc.Server({ "grpc.max_receive_message_length": -1 });

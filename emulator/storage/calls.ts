@@ -36,7 +36,7 @@ const insertFields = z.strictObject({
 });
 
 /** The JSON API's `objects.get`, `objects.list` and `objects.insert` in one request. */
-export function answerCall(model: StorageModel, call: StorageCall): StorageReply {
+export async function answerCall(model: StorageModel, call: StorageCall): Promise<StorageReply> {
   const { method, url } = call;
   const query = Object.fromEntries(url.searchParams);
   const [, upload, bucket, name] = /^(\/upload)?\/storage\/v1\/b\/([^/]+)\/o(?:\/([^/]+))?$/.exec(url.pathname) ?? [];
@@ -87,7 +87,12 @@ function listObjects(model: StorageModel, bucket: string, query: unknown): Stora
   });
 }
 
-function insertObject(model: StorageModel, bucket: string, query: unknown, call: StorageCall): StorageReply {
+async function insertObject(
+  model: StorageModel,
+  bucket: string,
+  query: unknown,
+  call: StorageCall,
+): Promise<StorageReply> {
   const { name, uploadType, ifGenerationMatch } = parse(insertQuery, query);
   authorizeStorage(model, call.token, { verb: "insert", bucket, name, ifGeneration: ifGenerationMatch });
   const { metadata, data } =
@@ -101,7 +106,8 @@ function insertObject(model: StorageModel, bucket: string, query: unknown, call:
       throw new StorageError(400, "invalid", `The provided ${hash} does not match the calculated ${actual[hash]}.`);
     }
   }
-  const object = model.write(bucket, name, { data, contentType: fields.contentType, ifGeneration: ifGenerationMatch });
+  const upload = { data, contentType: fields.contentType, ifGeneration: ifGenerationMatch };
+  const object = await model.writeInTime(bucket, name, upload);
   if (object === undefined) throw new StorageError(412, "conditionNotMet", "A precondition did not hold.");
   return jsonReply(resourceOf(object));
 }

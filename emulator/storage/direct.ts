@@ -30,7 +30,7 @@ export function directBlobs(model: StorageModel, bucketPath: string, caller?: st
       const ifGeneration = ifVersion === undefined ? undefined : Number(ifVersion ?? 0);
       authorizeStorage(model, caller, { verb: "insert", bucket, name: prefix + name, ifGeneration });
       try {
-        return model.write(bucket, prefix + name, { data, ifGeneration }) !== undefined;
+        return (await model.writeInTime(bucket, prefix + name, { data, ifGeneration })) !== undefined;
       } catch (error) {
         throw error instanceof StorageError && error.status === 429 ? new WriteRateError(error.message) : error;
       }

@@ -1,4 +1,5 @@
 import type { Iam } from "../iam/model.ts";
+import { sleepOn, type StorePace } from "../store-pace.ts";
 import type { Timeline } from "../timeline.ts";
 
 const MAX_NAME_BYTES = 1024;
@@ -48,6 +49,8 @@ export class StorageModel {
   readonly deniedCallers = new Set<string>();
   /** Unset: every caller may do everything. */
   iam: Iam | undefined;
+  /** Unset: `writeInTime` takes no time. */
+  pace: StorePace | undefined;
   readonly #timeline: Timeline;
   readonly #pageSize: number;
   readonly #buckets = new Map<string, Map<string, StoredObject>>();
@@ -99,6 +102,12 @@ export class StorageModel {
     const objects = this.#reach(bucket);
     this.counters.reads++;
     return objects.get(name);
+  }
+
+  /** A write after its latency. */
+  async writeInTime(bucket: string, name: string, upload: Upload): Promise<StoredObject | undefined> {
+    if (this.pace) await sleepOn(this.#timeline, this.pace.writeMs());
+    return this.write(bucket, name, upload);
   }
 
   /** Gives `undefined` when the precondition fails. */

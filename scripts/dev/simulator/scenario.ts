@@ -20,6 +20,7 @@ import { noOdds, wireOdds } from "./odds.ts";
 import { addBystanders, PEOPLE_FAULTS } from "./faults/people.ts";
 import { wirePilots } from "./faults/pilots.ts";
 import { PLACEMENT_FAULTS, watchPlacement } from "./faults/placement.ts";
+import { wirePlatform } from "./faults/platform.ts";
 import { wireRollouts } from "./faults/rollouts.ts";
 import { scheduleSharingJobs } from "./faults/shared-nodes.ts";
 import { SILENCE_FAULTS, wireSilence } from "./faults/silence.ts";
@@ -97,6 +98,7 @@ export async function simulate(seed: number, recipe: Recipe = {}): Promise<Outco
   const own = (name: string): Stage => ({ ...stage, chance: chance.fork(name) });
   try {
     wireOdds(own("odds"));
+    wirePlatform(own("platform"));
     if (chance.fork("has late deletes").is(0.1)) delayDeletes(own("late deletes"));
     wireMaintenance(own("maintenance"), invariants, FAULTY_MS);
     wireHealth(own("health"), invariants);

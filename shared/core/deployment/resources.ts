@@ -18,6 +18,14 @@ export const FUNCTIONS: readonly FunctionSpec[] = [
   { name: "slurmsync", trigger: "scheduler" },
 ];
 
+/**
+ * Requests mostly wait. Those on one instance share its copy of the records and its commits, so this is high enough for
+ * one instance to serve a busy cluster.
+ */
+export const REQUESTS_PER_INSTANCE = 80;
+/** Every commit is conditional on one Firestore document, so more instances would only make each other retry. */
+export const MAX_INSTANCES = 10;
+
 /** The longest that Pub/Sub allows; for push it is also the HTTP timeout. */
 export const PUSH_ACK_DEADLINE_SECONDS = 600;
 /** The agent acts on a command within seconds; after a crash, this is how soon it gets the command again. */

@@ -4,11 +4,55 @@ import { credentials, Metadata, makeGenericClientConstructor } from "@grpc/grpc-
 import { directStateStore } from "../../../emulator/firestore/direct.ts";
 import { FirestoreModel } from "../../../emulator/firestore/model.ts";
 import { firestoreService, serveFirestore } from "../../../emulator/firestore/server.ts";
+import { cloudPace } from "../../../emulator/store-pace.ts";
 import { VirtualTimeline } from "../../../emulator/virtual-timeline.ts";
 import { connectStateStore } from "../../../shared/adapters/firestore/state-store.ts";
 import { connectionTo } from "../../support/loopback-services.ts";
 
 const DAY_MS = 86_400_000;
+
+describe("the Firestore model at the real service's pace", () => {
+  let timeline;
+  let model;
+  beforeEach(() => {
+    timeline = new VirtualTimeline();
+    model = Object.assign(new FirestoreModel(timeline), { pace: cloudPace(timeline) });
+  });
+  const write = (path, body, precondition?) => model.commitInTurn([{ path, fields: { body }, precondition }]);
+  const timeOf = async (commit) => {
+    const startMs = timeline.nowMs();
+    await timeline.run(commit);
+    return timeline.nowMs() - startMs;
+  };
+
+  it("takes 20 to 100 ms for a commit", async () => {
+    const times = [];
+    for (let index = 0; index < 200; index++) times.push(await timeOf(write(`a/${index}`, "1")));
+    assert.ok(Math.min(...times) >= 20 && Math.min(...times) < 30, String(times));
+    assert.ok(Math.max(...times) <= 100 && Math.max(...times) > 90, String(times));
+  });
+
+  it("holds a write until a second after the last one to its document", async () => {
+    await timeline.run(write("a/b", "1"));
+    assert.equal(await timeOf(write("a/b", "2")), 1000);
+  });
+
+  it("aborts a commit that another has got ahead of, and writes nothing of it", async () => {
+    await timeline.run(write("a/b", "1"));
+    const first = write("a/b", "2");
+    await timeline.runFor(200);
+    const second = assert.rejects(write("a/b", "3"), { code: "ABORTED" });
+    await timeline.run(Promise.all([first, second]));
+    assert.equal(model.get(["a/b"])[0].fields.body, "2");
+  });
+
+  it("checks a precondition at the end of the wait", async () => {
+    const { commitTimeUs } = await timeline.run(write("a/b", "1"));
+    const commit = write("a/b", "2", commitTimeUs);
+    timeline.after(500, () => model.forget());
+    assert.equal((await timeline.run(commit)).code, "FAILED_PRECONDITION");
+  });
+});
 
 describe("the Firestore model", () => {
   it("drops an expired document a day late", async () => {

@@ -20,6 +20,7 @@ import {
   type SlurmModelOptions,
 } from "../../../../emulator/slurm/model.ts";
 import { StorageModel } from "../../../../emulator/storage/model.ts";
+import type { StorePace } from "../../../../emulator/store-pace.ts";
 import type { TpuTimings } from "../../../../emulator/tpu/fleet.ts";
 import { TpuModel } from "../../../../emulator/tpu/model.ts";
 import { VirtualTimeline } from "../../../../emulator/virtual-timeline.ts";
@@ -138,6 +139,11 @@ export class VirtualCluster implements VirtualWorld {
   /** Adds a line of the harness's own to the trace. */
   note(source: string, message: string): void {
     this.logs.push({ atMs: this.timeline.nowMs(), source, level: "info", message, fields: {} });
+  }
+
+  setStorePace(pace: StorePace): void {
+    this.firestore.pace = pace;
+    this.storage.pace = pace;
   }
 
   readObject(name: string): string | undefined {

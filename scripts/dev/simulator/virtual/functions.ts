@@ -1,5 +1,6 @@
 import { routedCapacity } from "../../../../shared/adapters/routed-capacity.ts";
 import { pacedBlobs } from "../../../../shared/adapters/storage/write-rate.ts";
+import { FUNCTIONS } from "../../../../shared/core/deployment/resources.ts";
 import { messageOf } from "../../../../shared/core/machines/failure.ts";
 import { FormatError } from "../../../../shared/core/formats/all-formats.ts";
 import { decodeAuditEntry } from "../../../../shared/core/formats/audit-event.ts";
@@ -7,6 +8,7 @@ import { Cloud } from "../../../../shared/workflows/cloud.ts";
 import { type PushedTopic, workflowFor } from "../../../../shared/workflows/deliver.ts";
 import { directCompute } from "../../../../emulator/compute/direct.ts";
 import { directStateStore } from "../../../../emulator/firestore/direct.ts";
+import { FunctionInstances, type Seat } from "../../../../emulator/function-instances.ts";
 import { directBus } from "../../../../emulator/pubsub/direct.ts";
 import type { Pusher } from "../../../../emulator/pubsub/push.ts";
 import { directBlobs } from "../../../../emulator/storage/direct.ts";
@@ -17,12 +19,16 @@ import type { VirtualWorld } from "./world.ts";
 interface Instance {
   process: VirtualProcess;
   cloud: Cloud;
+  /** What answers each of its open requests. */
+  requests: Set<(status: number) => void>;
 }
 
-/** The functions' instances. Each serves one request at a time and keeps its caches, and more start as needed. */
+type Workflow = (cloud: Cloud) => Promise<unknown>;
+
+/** The functions' instances. Each keeps its caches, and serves as many requests at once as a deployed one. */
 export class VirtualFunctions {
   readonly #cluster: VirtualWorld;
-  readonly #idle = new Map<string, Instance[]>();
+  readonly #instances = new Map(FUNCTIONS.map(({ name }) => [name, new FunctionInstances(() => this.#start(name))]));
   /** Requests being served. */
   busy = 0;
   /** The ids of the VMs for which `interrupt` has taken an audit event without an error. */
@@ -50,34 +56,39 @@ export class VirtualFunctions {
 
   /** The idle instances are shut down, and their caches go with them. */
   coolDown(): void {
-    this.#idle.clear();
+    for (const instances of this.#instances.values()) instances.dropIdle();
   }
 
-  /** Gives the HTTP status. */
-  invoke(name: string, workflow: (cloud: Cloud) => Promise<unknown>): Promise<number> {
-    // A call that a failed request left running can still crash its instance.
-    const idle = this.#idle.get(name)?.filter(({ process }) => process.isAlive) ?? [];
-    this.#idle.set(name, idle);
-    const instance = idle.pop() ?? this.#start(name);
-    const { process, cloud } = instance;
-    process.beganAtMs = this.#cluster.timeline.nowMs();
+  /** From now on a request gets an instance of its own, as far as their limit allows. */
+  spreadRequests(): void {
+    for (const instances of this.#instances.values()) instances.isSpreading = true;
+  }
+
+  /** Gives the HTTP status. A caller that is no function, such as `operator`, is a new process each time. */
+  invoke(name: string, workflow: Workflow): Promise<number> {
+    const instances = this.#instances.get(name) ?? new FunctionInstances(() => this.#start(name));
+    return new Promise((resolve) => instances.admit((seat) => this.#serve(seat, workflow, resolve)));
+  }
+
+  #serve({ instance, leave }: Seat<Instance>, workflow: Workflow, resolve: (status: number) => void): void {
+    const { process, cloud, requests } = instance;
+    const answer = (status: number): void => {
+      if (!requests.delete(answer)) return;
+      this.busy--;
+      leave();
+      resolve(status);
+    };
+    requests.add(answer);
     this.busy++;
-    return new Promise((resolve) => {
-      const end = (status: number): void => {
-        this.busy--;
-        process.onCrash = () => {};
-        this.#idle.get(name)?.push(instance);
-        resolve(status);
-      };
-      process.onCrash = () => end(500);
-      workflow(cloud).then(
-        () => process.isAlive && end(204),
+    process
+      .serve(() => workflow(cloud))
+      .then(
+        () => answer(204),
         (error: unknown) => {
           process.log.error("The request failed", { error: messageOf(error), isDefect: isDefect(error) });
-          if (process.isAlive) end(503);
+          answer(503);
         },
       );
-    });
   }
 
   #start(name: string): Instance {
@@ -103,7 +114,12 @@ export class VirtualFunctions {
         return loaded;
       },
     });
-    return { process, cloud };
+    const instance: Instance = { process, cloud, requests: new Set() };
+    process.onCrash = () => {
+      this.#instances.get(name)?.drop(instance);
+      for (const answer of instance.requests) answer(500);
+    };
+    return instance;
   }
 }
 

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import type { Clock } from "../../../../shared/ports/clock.ts";
 import type { Log, LogFields } from "../../../../shared/ports/log.ts";
 import type { VirtualTimeline } from "../../../../emulator/virtual-timeline.ts";
@@ -44,22 +45,24 @@ export const SLOW_REPLY_MS = 90_000;
 /** A new one each time: a shared promise would keep everything that ever waited on it in memory. */
 const forever = (): Promise<never> => new Promise(() => {});
 
+/** An instance serves several requests at once, so each call is traced back to its own. */
+const requests = new AsyncLocalStorage<{ process: VirtualProcess; beganAtMs: number }>();
+
 /** One run of a hook, the agent or a function instance. Once it has crashed, nothing that it awaits ever returns. */
 export class VirtualProcess {
   readonly kind: string;
   readonly clock: Clock;
   readonly log: Log;
-  /** When its present request, or the process itself, began. */
-  beganAtMs: number;
   onCrash: () => void = () => {};
   readonly #around: Surroundings;
+  readonly #startedAtMs: number;
   #isAlive = true;
 
   constructor(kind: string, around: Surroundings) {
     const { timeline, logs } = around;
     this.kind = kind;
     this.#around = around;
-    this.beganAtMs = timeline.nowMs();
+    this.#startedAtMs = timeline.nowMs();
     this.clock = {
       nowMs: () => timeline.nowMs() + around.skewMs(kind),
       steadyMs: () => timeline.nowMs(),
@@ -76,6 +79,16 @@ export class VirtualProcess {
 
   get isAlive(): boolean {
     return this.#isAlive;
+  }
+
+  /** When the request began that makes the present call. Outside a request, when the process did. */
+  get beganAtMs(): number {
+    const request = requests.getStore();
+    return request?.process === this ? request.beganAtMs : this.#startedAtMs;
+  }
+
+  serve<T>(request: () => T): T {
+    return requests.run({ process: this, beganAtMs: this.#around.timeline.nowMs() }, request);
   }
 
   crash(): void {
