@@ -16,6 +16,7 @@ import { sbatchRow } from "./rows/sbatch.ts";
 import { scaleRow } from "./rows/scale.ts";
 import { spareRow } from "./rows/spare.ts";
 import { statusRow } from "./rows/status.ts";
+import { streamRow } from "./rows/stream.ts";
 import { syncRow } from "./rows/sync.ts";
 import { USUAL_REPORT_SECONDS } from "./site.ts";
 import { asJson, asMarkdown, asText, type Results } from "./table.ts";
@@ -32,6 +33,7 @@ const ROWS: Record<string, Row> = {
   firestore: firestoreRow,
   limits: limitsRow,
   reads: readsRow,
+  stream: streamRow,
   cost: costRow,
   status: statusRow,
 };

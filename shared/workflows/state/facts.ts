@@ -54,6 +54,8 @@ const cachedSchema = z.object({
 });
 type Cached = z.infer<typeof cachedSchema>;
 
+type Answer = NodesetFacts | { failure: Failure };
+
 const CACHED = defineFormat("facts document", 1, cachedSchema);
 
 /** Changes with any setting that could change what is made. */
@@ -82,6 +84,8 @@ export class Facts {
   readonly #ports: FactsPorts;
   readonly #slurmVersion: () => string | undefined;
   readonly #known = new Map<string, Cached>();
+  /** The lookups under way. Requests share them, or each would ask the provider and write the same document. */
+  readonly #pending = new Map<string, Promise<Answer>>();
 
   /** `slurmVersion` gives the controller's, as last reported. */
   constructor(ports: FactsPorts, slurmVersion = (): string | undefined => undefined) {
@@ -90,13 +94,25 @@ export class Facts {
   }
 
   /** With `mayStore` false, Firestore is only read. */
-  async of(nodeset: Nodeset, config: Config, mayStore: boolean): Promise<NodesetFacts | { failure: Failure }> {
-    const { store, capacity, clock, version } = this.#ports;
-    const name = nodeset.nodeset_name;
+  async of(nodeset: Nodeset, config: Config, mayStore: boolean): Promise<Answer> {
+    const { version } = this.#ports;
     const slurmVersion = this.#slurmVersion();
     const versions = (version ?? "") + (imageReleaseFor(slurmVersion) ?? "") + (nodeset.is_outgoing ? " outgoing" : "");
     const wanted =
       fingerprintOf(nodeset) + fingerprint(`${config.bucket_path} ${nodeSettings(config, nodeset)}${versions}`);
+    const key = `${nodeset.nodeset_name} ${wanted} ${mayStore}`;
+    const pending =
+      this.#pending.get(key) ??
+      this.#lookUp(nodeset, config, wanted, mayStore).finally(() => this.#pending.delete(key));
+    this.#pending.set(key, pending);
+    return pending;
+  }
+
+  /** `wanted` is the fingerprint that the facts must have. */
+  async #lookUp(nodeset: Nodeset, config: Config, wanted: string, mayStore: boolean): Promise<Answer> {
+    const { store, capacity, clock } = this.#ports;
+    const name = nodeset.nodeset_name;
+    const slurmVersion = this.#slurmVersion();
     const isFresh = (each: Cached | undefined): each is Cached =>
       each?.fingerprint === wanted &&
       Math.abs(clock.nowMs() - each.readAtMs) < freshMs(each.facts, clock.nowMs()) &&
@@ -121,7 +137,8 @@ export class Facts {
         // Expired facts are better than none. If the template is really gone, the create will say so.
         return factsIn(stale, wanted) ?? { failure: error.failure };
       }
-      const write = { path: `facts/${name}`, body: CACHED.encode(cached) };
+      // With a precondition, a race with another process is no error. Its facts are as good as these.
+      const write = { path: `facts/${name}`, body: CACHED.encode(cached), ifVersion: document?.version ?? null };
       if (mayStore)
         await store.commit(replacementWrites(document, CACHED, write, { log: this.#ports.log, atMs: clock.nowMs() }));
     }

@@ -2,32 +2,18 @@
  * The records in Firestore. Each commit is conditional on the head document, and a decision that loses a race runs
  * again.
  */
-import pLimit from "p-limit";
-import { backoffMs } from "../../core/backoff.ts";
 import { type Flaw, isDamaged, rebuild } from "../../core/fleet/records/damage.ts";
 import { NO_DOCUMENT, writeNodeDocument } from "../../core/fleet/records/node-document.ts";
 import { FleetDraft } from "../../core/fleet/records/draft.ts";
-import {
-  HISTORY_KEPT_MS,
-  HISTORY_PAGE,
-  type HistoryPage,
-  historyCollection,
-  pageDocuments,
-} from "../../core/fleet/records/history.ts";
+import { HISTORY_KEPT_MS, HISTORY_PAGE, historyCollection, pageDocuments } from "../../core/fleet/records/history.ts";
 import { HEAD, HEAD_PATH, type Head, newHead } from "../../core/fleet/records/head-schema.ts";
 import { billedMsOf } from "../../core/fleet/records/packed-charges.ts";
 import type { Clock } from "../../ports/clock.ts";
 import type { DocumentWrite, StateStore } from "../../ports/state-store.ts";
-import { type Loaded, loadRecords, MAX_ROUNDS, shardPath, stateOf } from "./fleet-loader.ts";
+import { type Attempt, CommitQueue, type Decided } from "./commit-queue.ts";
+import { type Loaded, loadRecords, shardPath, stateOf } from "./fleet-loader.ts";
 import { randomHex } from "../steps/random.ts";
 import { copiesOf } from "./set-aside.ts";
-
-const RACE_BACKOFF_MS = { first: 10, longest: 500 } as const;
-
-export interface Decided<T> {
-  result: T;
-  history: HistoryPage;
-}
 
 /** The records, behind optimistic transactions. */
 export interface Records {
@@ -39,7 +25,10 @@ export interface Records {
   initialize(inherited: Head["inherited"]): Promise<void>;
   /** Sets damaged node documents aside and goes on without what they held, unless someone else just has. */
   mend(): Promise<void>;
-  /** Runs `decide` on the present records until its changes are committed. It may run several times. */
+  /**
+   * Runs `decide` on the present records until its changes are committed. It may run several times, and may share its
+   * commit with other calls.
+   */
   transact<T>(decide: (fleet: FleetDraft) => T): Promise<Decided<T>>;
 }
 
@@ -54,12 +43,12 @@ export class FleetStore implements Records {
   readonly #store: StateStore;
   readonly #clock: Clock;
   #loaded: Loaded | undefined;
-  /** This process's transactions take turns, as they would only make each other start again. */
-  readonly #inTurn = pLimit(1);
+  readonly #queue: CommitQueue;
 
   constructor(store: StateStore, clock: Clock) {
     this.#store = store;
     this.#clock = clock;
+    this.#queue = new CommitQueue(() => this.#begin(), clock);
   }
 
   get flaws(): Flaw[] {
@@ -84,29 +73,24 @@ export class FleetStore implements Records {
   }
 
   transact<T>(decide: (fleet: FleetDraft) => T): Promise<Decided<T>> {
-    return this.#inTurn(() => this.#transact(decide));
+    return this.#queue.add(decide);
   }
 
-  async #transact<T>(decide: (fleet: FleetDraft) => T): Promise<Decided<T>> {
-    for (let round = 0; round < MAX_ROUNDS; round++) {
-      const loaded = await this.#load();
-      if (!loaded.head || loaded.flaws.some(isDamaged)) throw new RecordsLostError();
-      const fleet = new FleetDraft(stateOf(loaded.head, loaded));
-      const result = decide(fleet);
-      const history = fleet.history(this.#clock.nowMs());
-      if (!fleet.isChanged || (await this.#commit(loaded, fleet, history))) return { result, history };
-      await this.#clock.sleep(this.#clock.random() * backoffMs(RACE_BACKOFF_MS, round));
-    }
-    throw new Error(`The state in Firestore changed during ${MAX_ROUNDS} commits in a row.`);
+  async #begin(): Promise<Attempt> {
+    const loaded = await this.#load();
+    if (!loaded.head || loaded.flaws.some(isDamaged)) throw new RecordsLostError();
+    const fleet = new FleetDraft(stateOf(loaded.head, loaded));
+    return { fleet, commit: () => this.#commit(loaded, fleet) };
   }
 
   async #rebuild(head: Head, loaded: Loaded): Promise<void> {
     const fleet = new FleetDraft(stateOf(head, loaded));
     rebuild(fleet, loaded.flaws.filter(isDamaged), randomHex(this.#clock, 12));
-    await this.#commit(loaded, fleet, fleet.history(this.#clock.nowMs()));
+    await this.#commit(loaded, fleet);
   }
 
-  async #commit(loaded: Loaded, fleet: FleetDraft, history: HistoryPage): Promise<boolean> {
+  async #commit(loaded: Loaded, fleet: FleetDraft): Promise<boolean> {
+    const history = fleet.history(this.#clock.nowMs());
     const revision = randomHex(this.#clock, 12);
     const revisions = { ...fleet.head.shards };
     const documents = new Map(loaded.documents);

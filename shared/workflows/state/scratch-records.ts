@@ -1,13 +1,12 @@
 import { isDamaged, restoreClaims } from "../../core/fleet/records/damage.ts";
 import { FleetDraft, type FleetState } from "../../core/fleet/records/draft.ts";
 import { newHead } from "../../core/fleet/records/head-schema.ts";
-import type { Clock } from "../../ports/clock.ts";
 import { type Records, RecordsLostError } from "./fleet-store.ts";
 
 /**
  * Records for a pause, a dry run or shadow mode. They begin with what `source` holds, and keep every change in memory.
  */
-export function scratchRecords(source: Records, clock: Clock): Records {
+export function scratchRecords(source: Records): Records {
   let state: FleetState | undefined;
   const load = async (): Promise<FleetState | undefined> => (state ??= (await source.read())?.state);
   let isMended = false;
@@ -34,7 +33,7 @@ export function scratchRecords(source: Records, clock: Clock): Records {
       const fleet = new FleetDraft(state ?? loaded);
       const result = decide(fleet);
       state = fleet.state;
-      return { result, history: fleet.history(clock.nowMs()) };
+      return { result, events: fleet.events() };
     },
   };
   return records;

@@ -52,7 +52,7 @@ export class Run {
     this.#situation = situation;
     this.#own = own;
     this.idleBecause = idleBecause;
-    this.records = idleBecause ? scratchRecords(cloud.records, cloud.ports.clock) : cloud.records;
+    this.records = idleBecause ? scratchRecords(cloud.records) : cloud.records;
   }
 
   /** `own` is the topic whose work the caller does itself. */
@@ -122,8 +122,8 @@ export class Run {
 
   /** Commits a decision without acting on it. */
   async record<T>(decide: (fleet: FleetDraft, situation: Situation) => T): Promise<T> {
-    const { result, history } = await this.records.transact((fleet) => decide(fleet, this.situation));
-    for (const event of history.events) this.#log(event);
+    const { result, events } = await this.records.transact((fleet) => decide(fleet, this.situation));
+    for (const event of events) this.#log(event);
     return result;
   }
 

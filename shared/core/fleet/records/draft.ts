@@ -1,6 +1,6 @@
 import { compressHostlist } from "../../slurm/hostlist.ts";
 import { splitIndex } from "../../slurm/names.ts";
-import type { Charge, EventDetails, HistoryPage } from "./history.ts";
+import type { Charge, EventDetails, FleetEvent, HistoryPage } from "./history.ts";
 import type { Head } from "./head-schema.ts";
 import { packCharges } from "./packed-charges.ts";
 import { type NodeRecord, openSince, type Vm } from "./schema.ts";
@@ -76,11 +76,38 @@ export class FleetDraft {
   readonly #usage = new Map<string, Charge>();
   readonly #shares = new Map<string, Charge>();
   readonly #users: HistoryPage["users"] = [];
+  /** It is a branch of a draft that has changes. */
+  #isAhead = false;
+  #merges = 0;
 
   constructor(base: FleetState) {
     this.#base = base;
     this.head = base.head;
     this.#shards = new Map(base.shards);
+  }
+
+  /** A draft that begins where this one stands. Nothing done to it shows here until it is merged. */
+  branch(): FleetDraft {
+    const branch = new FleetDraft(this.state);
+    branch.#isAhead = this.isChanged;
+    branch.#sharingJobs = this.#sharingJobs;
+    return branch;
+  }
+
+  /** Takes over the changes of the newest branch. Its events follow the earlier ones, and are not joined with them. */
+  merge(branch: FleetDraft): void {
+    if (!branch.#hasOwnChanges) return;
+    this.head = branch.head;
+    for (const [key, shard] of branch.#changed) {
+      this.#changed.set(key, shard);
+      this.#shards.set(key, shard);
+    }
+    this.#merges++;
+    for (const [key, event] of branch.#events) this.#events.set(`${this.#merges} ${key}`, event);
+    this.#sharingJobs = branch.#sharingJobs;
+    for (const charge of branch.#usage.values()) this.bill(charge);
+    for (const charge of branch.#shares.values()) this.bill(charge, true);
+    for (const named of branch.#users) this.noteUser(named);
   }
 
   get(name: string): NodeRecord | undefined {
@@ -162,7 +189,12 @@ export class FleetDraft {
     this.#users.push(named);
   }
 
+  /** Whether it differs from the records that were read. */
   get isChanged(): boolean {
+    return this.#isAhead || this.#hasOwnChanges;
+  }
+
+  get #hasOwnChanges(): boolean {
     return this.head !== this.#base.head || this.#changed.size > 0;
   }
 
@@ -174,11 +206,15 @@ export class FleetDraft {
     return this.#changed;
   }
 
-  history(atMs: number): HistoryPage {
-    const events = [...this.#events.values()].map(({ details, names }) => ({
+  events(): FleetEvent[] {
+    return [...this.#events.values()].map(({ details, names }) => ({
       ...details,
       nodes: compressHostlist(new Set(names)),
     }));
+  }
+
+  history(atMs: number): HistoryPage {
+    const events = this.events();
     const place = { records: this.head.id, commit: this.head.commits + 1, openSinceMs: this.#openSinceMs(atMs) };
     const shares = this.#shares.size > 0 && { shares: packCharges([...this.#shares.values()]) };
     return { atMs, ...place, events, usage: [...this.#usage.values()], ...shares, users: this.#users };
