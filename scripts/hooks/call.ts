@@ -25,18 +25,28 @@ export function callOf(
   const asked = expandHostlist(hostlist);
   if (asked.length === 0) throw new InputError("The hostlist is empty. Name the nodes, as in lab-cpu-[0-3].");
 
-  const configured = (list: string[]): string[] => [
-    ...new Set(list.flatMap((name) => findNode(names, name)?.name ?? [])),
-  ];
-  const nodes = configured(asked);
-  const isAsked = new Set(nodes);
+  const { configured, foreign } = sortOut(asked, names);
+  const nodes = [...configured];
   const jobs = (rebootJobId === undefined ? jobsOf(invocation.resumeFile, log) : [{ id: rebootJobId, nodes }])
-    .map((job) => ({ id: job.id, nodes: configured(job.nodes).filter((name) => isAsked.has(name)) }))
+    .map((job) => ({
+      id: job.id,
+      nodes: [...sortOut(job.nodes, names).configured].filter((name) => configured.has(name)),
+    }))
     .filter((job) => job.nodes.length > 0);
   return {
     call: { kind, nodes, jobs, isReboot: rebootJobId !== undefined },
-    foreign: compressHostlist(new Set(asked.filter((name) => !findNode(names, name)))),
+    foreign: compressHostlist(foreign),
   };
+}
+
+function sortOut(list: string[], names: ControllerSettings["names"]): Record<"configured" | "foreign", Set<string>> {
+  const [configured, foreign] = [new Set<string>(), new Set<string>()];
+  for (const name of list) {
+    const node = findNode(names, name);
+    if (node) configured.add(node.name);
+    else foreign.add(name);
+  }
+  return { configured, foreign };
 }
 
 /** A bad SLURM_RESUME_FILE only loses the job ids. It never stops the hook, since the nodes are needed all the same. */

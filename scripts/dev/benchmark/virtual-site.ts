@@ -2,6 +2,7 @@ import { VirtualCluster, type VirtualOptions } from "../simulator/virtual/cluste
 import { parseConfig } from "../../../shared/core/config/reading/parse.ts";
 import { SYNC_PERIOD_SECONDS } from "../../../shared/core/deployment/resources.ts";
 import { runScheduledSync } from "../../../shared/workflows/steps/scheduled-sync.ts";
+import { WarmUps } from "../../../shared/workflows/steps/warm-up.ts";
 import { verify } from "./figure.ts";
 import { RESUME_TIMEOUT_SECONDS, siteFiles } from "./site.ts";
 
@@ -14,6 +15,7 @@ const SYNC_PERIOD_MS = SYNC_PERIOD_SECONDS * 1000;
  */
 export class VirtualSite extends VirtualCluster {
   passes = 0;
+  readonly #warmUps = new WarmUps();
 
   /** Returns after the first passes, at a moment of the scheduler's period that depends on the seed. */
   static async start(nodes: number, seed: number, more: Partial<VirtualOptions> = {}): Promise<VirtualSite> {
@@ -25,7 +27,9 @@ export class VirtualSite extends VirtualCluster {
 
   override sync(): Promise<number> {
     this.passes++;
-    return this.functions.invoke("slurmsync", runScheduledSync);
+    return this.functions.invoke("slurmsync", async (cloud) =>
+      this.#warmUps.afterPass(cloud, await runScheduledSync(cloud)),
+    );
   }
 
   /** Submits jobs that fill this many nodes, and returns their ids. */

@@ -12,6 +12,8 @@ import { Run } from "./run.ts";
  */
 export const PASSES_PER_WARM_UP = 5;
 
+export const WARM_UP = CREATE.encode({ kind: "wake", isWarmUp: true });
+
 /** Counts the scheduled passes of one instance of `slurmsync`, and sends the warm-ups. */
 export class WarmUps {
   #passes = 0;
@@ -20,7 +22,7 @@ export class WarmUps {
   async afterPass({ ports: { bus, log } }: Cloud, { idleBecause }: { idleBecause: string | undefined }): Promise<void> {
     if (++this.#passes % PASSES_PER_WARM_UP !== 0 || idleBecause) return;
     await bus
-      .publish("create", CREATE.encode({ kind: "wake", isWarmUp: true }))
+      .publish("create", WARM_UP)
       .catch((error: unknown) => log.warn("Could not send a warm-up", { error: messageOf(error) }));
   }
 }

@@ -1,4 +1,5 @@
 import { SYNC_PERIOD_SECONDS } from "../../../../shared/core/deployment/resources.ts";
+import { PASSES_PER_WARM_UP, WARM_UP } from "../../../../shared/workflows/steps/warm-up.ts";
 import type { Bench, Row } from "../bench.ts";
 import { type Figure, figuresOf, verify } from "../figure.ts";
 import { Rig } from "../rig/rig.ts";
@@ -10,21 +11,39 @@ const NODES = 50_000;
 const SPAN_SECONDS = 3600;
 const DAY_SECONDS = 86_400;
 const PASSES_PER_DAY = DAY_SECONDS / SYNC_PERIOD_SECONDS;
+const WARM_UPS_PER_DAY = PASSES_PER_DAY / PASSES_PER_WARM_UP;
 const FIRESTORE_FREE_PER_DAY = { reads: 50_000, writes: 20_000, deletes: 20_000 };
 /** The functions' tier is monthly, and is spread over the longest month. */
 const FUNCTIONS_FREE_PER_DAY = { vcpuSeconds: 180_000 / 31, gibSeconds: 360_000 / 31, requests: 2_000_000 / 31 };
 /** As deployed. A request is billed by its wall time, rounded up to a step. */
 const INSTANCE = { vcpus: 1, gib: 2, stepsPerSecond: 10 };
 
-/** Each pass finds a new report, as it does in production. */
-function passSecondsOf(bench: Bench, nodes: number): Promise<number[]> {
+interface IdleSeconds {
+  pass: number;
+  warmUp: number;
+}
+
+/** Each pass finds a new report, as it does in production, and so does each warm-up. */
+function idleSecondsOf(bench: Bench, nodes: number): Promise<IdleSeconds[]> {
   return Rig.with(bench, { nodes, reportSeconds: 1 }, async (rig) => {
     for (let pass = 0; pass < WARM_UP_PASSES; pass++) await rig.pass();
+    await warmUpSeconds(rig);
     return bench.repeat(async () => {
+      await rig.untilQuiet();
       await rig.nextReport();
-      return steadyPass(rig, 0);
+      const warmUp = await warmUpSeconds(rig);
+      return { warmUp, pass: await steadyPass(rig, 0) };
     });
   });
+}
+
+async function warmUpSeconds(rig: Rig): Promise<number> {
+  const { url } = await rig.functions.get("create");
+  const body = JSON.stringify({ message: { data: Buffer.from(WARM_UP).toString("base64") } });
+  const startMs = performance.now();
+  const response = await fetch(url, { method: "POST", headers: { "content-type": "application/json" }, body });
+  verify(response.ok, `a warm-up answered ${response.status}`);
+  return (performance.now() - startMs) / 1000;
 }
 
 async function documentFigures(nodes: number): Promise<Figure[]> {
@@ -36,7 +55,7 @@ async function documentFigures(nodes: number): Promise<Figure[]> {
   site.verifyNoError();
   const passes = site.passes - passesBefore;
   verify(passes === SPAN_SECONDS / SYNC_PERIOD_SECONDS, `an idle hour had ${passes} passes`);
-  verify(messages === 0, `an idle hour had ${messages} messages, whose functions' time is not measured`);
+  verify(messages === passes / PASSES_PER_WARM_UP, `an idle hour had ${messages} messages, and not only its warm-ups`);
   const figure = figuresOf([documents()], nodes);
   return (["reads", "writes", "deletes"] as const).map((kind) =>
     figure(kind, `Idle day: Firestore ${kind}`, "", (counts) => (counts[kind] * DAY_SECONDS) / SPAN_SECONDS, {
@@ -48,16 +67,19 @@ async function documentFigures(nodes: number): Promise<Figure[]> {
 export const idleRow: Row = async (bench) => {
   const figures: Figure[] = [];
   for (const nodes of bench.sizes([NODES])) {
-    const figure = figuresOf(await passSecondsOf(bench, nodes), nodes);
+    const figure = figuresOf(await idleSecondsOf(bench, nodes), nodes);
     const { vcpus, gib, stepsPerSecond } = INSTANCE;
-    const billed = (seconds: number): number => (PASSES_PER_DAY * Math.ceil(seconds * stepsPerSecond)) / stepsPerSecond;
+    const rounded = (seconds: number): number => Math.ceil(seconds * stepsPerSecond) / stepsPerSecond;
+    const billed = ({ pass, warmUp }: IdleSeconds): number =>
+      PASSES_PER_DAY * rounded(pass) + WARM_UPS_PER_DAY * rounded(warmUp);
     const free = (kind: keyof typeof FUNCTIONS_FREE_PER_DAY) => ({ target: FUNCTIONS_FREE_PER_DAY[kind] });
     figures.push(
       ...(await documentFigures(nodes)),
-      figure("requests", "Idle day: function requests", "", () => PASSES_PER_DAY, free("requests")),
+      figure("requests", "Idle day: function requests", "", () => PASSES_PER_DAY + WARM_UPS_PER_DAY, free("requests")),
       figure("vcpu", "Idle day: vCPU-seconds", "", (seconds) => billed(seconds) * vcpus, free("vcpuSeconds")),
       figure("gib", "Idle day: GiB-seconds", "", (seconds) => billed(seconds) * gib, free("gibSeconds")),
-      figure("time.pass", "wall time of an idle pass", "s", (seconds) => seconds),
+      figure("time.pass", "wall time of an idle pass", "s", ({ pass }) => pass),
+      figure("time.warm-up", "wall time of a warm-up", "s", ({ warmUp }) => warmUp),
     );
   }
   return figures;
