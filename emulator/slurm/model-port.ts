@@ -11,7 +11,7 @@ import { compressHostlist } from "../../shared/core/slurm/hostlist.ts";
 import { isByOtherUser } from "../../shared/core/slurm/reason-users.ts";
 import { isSetByPerson } from "../../shared/core/slurm/reasons.ts";
 import { isOut, type NodeGroup, type NodeState } from "../../shared/core/slurm/node-state.ts";
-import type { NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
+import type { JobRefusal, NodeAddress, Slurm, StateChange } from "../../shared/ports/slurm.ts";
 import type { SlurmHolds } from "../../shared/ports/slurm-holds.ts";
 import type { SlurmQueue } from "../../shared/ports/slurm-queue.ts";
 import type { ModelController } from "./model-controller.ts";
@@ -26,6 +26,8 @@ const DEFAULT_MAX_JOB_ID = 67_043_328;
 export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
   /** While false the port's calls fail, though the controller carries on. */
   isReachable = true;
+  /** Stands in for a site's job_submit.lua that refuses the agent's comments, holds and start times. */
+  refusalOf: (job: number) => string | undefined = () => undefined;
   protected readonly controller: ModelController;
 
   constructor(controller: ModelController) {
@@ -66,8 +68,9 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     return this.#call(() => {
       const { cluster, queue } = this.controller;
       const isListed = (job: ModelJob): boolean => queue.live.has(job.id) || job.untilMs > cluster.nowMs();
+      const wanted = new Set(ids === "all" ? [] : ids);
       const jobs = ids
-        ? queue.all.filter((job) => (ids === "all" || ids.includes(job.id)) && isListed(job))
+        ? queue.all.filter((job) => (ids === "all" || wanted.has(job.id)) && isListed(job))
         : [...queue.live.values()].filter((job) => job.nodes.length > 0);
       return jobs
         .map((job) => ({ ...job.view(), limitSeconds: job.spec.limitSeconds, job }))
@@ -112,21 +115,20 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     return this.#call(() => this.updateNodes(names, update, { by: "port", user: "slurm" }));
   }
 
-  explainToJob(id: number, text: string): Promise<void> {
-    return this.#call(() => this.changeJob(id, (job) => this.controller.queue.holds.comment(job, freeText(text))));
+  explainToJobs(texts: Map<number, string>): Promise<JobRefusal[]> {
+    const { holds } = this.controller.queue;
+    return this.#changeJobs(texts.keys(), (job) => holds.comment(job, freeText(texts.get(job.id) ?? "")));
   }
 
-  /** Has no effect while the job is still COMPLETING, since Slurm sets the requeue delay after that. */
-  startJobNow(id: number): Promise<void> {
-    return this.#call(() =>
-      this.changeJob(id, (job) => {
-        if (job.state === "PENDING" && this.controller.queue.holds.mayHurry(job)) job.untilMs = 0;
-      }),
-    );
+  /** Has no effect while a job is still COMPLETING, since Slurm sets the requeue delay after that. */
+  startJobsNow(ids: number[]): Promise<JobRefusal[]> {
+    return this.#changeJobs(ids, (job) => {
+      if (job.state === "PENDING" && this.controller.queue.holds.mayHurry(job)) job.untilMs = 0;
+    });
   }
 
-  holdJob(id: number): Promise<void> {
-    return this.#call(() => this.changeJob(id, (job) => this.controller.queue.holds.hold(job, "user")));
+  holdJobs(ids: number[]): Promise<JobRefusal[]> {
+    return this.#changeJobs(ids, (job) => this.controller.queue.holds.hold(job, "user"));
   }
 
   readHoldable(): Promise<HoldableJob[]> {
@@ -225,6 +227,20 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
 
   protected requireRunning(): void {
     if (!this.controller.isRunning) throw unreachable();
+  }
+
+  #changeJobs(ids: Iterable<number>, change: (job: ModelJob) => void): Promise<JobRefusal[]> {
+    return this.#call(() => {
+      const jobs = [...ids].flatMap((id) => this.controller.queue.live.get(id) ?? []);
+      const refusals: JobRefusal[] = [];
+      for (const job of jobs) {
+        const error = this.refusalOf(job.id);
+        if (error === undefined) change(job);
+        else refusals.push({ job: job.id, error });
+      }
+      this.controller.settle();
+      return refusals;
+    });
   }
 
   #call<T>(action: () => T): Promise<T> {

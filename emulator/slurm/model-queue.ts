@@ -5,6 +5,13 @@ import type { ModelNode } from "./model-node.ts";
 import { rebootForJob } from "./model-reboots.ts";
 import type { Cause, JobEvent, JobSpec } from "./model-settings.ts";
 
+/** The nodes that have room for a job like this, the best last. */
+interface Search {
+  spec: JobSpec;
+  partition: string | undefined;
+  free: ModelNode[];
+}
+
 /** The jobs and their scheduling: in order of submission, and a job that fits passes one that does not. */
 export class JobQueue {
   /** Every job ever submitted. Ids count from 1, and go on after `slurmctld -c`. */
@@ -20,16 +27,18 @@ export class JobQueue {
     this.#cluster = cluster;
   }
 
-  submit(spec: JobSpec): number {
-    const job = new ModelJob(this.all.length + 1, spec);
-    job.partition = spec.partition ?? Object.keys(this.#cluster.spec.partitions ?? {})[0];
-    if (job.nodeCount < 1 || this.#candidates(job).length < job.nodeCount) {
-      throw new RangeError("Requested node configuration is not available.");
-    }
-    this.holds.admit(job);
-    this.all.push(job);
-    this.live.set(job.id, job);
-    return job.id;
+  submit(spec: JobSpec, tasks: number): number[] {
+    return Array.from({ length: tasks }, (_, task) => {
+      const job = new ModelJob(this.all.length + 1, spec);
+      job.partition = spec.partition ?? Object.keys(this.#cluster.spec.partitions ?? {})[0];
+      if (task === 0 && (job.nodeCount < 1 || this.#candidates(job).length < job.nodeCount)) {
+        throw new RangeError("Requested node configuration is not available.");
+      }
+      this.holds.admit(job);
+      this.all.push(job);
+      this.live.set(job.id, job);
+      return job.id;
+    });
   }
 
   on(node: ModelNode): ModelJob[] {
@@ -83,9 +92,18 @@ export class JobQueue {
     const nowMs = this.#cluster.nowMs();
     for (const job of this.live.values()) if (job.state !== "PENDING" && job.untilMs <= nowMs) this.#windDown(job);
     let dueMs = this.live.size > 0 ? this.#cluster.reservations.nextEndMs() : Infinity;
+    // The tasks of an array follow each other and want the same nodes, so one search serves them all.
+    let search: Search | undefined;
     for (const job of this.live.values()) {
-      if (job.state === "PENDING" && !job.isHeld && job.untilMs <= nowMs) this.#allocate(job);
-      if (job.state === "CONFIGURING" && job.areNodesUp()) this.#start(job);
+      if (job.state === "PENDING" && !job.isHeld && job.untilMs <= nowMs) {
+        if (search?.spec !== job.spec || search.partition !== job.partition) search = this.#search(job);
+        this.#allocate(job, search.free);
+      }
+      if (job.state === "CONFIGURING" && job.areNodesUp()) {
+        this.#start(job);
+        // A prolog that fails gives the job's nodes back.
+        if (!job.isAllocated) search = undefined;
+      }
       if (job.untilMs > nowMs) dueMs = Math.min(dueMs, job.untilMs);
     }
     return dueMs;
@@ -110,14 +128,20 @@ export class JobQueue {
       .filter(({ name, cpus }) => (spec.nodes?.includes(name) ?? true) && (spec.cpus ?? 1) <= cpus);
   }
 
-  #allocate(job: ModelJob): void {
-    const { reservations, release } = this.#cluster;
-    const free = this.#candidates(job).filter(
-      (node) => node.canTakeJob && node.hasRoomFor(job.cpus) && !reservations.blocks(node.name, job.spec.durationMs),
-    );
-    if (free.length < job.nodeCount) return;
+  #hasRoom(node: ModelNode, { cpus, spec }: ModelJob): boolean {
+    return node.hasRoomFor(cpus) && node.canTakeJob && !this.#cluster.reservations.blocks(node.name, spec.durationMs);
+  }
+
+  #search(job: ModelJob): Search {
     const cost = (node: ModelNode): number => (node.isUp ? 0 : node.has("POWERED_DOWN") ? 2 : 1);
-    job.nodes = free.sort((a, b) => cost(a) - cost(b)).slice(0, job.nodeCount);
+    const free = this.#candidates(job).filter((node) => this.#hasRoom(node, job));
+    return { spec: job.spec, partition: job.partition, free: free.sort((a, b) => cost(a) - cost(b)).reverse() };
+  }
+
+  /** Takes the nodes that the job fills out of `free`. */
+  #allocate(job: ModelJob, free: ModelNode[]): void {
+    if (free.length < job.nodeCount) return;
+    job.nodes = free.splice(-job.nodeCount).reverse();
     job.state = "CONFIGURING";
     this.nodeChanges++;
     for (const node of job.nodes) {
@@ -126,7 +150,8 @@ export class JobQueue {
       node.setReason(undefined);
     }
     this.#record(job, "allocate");
-    if (job.spec.reboots && !release.hasLaterReboots) rebootForJob(this.#cluster, job);
+    if (job.spec.reboots && !this.#cluster.release.hasLaterReboots) rebootForJob(this.#cluster, job);
+    for (const node of job.nodes.toReversed()) if (this.#hasRoom(node, job)) free.push(node);
   }
 
   #start(job: ModelJob): void {

@@ -29,22 +29,27 @@ export class SlurmModel extends ModelPort {
 
   /** Returns the job's id. Throws if the partition could never hold it. */
   submit(spec: JobSpec): number {
-    this.requireRunning();
-    const id = this.controller.queue.submit(spec);
-    this.controller.settle();
-    return id;
+    return this.submitArray(spec, 1)[0] ?? NaN;
   }
 
   /** `sbatch --array`. Returns the tasks' own ids: to the port each is a job like any other. */
   submitArray(spec: JobSpec, count: number): number[] {
     this.requireRunning();
-    const ids = Array.from({ length: count }, () => this.controller.queue.submit(spec));
+    const ids = this.controller.queue.submit(spec, count);
     this.controller.settle();
     return ids;
   }
 
   cancel(id: number): void {
     this.changeJob(id, (job) => this.controller.queue.cancel(job));
+  }
+
+  /** `scancel` of a whole array. */
+  cancelArray(ids: number[]): void {
+    this.requireRunning();
+    const { queue } = this.controller;
+    for (const job of ids.flatMap((id) => queue.live.get(id) ?? [])) queue.cancel(job);
+    this.controller.settle();
   }
 
   /** `scontrol hold`, by the job's user or by an administrator. */

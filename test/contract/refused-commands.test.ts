@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { waitFor } from "../../emulator/slurm/daemon.ts";
@@ -36,8 +36,8 @@ SuspendProgram=/bin/true
 ResumeTimeout=600
 SuspendTime=600
 SuspendTimeout=600
-NodeName=lab-cpu-[0-11] CPUs=1 State=CLOUD
-PartitionName=batch Nodes=lab-cpu-[0-11] Default=YES`);
+NodeName=lab-cpu-[0-12] CPUs=1 State=CLOUD
+PartitionName=batch Nodes=lab-cpu-[0-12] Default=YES`);
     await cluster.startController();
     ports = lonePorts(slurmCommands({ binDir: cluster.programs.binDir, env: cluster.env }));
     const applied = { config: testConfig({ nodeset: { cpu: { node_count_dynamic_max: 12 } } }), version: "first" };
@@ -88,6 +88,58 @@ PartitionName=batch Nodes=lab-cpu-[0-11] Default=YES`);
     assert.match(await show("job", plain), /Priority=0 /);
     for (const id of [unheld, unhurried]) assert.match(await show("job", id), /Restarts=1/);
     assert.deepEqual([refusals(unheld).length, refusals(unhurried).length], [3, 2]);
+  });
+
+  it("changes many jobs and array tasks with one listing, and names only those that were refused", async () => {
+    const binDir = join(cluster.dir, "counting");
+    mkdirSync(binDir);
+    for (const name of ["scontrol", "squeue"]) {
+      const script = `#!/bin/sh\necho ${name} >>${binDir}/calls\nexec ${cluster.programs.binDir}/${name} "$@"\n`;
+      writeFileSync(join(binDir, name), script, { mode: 0o755 });
+    }
+    const waiting = ["-o/dev/null", "--wrap=true", "--begin=now+1hour"];
+    for (const name of ["plain", "locked", "plain"]) {
+      await cluster.run("sbatch", [...waiting, "-J", name]);
+      const array = (await cluster.run("sbatch", [...waiting, "-J", name, "--parsable", "--array=0-1"])).trim();
+      // A task gets a record of its own when it is changed alone.
+      await cluster.run("scontrol", ["update", `jobid=${array}_0`, "comment=own"]).catch(() => {});
+    }
+    const list = async () => {
+      const rows = await cluster.run("squeue", ["-h", "-O", "JobID:20,JobArrayID:20,Name:20,Reason:20,Comment:99"]);
+      return rows
+        .trim()
+        .split("\n")
+        .map((row) => row.trim().split(/ +/));
+    };
+    const jobs = (await list()).filter(([, label, , reason]) => !label.includes("[") && /BeginTime|None/.test(reason));
+    const ids = jobs.map(([id]) => Number(id));
+    const locked = jobs.filter(([, , name]) => name === "locked").map(([id]) => Number(id));
+    const slurm = slurmCommands({ binDir, env: cluster.env });
+    const jobsOf = (refused) => refused.map(({ job }) => job).toSorted((a, b) => a - b);
+    assert.deepEqual(
+      jobsOf(await slurm.explainToJobs(new Map(ids.map((id) => [id, "told"])))),
+      locked.toSorted((a, b) => a - b),
+    );
+    assert.deepEqual(
+      jobsOf(await slurm.holdJobs(ids)),
+      locked.toSorted((a, b) => a - b),
+    );
+    assert.equal(readFileSync(join(binDir, "calls"), "utf8"), "squeue\nscontrol\nscontrol\nsqueue\nscontrol\n");
+    const changed = (await list()).filter(([id, , name]) => ids.includes(Number(id)) && name === "plain");
+    assert.ok(changed.length >= 4 && locked.some((id) => jobs.find(([own]) => Number(own) === id)[1].includes("_")));
+    for (const [, , , reason, comment] of changed) assert.deepEqual([reason, comment], ["JobHeldUser", "told"]);
+  });
+
+  it("tells a waiting srun, and takes no part of the text for a command", async () => {
+    const told = cluster
+      .run("srun", ["-J", "told", "-w", "lab-cpu-12", "true"])
+      .catch((error) => String(error.stderr ?? error));
+    await waitFor("the node to power up", async () => (await show("node", "lab-cpu-12")).includes("POWERING_UP"));
+    const id = (await cluster.run("squeue", ["-h", "-n", "told", "-o", "%A"])).trim();
+    const text = `it's "gone\nshutdown \u008a\u018a; !! ${"w ".repeat(200)}`;
+    await ports.slurm.explainToJobs(new Map([[Number(id), text]]));
+    await cluster.run("scancel", [id]);
+    assert.match(await told, /it's "gone shutdown \?; !! w w/);
   });
 
   it("changes the other nodes of a batch in which one is refused", async () => {

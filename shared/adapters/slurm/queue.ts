@@ -94,9 +94,9 @@ async function readQueue(run: RunSlurm): Promise<QueuedJob[]> {
  * node.
  */
 async function readRequests(run: RunSlurm): Promise<Map<number, Pick<QueuedJob, "maxNodes" | "mbPerCpu">>> {
-  const text = await run("scontrol", ["--all", "--oneliner", "show", "job"], (lines) =>
-    Array.from(lines.matchAll(PENDING_JOB), ([, ...fields]) => `${fields.join(" ")}\n`).join(""),
-  );
+  const text = await run("scontrol", ["--all", "--oneliner", "show", "job"], {
+    cut: (lines) => Array.from(lines.matchAll(PENDING_JOB), ([, ...fields]) => `${fields.join(" ")}\n`).join(""),
+  });
   return new Map(
     text.split("\n").map((line) => {
       const [id, most, memory] = line.split(" ");

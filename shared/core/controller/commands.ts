@@ -82,7 +82,7 @@ const commandSchema = z.discriminatedUnion("kind", [
 export type Command = z.infer<typeof commandSchema>;
 export type NodeCommand = Exclude<Command, { kind: "report" | "reserve" | "correct" }>;
 
-/** Commands are applied in order. */
+/** The commands for one node are applied in order. */
 export const COMMANDS = defineFormat("command message", 1, z.object({ commands: z.array(commandSchema) }));
 
 export interface NodeNow {

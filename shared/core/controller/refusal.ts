@@ -2,17 +2,12 @@ import { z } from "zod";
 import { decodeOr, defineFormat, type FormatError } from "../formats/all-formats.ts";
 import { COMMANDS, type Command } from "./commands.ts";
 
-/** slurmctld answered, and said no. A site's job_submit.lua can refuse any change to a job. */
-export class SlurmRefusal extends Error {}
-
 /**
  * A call can fail in a moment's outage that is over before anyone asks, so an unexplained failure gets a second try.
  */
 const MAX_TRIES = 2;
 
 export interface FailedCall {
-  /** Slurm itself refused it. */
-  isRefused: boolean;
   /** slurmctld has answered since. */
   isReachable: boolean;
   /** How often the call was made, this time included. */
@@ -24,8 +19,7 @@ export interface FailedCall {
  * the call is made again now. `drop`: the agent goes on without it, and a sync pass asks again for whatever is still
  * needed.
  */
-export function decideFailedCall({ isRefused, isReachable, tries }: FailedCall): "keep" | "repeat" | "drop" {
-  if (isRefused) return "drop";
+export function decideFailedCall({ isReachable, tries }: FailedCall): "keep" | "repeat" | "drop" {
   if (!isReachable) return "keep";
   return tries < MAX_TRIES ? "repeat" : "drop";
 }

@@ -1,17 +1,18 @@
 import pLimit from "p-limit";
 import { hasPilots } from "../../core/config/sides.ts";
+import { nodesOf } from "../../core/controller/command-batches.ts";
+import type { Command } from "../../core/controller/commands.ts";
 import { readableCommands } from "../../core/controller/refusal.ts";
-import { messageOf } from "../../core/machines/failure.ts";
-import { expandHostlist } from "../../core/slurm/hostlist.ts";
 import { PilotSide } from "../pilots/side.ts";
 import { currentLedger, sendItem } from "../state/spooled-calls.ts";
-import { attempt } from "./attempt.ts";
+import { attemptBatch } from "./attempt.ts";
 import { BudgetKeeper } from "./budgets.ts";
-import { Executor } from "./executor.ts";
+import { Executor } from "./commands/executor.ts";
+import { CommandQueue } from "./commands/queue.ts";
+import { Receiver } from "./commands/receiver.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 import { Reporter } from "./reporter.ts";
 import { Requeues } from "./requeues.ts";
-import { applyReserve } from "./reserve.ts";
 import { Routine } from "./routine.ts";
 import { SpareKeeper } from "./spares.ts";
 
@@ -20,7 +21,6 @@ const SPOOL_POLL_MS = 2000;
 /** How often the spool is searched for hook calls for pilots. */
 const PILOT_POLL_MS = 500;
 const PILOT_CLEAN_MS = 600_000;
-const PULL_WAIT_MS = 20_000;
 const REQUEUE_POLL_MS = 500;
 /** After the agent changes Slurm, its next report waits this long, to include the hook call that the change causes. */
 const SETTLE_MS = 1500;
@@ -33,7 +33,7 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
   const reporter = new Reporter(ports, applied, async () => pilots?.takeHookCalls());
   const requeues = new Requeues(ports);
   const executor = new Executor(ports, applied, requeues, reporter.jobs);
-  // Commands from the functions and for pilots run one at a time, since each reads Slurm and then acts on what it read.
+  // Whatever changes a node's state takes turns, since each reads Slurm and then acts on what it read.
   const inTurn = pLimit(1);
   const spares = new SpareKeeper(ports, applied, inTurn, () => reporting.runWithin(SETTLE_MS));
   const warming = new Routine(ports, "keep warm spares", () => spares.look());
@@ -58,36 +58,32 @@ export async function runAgent(ports: AgentPorts, applied: AppliedConfig, signal
     return requeues.isWaiting ? REQUEUE_POLL_MS : REQUEUE_IDLE_MS;
   });
 
-  const apply = async (body: string): Promise<void> => {
-    const commands = readableCommands(body, (error) => ports.log.error("Dropped a message", { error: error.message }));
-    for (const command of commands) {
-      if (command.kind === "report") {
-        reporter.request(expandHostlist(command.nodes), command.token, command.after);
-        reporting.runWithin(0);
-      } else if (applied().config.mode === "shadow") {
-        ports.log.info("Shadow mode: dropped a command", { command: command.kind });
-      } else {
-        await attempt(ports, "apply a command", { command: command.kind }, () => {
-          if (command.kind === "correct") return reporter.jobs.correct(command);
-          return command.kind === "reserve" ? applyReserve(ports, applied, command) : executor.apply(command);
-        });
-        if (command.kind === "dropSpare") spares.noteGivenUp(command.nodes);
-        if (requeues.isWaiting) requeueing.runWithin(0);
-        // A new address calls for no report, since a report holds only the addresses that a sync pass asked about.
-        if (command.kind !== "address") reporting.runWithin(SETTLE_MS);
-      }
+  const apply = async (batch: Command[]): Promise<void> => {
+    const kind = batch[0]?.kind;
+    if (kind === "report") {
+      for (const each of batch) if (each.kind === kind) reporter.request(nodesOf(each), each.token, each.after);
+      reporting.runWithin(0);
+    } else if (applied().config.mode === "shadow") {
+      for (const each of batch) ports.log.info("Shadow mode: dropped a command", { command: each.kind });
+    } else {
+      await attemptBatch(ports, "apply a command", { command: kind }, batch, (part) => executor.apply(part));
+      for (const each of batch) if (each.kind === "dropSpare") spares.noteGivenUp(each.nodes);
+      // A new address calls for no report, since a report holds only the addresses that a sync pass asked about.
+      if (kind === "address") return;
+      if (requeues.isWaiting) requeueing.runWithin(0);
+      reporting.runWithin(SETTLE_MS);
     }
   };
-  const obey = (body: string): Promise<void> => inTurn(() => apply(body));
-  const obeying = new Routine(ports, "apply commands", async () => {
-    await obeyEach(ports, obey);
-    return 0;
-  });
+  const queue = new CommandQueue(ports.clock, (batch, lane) =>
+    lane === "addresses" ? apply(batch) : inTurn(() => apply(batch)),
+  );
+  const obey = async (body: string): Promise<void> =>
+    queue.add(readableCommands(body, (error) => ports.log.error("Dropped a message", { error: error.message })));
   const routines = [
     reporting,
     sending,
     requeueing,
-    obeying,
+    new Receiver(ports, obey),
     warming,
     ...(budgeting ? [budgeting] : []),
     ...(pilots ? pilotRoutines(ports, applied, pilots) : []),
@@ -117,21 +113,4 @@ async function sendUnsent(ports: AgentPorts): Promise<void> {
   const unsent = contents.items.filter(({ isSent }) => !isSent);
   const ledger = unsent.length > 0 ? currentLedger(contents, ports.log) : undefined;
   if (ledger) for (const item of unsent) await sendItem(ports, ledger, item);
-}
-
-/**
- * Applies the pulled messages. One that fails because slurmctld is unreachable is not acknowledged, so it comes again,
- * and the others go on.
- */
-async function obeyEach({ inbox, log }: AgentPorts, obey: (body: string) => Promise<void>): Promise<void> {
-  const done: string[] = [];
-  for (const delivery of await inbox.pull(PULL_WAIT_MS)) {
-    try {
-      await obey(delivery.body);
-      done.push(delivery.ackId);
-    } catch (error) {
-      log.warn("Could not apply a command; it will come again", { error: messageOf(error) });
-    }
-  }
-  if (done.length > 0) await inbox.acknowledge(done);
 }

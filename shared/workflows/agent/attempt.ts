@@ -1,4 +1,5 @@
-import { decideFailedCall, SlurmRefusal } from "../../core/controller/refusal.ts";
+import { chunksOf } from "../../core/chunks.ts";
+import { decideFailedCall } from "../../core/controller/refusal.ts";
 import { errorFields } from "../../core/machines/failure.ts";
 import type { LogFields } from "../../ports/log.ts";
 import type { AgentPorts } from "./ports.ts";
@@ -24,13 +25,28 @@ export async function attempt(
       await change();
       return true;
     } catch (error) {
-      const isRefused = error instanceof SlurmRefusal;
-      const next = decideFailedCall({ isRefused, isReachable: isRefused || (await answers()), tries });
+      const next = decideFailedCall({ isReachable: await answers(), tries });
       if (next === "keep") throw error;
       if (next === "repeat") continue;
-      if (isRefused) log.warn(`Slurm refused to ${what}; going on without`, { ...fields, error: error.message });
-      else log.error(`Could not ${what}; going on without`, { ...fields, ...errorFields(error) });
+      log.error(`Could not ${what}; going on without`, { ...fields, ...errorFields(error) });
       return false;
     }
+  }
+}
+
+/** As `attempt`, for many items at once. A batch that fails is halved, so that only the item at fault is given up. */
+export async function attemptBatch<Item>(
+  ports: Pick<AgentPorts, "slurm" | "log">,
+  what: string,
+  fields: LogFields,
+  batch: Item[],
+  change: (part: Item[]) => Promise<void>,
+): Promise<void> {
+  if (batch.length === 1) return void (await attempt(ports, what, fields, () => change(batch)));
+  try {
+    await change(batch);
+  } catch {
+    for (const half of chunksOf(batch, Math.ceil(batch.length / 2)))
+      await attemptBatch(ports, what, fields, half, change);
   }
 }

@@ -10,6 +10,7 @@ import { jobsKnownTo, type Report } from "../../core/controller/report.ts";
 import { expandHostlist } from "../../core/slurm/hostlist.ts";
 import type { NodeGroup } from "../../core/slurm/node-state.ts";
 import { isGuessedReason } from "../../core/slurm/reasons.ts";
+import { commentOnJobs } from "./job-changes.ts";
 import type { AgentPorts } from "./ports.ts";
 
 /** A job that is not requeued this long after its node was failed has ended by itself. */
@@ -55,6 +56,6 @@ export class JobWatch {
       loss.reason = reason;
       if (loss === losses.at(-1) && isGuessedReason(comment)) stale.add(id);
     }
-    for (const job of stale) await this.#ports.slurm.explainToJob(job, reason);
+    await commentOnJobs(this.#ports, new Map([...stale].map((job) => [job, reason])));
   }
 }

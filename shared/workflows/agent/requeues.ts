@@ -1,8 +1,19 @@
-import { attempt } from "./attempt.ts";
+import type { SlurmJob } from "../../core/slurm/node-state.ts";
+import { holdJobs, startJobsNow } from "./job-changes.ts";
 import type { AgentPorts } from "./ports.ts";
 
 /** Slurm's own requeue delay is 120 s; after that there is nothing left to shorten. */
 const GIVE_UP_MS = 120_000;
+
+interface Wait {
+  isToBeHeld: boolean;
+  sinceMs: number;
+}
+
+/** That includes FAILED: a VM that shuts down requeues the jobs that its signal made fail. */
+function mayBeRequeued({ state, nodes }: SlurmJob): boolean {
+  return nodes !== "" || state === "COMPLETING" || state === "FAILED";
+}
 
 /**
  * Ends Slurm's requeue delay for jobs whose nodes were failed. It waits until each job is pending again, since Slurm
@@ -10,7 +21,7 @@ const GIVE_UP_MS = 120_000;
  */
 export class Requeues {
   readonly #ports: AgentPorts;
-  readonly #waiting = new Map<number, { isToBeHeld: boolean; sinceMs: number }>();
+  readonly #waiting = new Map<number, Wait>();
 
   constructor(ports: AgentPorts) {
     this.#ports = ports;
@@ -29,24 +40,23 @@ export class Requeues {
     const { slurm, clock } = this.#ports;
     const waiting = [...this.#waiting];
     const jobs = new Map((await slurm.readJobs(waiting.map(([id]) => id))).map((job) => [job.id, job]));
-    for (const [id, { isToBeHeld, sinceMs }] of waiting) {
+    await this.#restart(waiting.filter(([id]) => jobs.get(id)?.state === "PENDING"));
+    for (const [id, wait] of waiting) {
       const job = jobs.get(id);
-      if (job?.state === "PENDING") {
-        await this.#restart(id, isToBeHeld);
-      } else if (job && Math.abs(clock.nowMs() - sinceMs) < GIVE_UP_MS) {
-        // Keep waiting while the job may still be requeued. That includes FAILED: a VM that shuts down requeues the
-        // jobs that its signal made fail.
-        if (job.nodes !== "" || job.state === "COMPLETING" || job.state === "FAILED") continue;
-      }
-      this.#waiting.delete(id);
+      const isAwaited = job !== undefined && mayBeRequeued(job) && Math.abs(clock.nowMs() - wait.sinceMs) < GIVE_UP_MS;
+      // A job that has lost another node meanwhile has a new entry.
+      if (!isAwaited && this.#waiting.get(id) === wait) this.#waiting.delete(id);
     }
   }
 
-  async #restart(job: number, isToBeHeld: boolean): Promise<void> {
-    const { slurm, log } = this.#ports;
-    // If the hold fails, the job keeps Slurm's delay. Otherwise it would fail again and again without a pause.
-    if (isToBeHeld && !(await attempt(this.#ports, "hold a job", { job }, () => slurm.holdJob(job)))) return;
-    await attempt(this.#ports, "end a requeued job's wait", { job }, () => slurm.startJobNow(job));
-    log.info(isToBeHeld ? "Held a job" : "Requeued a job", { job });
+  async #restart(pending: [number, Wait][]): Promise<void> {
+    const ports = this.#ports;
+    const idsOf = (isToBeHeld: boolean): number[] =>
+      pending.flatMap(([id, wait]) => (wait.isToBeHeld === isToBeHeld ? id : []));
+    // If a hold fails, the job keeps Slurm's delay. Otherwise it would fail again and again without a pause.
+    const held = await holdJobs(ports, idsOf(true));
+    await startJobsNow(ports, [...held, ...idsOf(false)]);
+    for (const job of held) ports.log.info("Held a job", { job });
+    for (const job of idsOf(false)) ports.log.info("Requeued a job", { job });
   }
 }

@@ -1,16 +1,21 @@
-import { isSameWindow, type Reserve, reservationName } from "../../core/controller/reservations.ts";
+import { isSameWindow, type Reservation, type Reserve, reservationName } from "../../core/controller/reservations.ts";
 import { findNode, isOurName } from "../../core/slurm/names.ts";
 import type { AgentPorts, AppliedConfig } from "./ports.ts";
 
-/** Sets or removes one of our reservations, if it is still as the sender saw it. */
-export async function applyReserve(
+/** Sets or removes each of these reservations of ours, if it is still as the sender saw it. */
+export async function applyReserves(ports: AgentPorts, applied: AppliedConfig, commands: Reserve[]): Promise<void> {
+  const present = new Map((await ports.slurm.readReservations()).map((each) => [reservationName(each), each]));
+  for (const command of commands) await applyReserve(ports, applied, command, present.get(reservationName(command)));
+}
+
+async function applyReserve(
   { slurm, clock, log }: AgentPorts,
   applied: AppliedConfig,
   command: Reserve,
+  held: Reservation | undefined,
 ): Promise<void> {
   const { node, purpose, window, expected } = command;
   const reservation = reservationName(command);
-  const held = (await slurm.readReservations()).find((each) => reservationName(each) === reservation);
   const nowMs = clock.nowMs();
   // Removing needs only a name like ours, so that a node that has left the configuration can still lose its
   // reservation.

@@ -35,7 +35,7 @@ export const DRAIN_SCENARIOS = [
       await node.set("power_down_force");
       await node.becomes("IDLE+POWERING_DOWN: Prolog error");
       await node.set("resume");
-      await site.slurm.startJobNow(id);
+      await site.slurm.startJobsNow([id]);
       await node.leavesPending(id);
       await site.release(id);
       await node.jobBecomes(id, "CONFIGURING");

@@ -46,7 +46,7 @@ export const FAILURE_SCENARIOS = [
       await node.becomes("DOWN+POWERING_DOWN: X");
       await node.set("resume");
       await node.is(`IDLE+NOT_RESPONDING+POWERED_DOWN${leftover(site, "X")}`);
-      await site.slurm.startJobNow(id);
+      await site.slurm.startJobsNow([id]);
       await node.hooksWere("resume", "suspend", "resume");
     },
   },
@@ -163,9 +163,9 @@ export const FAILURE_SCENARIOS = [
         slurm.readAddresses([busy.name]),
         slurm.setState([busy.name], { state: "power_down_force" }),
         slurm.setAddresses([{ node: busy.name, address: "127.0.0.9" }]),
-        slurm.explainToJob(id, "text"),
-        slurm.startJobNow(id),
-        slurm.holdJob(id),
+        slurm.explainToJobs(new Map([[id, "text"]])),
+        slurm.startJobsNow([id]),
+        slurm.holdJobs([id]),
       ];
       await Promise.all(calls.map((call) => assert.rejects(call, /cannot reach slurmctld|Unable to contact/)));
       for (const call of calls) assert.equal((await call.catch(errorFields)).stack, undefined);

@@ -25,7 +25,7 @@ export const JOB_SCENARIOS = [
       const ids = await site.submitArray([node.name], { cpus: 1 }, 2);
       await node.becomes("ALLOCATED+NOT_RESPONDING+POWERING_UP");
       // The lowest number is the array's own too.
-      for (const id of ids.toReversed()) await site.slurm.explainToJob(id, `for ${id}`);
+      await site.slurm.explainToJobs(new Map(ids.toReversed().map((id) => [id, `for ${id}`])));
       for (const id of ids) assert.equal(await site.commentOf(id), `for ${id}`);
       await node.set("down", "X");
       for (const id of ids) await node.jobBecomes(id, "PENDING");

@@ -109,8 +109,8 @@ export const PORT_SCENARIOS = [
       const { slurm, user } = site;
       const first = await node.configuring({ name: FORGED_JOB });
       const second = await node.submit({ name: FORGED_JOB });
-      await slurm.explainToJob(first, "--quota\nJobState=FAILED");
-      await slurm.explainToJob(second, "waits, jobid=1");
+      await slurm.explainToJobs(new Map([[first, "--quota\nJobState=FAILED"]]));
+      await slurm.explainToJobs(new Map([[second, "waits, jobid=1"]]));
       assert.equal(await site.commentOf(first), "--quota JobState=FAILED");
       assert.equal(await site.commentOf(second), "waits, jobid=1");
       const holding = { id: first, state: "CONFIGURING", nodes: node.name, user };
@@ -159,11 +159,12 @@ export const PORT_SCENARIOS = [
     title: "skips a job that has ended or never was",
     async run(site, node) {
       const ended = await node.configuring();
-      await site.slurm.explainToJob(ended, "in time");
+      await site.slurm.explainToJobs(new Map([[ended, "in time"]]));
       await site.cancel(ended);
       await node.jobBecomes(ended, "CANCELLED");
       for (const id of [ended, NO_SUCH_JOB]) {
-        for (const method of ["explainToJob", "startJobNow", "holdJob"]) await site.slurm[method](id, "too late");
+        assert.deepEqual(await site.slurm.explainToJobs(new Map([[id, "too late"]])), []);
+        for (const method of ["startJobsNow", "holdJobs"]) assert.deepEqual(await site.slurm[method]([id]), []);
       }
       assert.equal(await site.commentOf(ended), "in time");
     },
@@ -182,14 +183,14 @@ export const PORT_SCENARIOS = [
         assert.equal((await site.slurm.readJobs([id]))[0].state, "PENDING");
       };
       const id = await node.configuring();
-      await site.slurm.startJobNow(id);
+      await site.slurm.startJobsNow([id]);
       await requeue();
       await staysPending();
-      await site.slurm.startJobNow(id);
+      await site.slurm.startJobsNow([id]);
       await node.jobBecomes(id, "CONFIGURING");
       await requeue();
-      await site.slurm.holdJob(id);
-      await site.slurm.startJobNow(id);
+      await site.slurm.holdJobs([id]);
+      await site.slurm.startJobsNow([id]);
       await staysPending();
       await site.release(id);
       await node.jobBecomes(id, "CONFIGURING");

@@ -20,7 +20,7 @@ import { until } from "../local-cluster.ts";
 export const TIMERS = { scan: 1, resumeTimeout: 600, suspendTime: 600, suspendTimeout: 600, slurmdTimeout: 300 };
 /** For a scenario about these timeouts. Each state that it must see lasts long enough for a loaded machine. */
 export const SHORT_TIMEOUTS = { resumeTimeout: 35, suspendTime: 15, suspendTimeout: 15 };
-/** Longer than any scenario, so that only `startJobNow` brings a requeued job back. */
+/** Longer than any scenario, so that only `startJobsNow` brings a requeued job back. */
 const REQUEUE_DELAY_SECONDS = 600;
 const POLL_MS = 300;
 export const TOO_MUCH_MB = 99_999_999;

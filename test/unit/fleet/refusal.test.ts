@@ -9,12 +9,10 @@ const failure = (stderr) => new SlurmCommandError("scontrol", "", stderr);
 
 describe("a failed call to Slurm", () => {
   const CASES = [
-    ["is dropped at once if Slurm refused it", { isRefused: true, isReachable: true, tries: 1 }, "drop"],
-    ["is dropped if refused just before an outage", { isRefused: true, isReachable: false, tries: 1 }, "drop"],
-    ["keeps its message while slurmctld is down", { isRefused: false, isReachable: false, tries: 1 }, "keep"],
-    ["keeps its message if slurmctld went down since", { isRefused: false, isReachable: false, tries: 2 }, "keep"],
-    ["is repeated once if slurmctld answers", { isRefused: false, isReachable: true, tries: 1 }, "repeat"],
-    ["is dropped if the repeat fails too", { isRefused: false, isReachable: true, tries: 2 }, "drop"],
+    ["keeps its message while slurmctld is down", { isReachable: false, tries: 1 }, "keep"],
+    ["keeps its message if slurmctld went down since", { isReachable: false, tries: 2 }, "keep"],
+    ["is repeated once if slurmctld answers", { isReachable: true, tries: 1 }, "repeat"],
+    ["is dropped if the repeat fails too", { isReachable: true, tries: 2 }, "drop"],
   ] as const;
   for (const [title, call, next] of CASES) it(title, () => assert.equal(decideFailedCall(call), next));
 

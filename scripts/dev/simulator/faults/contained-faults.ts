@@ -2,7 +2,6 @@
  * Damaged Firestore documents and refused commands, with the checks that such a fault stops nothing else (P9 in
  * docs/reliability.md).
  */
-import { SlurmRefusal } from "../../../../shared/core/controller/refusal.ts";
 import { OBJECTS, SYNC_PERIOD_SECONDS } from "../../../../shared/core/deployment/resources.ts";
 import type { Fields } from "../../../../emulator/firestore/rules.ts";
 import type { VirtualCluster } from "../virtual/cluster.ts";
@@ -132,15 +131,7 @@ function wireRefusals({ cluster }: Stage): void {
   const refused: Refused = { everyNthJob: 0, nodes: new Set() };
   refusedIn.set(cluster, refused);
   const { slurm } = cluster;
-  const refusing =
-    <Rest extends unknown[]>(change: (id: number, ...rest: Rest) => Promise<void>) =>
-    (id: number, ...rest: Rest): Promise<void> =>
-      slurm.isRunning && id % refused.everyNthJob === 0
-        ? Promise.reject(new SlurmRefusal(REFUSAL))
-        : change(id, ...rest);
-  slurm.explainToJob = refusing(slurm.explainToJob.bind(slurm));
-  slurm.holdJob = refusing(slurm.holdJob.bind(slurm));
-  slurm.startJobNow = refusing(slurm.startJobNow.bind(slurm));
+  slurm.refusalOf = (id) => (id % refused.everyNthJob === 0 ? REFUSAL : undefined);
   const setState = slurm.setState.bind(slurm);
   slurm.setState = async (names, change) => {
     const [barred, free] = [
