@@ -5,6 +5,7 @@ import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../../../shared/core/machines/failure.ts";
 import { Bench, type BenchOptions, type Row } from "./bench.ts";
+import { arrayRow } from "./rows/array.ts";
 import { resumeRow, suspendRow } from "./rows/bursts.ts";
 import { coldRow } from "./rows/cold.ts";
 import { costRow } from "./rows/cost.ts";
@@ -12,6 +13,7 @@ import { firestoreRow } from "./rows/firestore.ts";
 import { idleRow } from "./rows/idle.ts";
 import { limitsRow } from "./rows/limits.ts";
 import { readsRow } from "./rows/reads.ts";
+import { preemptRow } from "./rows/preempt.ts";
 import { sbatchRow } from "./rows/sbatch.ts";
 import { scaleRow } from "./rows/scale.ts";
 import { spareRow } from "./rows/spare.ts";
@@ -34,6 +36,8 @@ const ROWS: Record<string, Row> = {
   limits: limitsRow,
   reads: readsRow,
   stream: streamRow,
+  preempt: preemptRow,
+  array: arrayRow,
   cost: costRow,
   status: statusRow,
 };
