@@ -1,8 +1,10 @@
 import { ENTRY } from "../../../../shared/core/controller/journal.ts";
 import { HOUR_MS } from "../../../../shared/core/fleet/records/history.ts";
 import { HEAD } from "../../../../shared/core/fleet/records/head-schema.ts";
+import { expandHostlist } from "../../../../shared/core/slurm/hostlist.ts";
 import type { Bench, Row } from "../bench.ts";
 import { type Figure, figuresOf, median, verify } from "../figure.ts";
+import { hostlistOf } from "../site.ts";
 import { VirtualSite } from "../virtual-site.ts";
 
 const NODES = 2000;
@@ -80,7 +82,8 @@ async function runArray(bench: Bench, nodes: number, seed: number): Promise<Work
   note("started");
 
   compute.faults.stockout();
-  for (const vm of site.vms()) compute.faults.preempt(vm.id);
+  // Tasks would reuse the VMs that run, and never meet the stockout.
+  slurm.administer(expandHostlist(hostlistOf(nodes)), { state: "power_down_force" });
   await timeline.runFor(STOCKOUT_MS);
   verify(running.size === 0, `${running.size} tasks still ran in the stockout`);
   const told = slurm.jobs().filter(({ comment }) => comment?.includes("no-capacity")).length;
