@@ -14,6 +14,8 @@ export function watchNodeChanges(checking: Checking): void {
     if (name !== "slurm.setState") return;
     for (const node of args[0] as string[]) checkChange(checking, node, args[1] as StateChange);
   });
+  // The end of a reboot lifts a DRAIN, and the node may drain itself before anything has looked at it.
+  cluster.bootListeners.push(() => dropLiftedMarks(checking));
   cluster.jobListeners.push(({ kind, nodes }) => {
     // Slurm gives no job to a node that is DOWN or drained, so it has itself cleared what a person set.
     if (kind === "allocate") for (const name of nodes) witness.marks.delete(name);

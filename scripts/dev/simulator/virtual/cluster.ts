@@ -86,6 +86,8 @@ export class VirtualCluster implements VirtualWorld {
    */
   readonly endListeners: ((nodes: string[]) => void)[] = [];
   readonly resumeListeners: ((nodes: string[]) => void)[] = [];
+  /** Told when a slurmd has started. */
+  readonly bootListeners: (() => void)[] = [];
   readonly #otherNodes: string[];
   readonly #booted = new Set<Vm>();
 
@@ -225,6 +227,7 @@ export class VirtualCluster implements VirtualWorld {
         memoryMb: boot.memoryMb ?? size?.memoryMb,
         bootedAtMs,
       });
+      for (const listener of this.bootListeners) listener();
     };
     const nowMs = this.timeline.nowMs();
     this.timeline.after(boot.afterMs, () => start(nowMs));
