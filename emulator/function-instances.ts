@@ -4,7 +4,7 @@ import { MAX_INSTANCES, REQUESTS_PER_INSTANCE } from "../shared/core/deployment/
 export interface Seat<Instance> {
   instance: Instance;
   /** Ends the request. */
-  leave(): void;
+  leave: () => void;
 }
 
 /**
