@@ -4,7 +4,7 @@ import type { ReportedNode, SlurmView } from "../controller/report.ts";
 import { isDown, powerPhase } from "../slurm/node-state.ts";
 import { billBriefJobs, billOverdueVms, recordJobUsers } from "./records/billing.ts";
 import { refillBrake } from "./removal/brake.ts";
-import { scheduleProbes } from "./failure/breaker.ts";
+import { dropUnusedBreakers, scheduleProbes } from "./failure/breaker.ts";
 import { resolveDuplicates } from "./removal/duplicates.ts";
 import type { FleetDraft } from "./records/draft.ts";
 import { applyWish, applyReportIfNew } from "./intake/apply-wish.ts";
@@ -50,6 +50,7 @@ export function decideSyncPass(fleet: FleetDraft, survey: Survey, situation: Sit
   // Housekeeping, which goes on while the controller is silent.
   dropExpiredEntries(fleet, situation);
   dropOldVmEnds(fleet, situation);
+  dropUnusedBreakers(fleet, situation);
   scheduleProbes(fleet, situation);
   billBriefJobs(fleet, situation);
   billOverdueVms(fleet, situation);
@@ -125,7 +126,7 @@ function markLostCommandsUnsent(fleet: FleetDraft, name: string, { state }: Repo
 }
 
 function dropExpiredEntries(fleet: FleetDraft, { nowMs, config }: Situation): void {
-  const { shortages, cooldowns, preemptions, jobFailures } = fleet.head;
+  const { shortages, cooldowns, preemptions, jobFailures, vmFaults = {} } = fleet.head;
   for (const [key, { untilMs }] of Object.entries(shortages))
     if (untilMs <= nowMs) fleet.put("shortages", key, undefined);
   for (const [key, { untilMs }] of Object.entries(cooldowns))
@@ -135,6 +136,8 @@ function dropExpiredEntries(fleet: FleetDraft, { nowMs, config }: Situation): vo
   }
   for (const [key, { atMs }] of Object.entries(jobFailures))
     if (nowMs - atMs > DAY_MS) fleet.put("jobFailures", key, undefined);
+  for (const key of Object.keys(vmFaults))
+    if (!Object.hasOwn(config.nodeset, key)) fleet.put("vmFaults", key, undefined);
 }
 
 /**

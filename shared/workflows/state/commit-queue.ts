@@ -32,7 +32,7 @@ export interface Decided<T> {
 export interface Attempt {
   fleet: FleetDraft;
   /** Stores what `fleet` has become. False: another process has committed since the read. */
-  commit(): Promise<boolean>;
+  commit: () => Promise<boolean>;
 }
 
 interface Waiting {

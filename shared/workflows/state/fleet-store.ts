@@ -6,6 +6,7 @@ import { type Flaw, isDamaged, rebuild } from "../../core/fleet/records/damage.t
 import { NO_DOCUMENT, writeNodeDocument } from "../../core/fleet/records/node-document.ts";
 import { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { HISTORY_KEPT_MS, HISTORY_PAGE, historyCollection, pageDocuments } from "../../core/fleet/records/history.ts";
+import { trimmed } from "../../core/fleet/records/head-bounds.ts";
 import { HEAD, HEAD_PATH, type Head, newHead } from "../../core/fleet/records/head-schema.ts";
 import { billedMsOf } from "../../core/fleet/records/packed-charges.ts";
 import type { Clock } from "../../ports/clock.ts";
@@ -107,7 +108,12 @@ export class FleetStore implements Records {
       else revisions[key] = revision;
     }
     const billedMs = (fleet.head.billedMs ?? 0) + billedMsOf([history]);
-    const head = { ...fleet.head, shards: revisions, commits: history.commit, ...(billedMs > 0 && { billedMs }) };
+    const head = {
+      ...trimmed(fleet.head, history.atMs),
+      shards: revisions,
+      commits: history.commit,
+      ...(billedMs > 0 && { billedMs }),
+    };
     writes.push({ path: HEAD_PATH, body: HEAD.encode(head), ifVersion: loaded.version });
     for (const [id, page] of pageDocuments(history)) {
       const path = `${historyCollection(history.atMs)}/${id}`;

@@ -8,6 +8,8 @@ import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
 import { type Breaker, blameOf, countsAgainst, isProbe, nextProbe, type Probe, phaseOf } from "./breaker-rules.ts";
 import { releasesOf } from "../../formats/controls.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
+import { keptText } from "../records/head-bounds.ts";
+import { DAY_MS } from "../records/history.ts";
 import type { Operation } from "../records/head-schema.ts";
 import type { Cause, Vm } from "../records/schema.ts";
 import { purchaseText } from "../launch/options.ts";
@@ -63,7 +65,10 @@ function openFallbackBreaker(fleet: FleetDraft, { launch }: Operation, failure: 
   const last = breakerOf(fleet, nodeset, situation, key).open?.probe;
   const probe = nextProbe(failure.kind === "denied" ? "denial" : "other", last, nowMs, nowMs);
   const text = `The fallback ${purchaseText(purchase)} of nodeset ${nodeset} is refused: ${describeFailure(failure)}`;
-  fleet.put("breakers", key, { ...CLOSED, open: { text, releases: releasesOf(controls, nodeset), probe } });
+  fleet.put("breakers", key, {
+    ...CLOSED,
+    open: { text: keptText(text), releases: releasesOf(controls, nodeset), probe },
+  });
   fleet.note([], { kind: "alert", code: "bad-config", text });
 }
 
@@ -109,7 +114,7 @@ function openUntilProbe(fleet: FleetDraft, nodeset: string, text: string, probe:
   const breaker = breakerOf(fleet, nodeset, situation);
   if (phaseOf(breaker, situation.nowMs) === "open") return;
   const releases = releasesOf(situation.controls, nodeset);
-  fleet.put("breakers", nodeset, { ...breaker, open: { text, releases, probe } });
+  fleet.put("breakers", nodeset, { ...breaker, open: { text: keptText(text), releases, probe } });
   fleet.note([], { kind: "alert", code: "breaker-open", text: `Nodeset ${nodeset} is stopped: ${text}` });
 }
 
@@ -122,6 +127,18 @@ export function scheduleProbes(fleet: FleetDraft, { nowMs }: Situation): void {
     if (!breaker.open || breaker.open.probe) continue;
     const probe = nextProbe("other", undefined, nowMs, nowMs);
     fleet.put("breakers", nodeset, { ...breaker, open: { ...breaker.open, probe } });
+  }
+}
+
+/**
+ * Drops the breakers of nodesets that have left the configuration. A fallback's also goes once it has let launches through
+ * for a day, as it may have been removed.
+ */
+export function dropUnusedBreakers(fleet: FleetDraft, { config, nowMs }: Situation): void {
+  for (const [key, breaker] of Object.entries(fleet.head.breakers)) {
+    const [nodeset = "", fallback] = key.split(" ");
+    const isOutdated = fallback !== undefined && phaseOf(breaker, nowMs - DAY_MS) === "probing";
+    if (isOutdated || !entryOf(config.nodeset, nodeset)) fleet.put("breakers", key, undefined);
   }
 }
 

@@ -1,6 +1,7 @@
 /** In a cool-down, a nodeset's powered-down nodes stay DOWN, so that Slurm picks nodes which can get a VM. */
 import { openBreakerCause } from "./breaker.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
+import { keptText } from "../records/head-bounds.ts";
 import type { Cause } from "../records/schema.ts";
 import type { Situation } from "../situation.ts";
 
@@ -13,7 +14,11 @@ export function beginCooldown(
   { code, text }: Cause,
   { config, nowMs }: Situation,
 ): void {
-  fleet.put("cooldowns", nodeset, { code, text, untilMs: nowMs + config.tuning.cooldown_seconds * 1000 });
+  fleet.put("cooldowns", nodeset, {
+    code,
+    text: keptText(text),
+    untilMs: nowMs + config.tuning.cooldown_seconds * 1000,
+  });
 }
 
 /** Why the nodeset is cooling down, and until when. An open breaker counts as a cool-down. */

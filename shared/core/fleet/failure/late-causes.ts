@@ -11,6 +11,7 @@ import { reasonText } from "../../slurm/reasons.ts";
 import { correctVerdict } from "./failure-gate.ts";
 import { recordPreemption } from "../launch/shortages.ts";
 import type { FleetDraft } from "../records/draft.ts";
+import { roomIn } from "../records/head-bounds.ts";
 import type { Head } from "../records/head-schema.ts";
 import { HOUR_MS } from "../records/history.ts";
 import type { Cause, NodeRecord, Vm } from "../records/schema.ts";
@@ -19,8 +20,6 @@ import type { Situation } from "../situation.ts";
 
 /** An event is seconds late as a rule, and minutes after an outage of Pub/Sub. */
 const KEPT_MS = HOUR_MS;
-/** Each takes about 80 bytes of the head document, which every commit writes. */
-const MAX_KEPT = 2000;
 
 type VmEnd = NonNullable<Head["vmEnds"]>[string];
 
@@ -30,7 +29,7 @@ function endOf({ head }: FleetDraft, id: string): VmEnd | undefined {
 }
 
 function keep(fleet: FleetDraft, id: string, end: VmEnd): boolean {
-  const hasRoom = Object.keys(fleet.head.vmEnds ?? {}).length < MAX_KEPT;
+  const hasRoom = roomIn(fleet, "vmEnds") > 0;
   if (hasRoom) fleet.put("vmEnds", id, end);
   return hasRoom;
 }

@@ -102,7 +102,7 @@ function recordEndedLife(
     countFault(fleet, name, lastVmAtMs, state, situation);
   } else if (!isOut(state)) {
     // Stryker disable next-line StringLiteral: any name that is no nodeset has no streak
-    putStreak(fleet, nodesetNameOf(situation.config, name) ?? "", undefined);
+    fleet.put("vmFaults", nodesetNameOf(situation.config, name) ?? "", undefined);
   }
 }
 
@@ -128,16 +128,9 @@ function countFault(
   const streak = streakAfterFault(before, createdAtMs, nowMs);
   // Stryker disable next-line ConditionalExpression: this only spares the work below
   if (streak === before) return;
-  putStreak(fleet, nodeset, streak);
+  fleet.put("vmFaults", nodeset, streak);
   if (streak.count < config.tuning.boot_failures) return;
   const finder = failedCheckOf(state) ? "The health check" : "Slurm";
   const text = `${finder} found a fault in ${streak.count} ${nounOf(config, name)}s in a row; the last was ${name}: ${state.reason}`;
   openBreaker(fleet, nodeset, text, situation, createdAtMs);
-}
-
-function putStreak(fleet: FleetDraft, nodeset: string, streak: FaultStreak | undefined): void {
-  const streaks = fleet.head.vmFaults ?? {};
-  if (entryOf(streaks, nodeset) === streak) return;
-  const others = Object.entries(streaks).filter(([name]) => name !== nodeset);
-  fleet.updateHead({ vmFaults: Object.fromEntries(streak ? [...others, [nodeset, streak]] : others) });
 }

@@ -4,6 +4,7 @@ import { describeFailure, type Failure, neverFits } from "../../machines/failure
 import { expandHostlist } from "../../slurm/hostlist.ts";
 import { reasonText } from "../../slurm/reasons.ts";
 import type { FleetDraft } from "../records/draft.ts";
+import { keptText } from "../records/head-bounds.ts";
 import type { Operation } from "../records/head-schema.ts";
 
 /** The wording can change with every attempt, so only the code and the quota tell one cause from another. */
@@ -17,7 +18,7 @@ export function recordWaitCause(fleet: FleetDraft, id: string, cause: Failure): 
   if (!operation || operation.cancelAfterMs !== undefined || !isNewCause(operation, cause)) return [];
   const { code, message, quota } = cause;
   const { nodes, jobId, generation } = operation.launch;
-  fleet.put("operations", id, { ...operation, waitsFor: { code, message, quota } });
+  fleet.put("operations", id, { ...operation, waitsFor: { code, message: keptText(message), quota } });
   const text = `Waiting in the flex-start queue. ${describeFailure(cause)}`;
   fleet.note(expandHostlist(nodes), { kind: "waiting", text, job: jobId });
   const reason = reasonText(cause.kind === "quota" ? "quota" : "no-capacity", text);

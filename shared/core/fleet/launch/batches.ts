@@ -5,7 +5,8 @@ import type { Launch, NodesetFacts } from "../../machines/machine.ts";
 import { type PlacementRef, takesPolicy } from "../../machines/placement.ts";
 import type { Stamp } from "../../formats/stamp.ts";
 import { type Choice, MAX_LAUNCH_NODES } from "./choose.ts";
-import type { FleetDraft } from "../records/draft.ts";
+import { entryOf, type FleetDraft } from "../records/draft.ts";
+import { hasRoomToQueue, roomIn } from "../records/head-bounds.ts";
 import { withGroups } from "../records/shared-machines.ts";
 import { isBeingRemoved, placementsOf, recordPlacement } from "./placements.ts";
 import type { Head, Operation } from "../records/head-schema.ts";
@@ -31,6 +32,8 @@ const BUSY_OPERATIONS = 3;
 const GATHER_MS = 3000;
 /** How soon a launch looks again at a placement policy that is being deleted, which takes seconds. */
 const REMOVAL_POLL_MS = 2000;
+/** How soon a launch looks again for room in the records, which comes only when other jobs start or end. */
+const ROOM_POLL_MS = 60_000;
 /**
  * A job of this size gets a call of its own. Sharing would save little, and its own call labels its VMs with the job
  * at no further cost, and succeeds or fails as a whole.
@@ -169,6 +172,12 @@ export class Batches {
       if (this.#running.length + this.#batches.length >= MAX_OPERATIONS) return false;
       const gatherUntilMs = key === undefined ? 0 : this.#gatherUntilMs(nodeset);
       if (gatherUntilMs > this.#nowMs) return this.#defer(unit, gatherUntilMs);
+      const crowd = this.#whatFillsRecords(isQueued, placement);
+      if (crowd) {
+        const text = `Waiting until there are fewer ${crowd}: slurmburst's records hold no more`;
+        this.#fleet.note(names, { kind: "waiting", text, job: unit.job });
+        return this.#defer(unit, this.#nowMs + ROOM_POLL_MS);
+      }
       batch = {
         key,
         placement,
@@ -239,6 +248,16 @@ export class Batches {
       this.#fleet.note(names, { kind: "launched", text, job: launch.jobId });
       return operation;
     });
+  }
+
+  /** If the head document has no room for one more such call, what it is full of. */
+  #whatFillsRecords(isQueued: boolean | undefined, placement: Placement | undefined): string | undefined {
+    const { operations, placements } = this.#fleet.head;
+    const isNew = placement && !entryOf(placements, placement.name);
+    if (isNew && roomIn(this.#fleet, "placements") <= this.#batches.filter((each) => each.placement).length)
+      return "placement policies";
+    if (!isQueued) return undefined;
+    return hasRoomToQueue(Object.values(operations).map(({ launch }) => launch)) ? undefined : "queued requests";
   }
 
   #gatherUntilMs(nodeset: string): number {

@@ -13,6 +13,7 @@ import {
   placementName,
 } from "../../machines/placement.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
+import { roomIn } from "../records/head-bounds.ts";
 import { FORBIDDEN_RETRY_MS, type RemovalOutcome } from "../removal/deletes.ts";
 import type { Situation } from "../situation.ts";
 import type { LaunchUnit } from "./launch-unit.ts";
@@ -69,9 +70,10 @@ export function recordPlacement(fleet: FleetDraft, { name, region }: PlacementRe
   fleet.put("placements", name, { region, size });
 }
 
-/** Records the policies that a listing showed and the records lack. */
+/** Records the policies that a listing showed and the records lack. Those without room are left to a later listing. */
 export function adoptPlacements(fleet: FleetDraft, listed: PlacementRef[]): void {
-  for (const each of listed) if (!entryOf(fleet.head.placements, each.name)) recordPlacement(fleet, each);
+  const unknown = listed.filter(({ name }) => !entryOf(fleet.head.placements, name));
+  for (const each of unknown.slice(0, roomIn(fleet, "placements"))) recordPlacement(fleet, each);
 }
 
 /**

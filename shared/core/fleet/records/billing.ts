@@ -7,6 +7,7 @@ import { knownShape } from "../../machines/machine-types.ts";
 import { findNode, nodesetNameOf } from "../../slurm/names.ts";
 import { priceOf } from "../launch/options.ts";
 import type { FleetDraft } from "./draft.ts";
+import { roomIn } from "./head-bounds.ts";
 import { type Charge, DAY_MS, HOUR_MS } from "./history.ts";
 import { billedUntil, type NodeRecord, openSince, type Vm } from "./schema.ts";
 import type { Situation } from "../situation.ts";
@@ -26,8 +27,6 @@ const MAX_BILLS_PER_PASS = 5000;
  * the agent.
  */
 export const USER_WAIT_MS = 600_000;
-/** Each job without a user takes about 25 bytes of the head document, which every commit writes. */
-const MAX_UNNAMED_JOBS = 1000;
 /**
  * The jobs that stay on a node run up tabs only if they are more than this many for each that comes or goes. A tab is
  * charged evenly over its time, which is far off once most of the node has changed.
@@ -123,8 +122,7 @@ export function bill(
     else if (hasTabs && nextJobs.has(job)) tabs.push([job, sinceMs, nodeMs]);
     else {
       fleet.bill(charge, charges.length > 1);
-      if (user === undefined && Object.keys(fleet.head.unnamedJobs).length < MAX_UNNAMED_JOBS)
-        fleet.put("unnamedJobs", String(job), nowMs);
+      if (user === undefined && roomIn(fleet, "unnamedJobs") > 0) fleet.put("unnamedJobs", String(job), nowMs);
     }
   }
   const hasBriefs = nowMs > billedUntil(vm) && briefJobs(name, record, vm, situation).length > 0;

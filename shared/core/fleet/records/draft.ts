@@ -252,7 +252,8 @@ type HeadTable =
   | "jobFailures"
   | "unnamedJobs"
   | "placements"
-  | "vmEnds";
+  | "vmEnds"
+  | "vmFaults";
 
 /** Looks up an own key only. Keys come from the configuration, where `constructor` is a valid name for a nodeset. */
 export function entryOf<T>(table: Record<string, T>, key: string): T | undefined {

@@ -107,7 +107,7 @@ export type Blueprint = z.infer<typeof blueprintSchema>;
 
 const minuteShareSchema = z.object({ minute: z.int(), used: z.int() });
 
-const headSchema = z.object({
+export const headSchema = z.object({
   /** Tells these records from any that were lost before them. */
   id: z.string(),
   /** When they were begun. Earlier releases did not store it. */
