@@ -49,6 +49,20 @@ describe("a job's story", () => {
     });
   }
 
+  it("has the cause of a requeue that came while a report was read", async () => {
+    const cluster = await start();
+    const id = await cluster.runJob();
+    await cluster.run(MINUTE);
+    let reads = 0;
+    cluster.around.observers.push(({ name, args: [what] }) => {
+      const isReports = (name === "slurm.readNodes" && !what) || (name === "slurm.readJobs" && what === "all");
+      if (isReports && ++reads === 2) cluster.slurm.administer(["lab-cpu-0"], { state: "down", reason: "fan" }, "root");
+    });
+    cluster.around.mishapFor = ({ name }) => (name === "slurm.readJobs" && reads < 2 ? "stall" : "none");
+    await cluster.run(2 * MINUTE);
+    assert.match(stepsOf(await why(cluster, id)), /failure lab-cpu-0: .*: fan/);
+  });
+
   it("leaves out a failure that came after the job had completed", async () => {
     const cluster = await start({ spot: true });
     const brief = await cluster.runJob(1, { cpus: 1, durationMs: 85 * SECOND });

@@ -77,11 +77,9 @@ export class Reporter {
     // Reservations are read before nodes, so a node that shows as both reserved and idle cannot have taken a job in
     // between.
     const reservations = await slurm.readReservations();
-    const [states, listed, addresses] = await Promise.all([
-      slurm.readNodes(),
-      slurm.readJobs("all"),
-      this.#readAddresses(),
-    ]);
+    // Jobs are read before nodes, so that a job that shows as requeued has the node that caused it in the same report.
+    const listed = await slurm.readJobs("all");
+    const [states, addresses] = await Promise.all([slurm.readNodes(), this.#readAddresses()]);
 
     // Read after Slurm, so that it holds every call that Slurm's state could reflect.
     const contents = await spool.read();
