@@ -58,7 +58,9 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
     return node !== undefined && isUp(node);
   };
   const started = new WeakSet<object>();
-  cluster.around.observers.push(({ process, name, args: [object] }) => {
+  cluster.around.observers.push((call) => {
+    const { process, name } = call;
+    const [object] = call.args;
     if (name === "slurm.readNodes") for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
     if (name === "spool.append" && witness.forgotten.size > 0) {
       const entry = ENTRY.decode(String(object));
@@ -66,7 +68,7 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
         for (const node of expandHostlist(entry.nodes)) noteOrderedEnd(checking, node);
     }
     if (process.kind !== "agent" || name !== "blobs.read" || object !== OBJECTS.report || started.has(process)) return;
-    started.add(process);
+    call.onReply = () => started.add(process);
     // A new agent that finds no report has nothing to compare Slurm with.
     if (witness.forgotten.size > 0 && !storedReport(cluster)) witness.forgotten.clear();
   });

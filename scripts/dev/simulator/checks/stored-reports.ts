@@ -15,8 +15,8 @@ export class StoredReports {
     const { around, timeline } = cluster;
     let readAtMs = 0;
     around.observers.push(({ name, args: [first, second] }) => {
-      // The agent begins each report by reading the reservations, so that call dates it.
-      if (name === "slurm.readReservations") readAtMs = timeline.nowMs();
+      // Only a report reads all jobs, and it does so before the nodes, so that call dates it.
+      if (name === "slurm.readJobs" && first === "all") readAtMs = timeline.nowMs();
       if (name !== "blobs.write" || first !== OBJECTS.report) return;
       const report = { readAtMs, storedAtMs: timeline.nowMs() };
       timeline.after(0, () => cluster.readObject(OBJECTS.report) === second && this.#reports.push(report));

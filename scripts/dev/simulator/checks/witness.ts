@@ -70,7 +70,9 @@ export class Witness {
   readonly #appendedAtMs = new Map<number, number>();
   readonly #stampedAtMs = new Map<Stamp, number>();
   #counter = 0;
-  #lastFullRead: { atMs: number; serving: Map<string, Vm> } = { atMs: 0, serving: new Map() };
+  /** A report has read the jobs, and reads the nodes next. A change of the configuration reads all nodes too. */
+  #isReporting = false;
+  #reportsRead: { atMs: number; serving: Map<string, Vm> } = { atMs: 0, serving: new Map() };
 
   constructor(cluster: VirtualCluster) {
     this.#cluster = cluster;
@@ -151,7 +153,11 @@ export class Witness {
     } else if (name === "slurm.readNodes") {
       const names = Array.isArray(first) ? (first as string[]) : [];
       for (const node of names) this.#readAtMs.set(node, this.nowMs);
-      if (first === undefined) this.#lastFullRead = { atMs: this.nowMs, serving: this.#servingUpNodes() };
+      if (first !== undefined || !this.#isReporting) return;
+      this.#isReporting = false;
+      this.#reportsRead = { atMs: this.nowMs, serving: this.#servingUpNodes() };
+    } else if (name === "slurm.readJobs" && first === "all") {
+      this.#isReporting = true;
     } else if (name === "bus.publish" && (process.kind === "hook" || process.kind === "agent")) {
       this.#date((JSON.parse(String(second)) as { stamp: Stamp }).stamp);
     } else if (name === "blobs.write" && first === OBJECTS.report) this.#readReport(String(second));
@@ -173,7 +179,7 @@ export class Witness {
 
   #readReport(text: string): void {
     const report = JSON.parse(text) as Report;
-    const { atMs: readAtMs, serving } = this.#lastFullRead;
+    const { atMs: readAtMs, serving } = this.#reportsRead;
     this.reportedAtMs = this.nowMs;
     this.#date(report.stamp);
     for (const { nodes, state, life } of report.groups) {

@@ -19,6 +19,8 @@ export interface IoCall {
   /** Such as `store.commit`. */
   name: string;
   args: unknown[];
+  /** An observer sets this to be told that the call has worked, and that its caller has the answer. */
+  onReply?: () => void;
 }
 
 /** What the processes of one virtual cluster share. */
@@ -112,7 +114,7 @@ export class VirtualProcess {
   }
 
   async #call(name: string, args: unknown[], act: () => Promise<unknown>): Promise<unknown> {
-    const call = { process: this, name, args };
+    const call: IoCall = { process: this, name, args };
     const mishap = this.#around.mishapFor(call);
     const spreadMs = mishap === "hang" ? HANG_MS : mishap === "stall" ? STALL_MS : LATENCY_MS.spread;
     await this.clock.sleep(LATENCY_MS.least + Math.floor(this.clock.random() * spreadMs));
@@ -124,6 +126,7 @@ export class VirtualProcess {
       if (mishap === "slowReply") await this.clock.sleep(Math.floor(this.clock.random() * SLOW_REPLY_MS));
       if (mishap === "crashAfter") return await this.#crashAt(`after ${name}`);
       if (mishap === "loseReply") throw new Error(`The reply to ${name} was lost`);
+      call.onReply?.();
       return this.#isAlive ? result : await forever();
     } catch (error) {
       if (!this.#isAlive) return forever();
