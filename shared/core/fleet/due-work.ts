@@ -3,6 +3,7 @@ import type { Command } from "../controller/commands.ts";
 import type { FleetDraft } from "./records/draft.ts";
 import { endGraces, isInGrace } from "./failure/shutdown-grace.ts";
 import { awaitedByPlacements, placementRemovalsDue } from "./launch/placements.ts";
+import type { LaunchUnit } from "./launch/launch-unit.ts";
 import { earliestLaunchMs } from "./launch/plan.ts";
 import { cancelDueMs } from "./flex/cancels.ts";
 import { deleteDueMs } from "./removal/deletes.ts";
@@ -34,7 +35,7 @@ export interface Needs extends Work {
  * here. If one is lost, a sync pass sees that it had no effect, and takes the mark off.
  */
 export function takeDueWork(fleet: FleetDraft, situation: Situation): Needs {
-  const units = unitsOf(fleet, situation);
+  const units = unitsToWatch(fleet, situation);
   const incomplete = new Set<string>();
   for (const { provided } of units) for (const [name] of provided) incomplete.add(name);
   endGraces(fleet, situation);
@@ -47,7 +48,12 @@ export function takeDueWork(fleet: FleetDraft, situation: Situation): Needs {
   return { ...dueWorkIn(fleet, situation, units), commands };
 }
 
-export function dueWorkIn(fleet: FleetDraft, situation: Situation, units = unitsOf(fleet, situation)): Work {
+/** One node of the backlog is enough to show that `create` is due. */
+function unitsToWatch(fleet: FleetDraft, situation: Situation): LaunchUnit[] {
+  return unitsOf(fleet, situation, 1);
+}
+
+export function dueWorkIn(fleet: FleetDraft, situation: Situation, units = unitsToWatch(fleet, situation)): Work {
   const { nowMs } = situation;
   const earliestMs = earliestLaunchMs(fleet);
   const free = earliestMs === undefined ? [] : units.filter((unit) => !isBlocked(fleet, unit, situation));

@@ -8,7 +8,7 @@ import { syncRow } from "./sync.ts";
 const SLACK = 1.2;
 
 const COMPARED: [name: string, row: Row, keys: Record<string, string>][] = [
-  ["resume", resumeRow, { time: "time", memory: "memory.main" }],
+  ["resume", resumeRow, { time: "time", CPU: "cpu.all", memory: "memory.main" }],
   ["suspend", suspendRow, { time: "time", memory: "memory.main" }],
   ["sync", syncRow, { CPU: "cpu", memory: "memory" }],
 ];

@@ -7,12 +7,13 @@ import type { SlurmJob } from "../../slurm/node-state.ts";
 import { epochOf, NEVER } from "../../formats/stamp.ts";
 import { bill } from "../records/billing.ts";
 import { recordJoin } from "../failure/breaker.ts";
+import { frontOfBacklog, isLackingOutsideBacklog, MAX_NODES_IN_CREATION } from "../launch/backlog.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { NodeRecord, Wish } from "../records/schema.ts";
 import { vmAfterWish } from "../removal/removal-gate.ts";
 import { freshReport, hasRunningJob, type Situation } from "../situation.ts";
 import { failForPendingDelete, hasPendingDelete, mayStartJob } from "../removal/pending-deletes.ts";
-import { isLacking, workingVms } from "../records/vm-state.ts";
+import { workingVms } from "../records/vm-state.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
 
 /** Applies a hook's call. For a node that a newer report covers, the report's wish is applied instead. */
@@ -46,17 +47,19 @@ export function applyReportIfNew(fleet: FleetDraft, name: string, record: NodeRe
 }
 
 /**
- * Applies the report to the nodes that lack a VM and to all other nodes of their jobs, so that a job's VMs are launched
- * together.
+ * Applies the report to the nodes that lack a VM, as far as a plan could reach them, and to all other nodes of their
+ * jobs, so that a job's VMs are launched together.
  */
 export function applyLackingJobs(fleet: FleetDraft, situation: Situation): void {
   const report = freshReport(situation);
   const jobs = new Set<SlurmJob>();
-  for (const [name, record] of fleet.records(isLacking)) {
+  const apply = ([name, record]: [string, NodeRecord]): void => {
     applyReportIfNew(fleet, name, record, situation);
     const job = report?.jobs.get(name)?.[0];
     if (job) jobs.add(job);
-  }
+  };
+  for (const entry of fleet.records(isLackingOutsideBacklog)) apply(entry);
+  for (const entry of frontOfBacklog(fleet, situation.config, MAX_NODES_IN_CREATION)) apply(entry);
   for (const job of jobs) {
     for (const name of expandHostlist(job.nodes)) {
       const wish = reportedWish(situation, name);

@@ -11,11 +11,11 @@ import type { FleetDraft } from "../records/draft.ts";
 import { applySighting } from "./apply-sighting.ts";
 import { mayMissVms } from "./interruption.ts";
 import type { Sighting } from "./sighting.ts";
-import { postponeForDoubt, readyUnits } from "../launch/plan.ts";
+import { postponeForDoubt } from "../launch/plan.ts";
 import type { Attempt, NodeRecord } from "../records/schema.ts";
-import { isEmpty } from "../records/vm-state.ts";
+import { isEmpty, isLacking } from "../records/vm-state.ts";
 import type { Situation } from "../situation.ts";
-import { updateAttempts } from "../launch/units.ts";
+import { namesOf, updateAttempts } from "../launch/units.ts";
 import { failBoot } from "../failure/verdicts.ts";
 
 /** A larger burst skips its routine lookups and relies on the records, which each sync pass checks. */
@@ -42,7 +42,7 @@ export interface Lookups {
 /** The lookups that the launch units which are ready still need. */
 export function lookupsBeforeLaunch(fleet: FleetDraft, ready: LaunchUnit[], situation: Situation): Lookups {
   const { due, forced } = uncheckedIn(ready);
-  return planLookups(fleet, isBurst(fleet, due) ? [] : due, forced, situation);
+  return planLookups(fleet, isBurst(fleet) ? [] : due, forced, situation);
 }
 
 /** For suspended nodes that may have a VM which the records do not hold, as one that slurm-gcp made since the last pass. */
@@ -89,12 +89,12 @@ function uncheckedIn(ready: LaunchUnit[]): Record<Attempt["check"], string[]> {
   return names;
 }
 
-function isBurst(fleet: FleetDraft, due: string[]): boolean {
-  return due.length > MAX_ROUTINE_LOOKUPS && fleet.head.isSurveyed;
+function isBurst(fleet: FleetDraft): boolean {
+  return fleet.head.isSurveyed && fleet.records(isLookupDue).length > MAX_ROUTINE_LOOKUPS;
 }
 
-function isLookupDue({ attempt }: NodeRecord): boolean {
-  return attempt?.check === "due";
+function isLookupDue(record: NodeRecord): boolean {
+  return record.attempt?.check === "due" && isLacking(record);
 }
 
 /**
@@ -102,9 +102,7 @@ function isLookupDue({ attempt }: NodeRecord): boolean {
  * taken.
  */
 export function applyLookups(fleet: FleetDraft, sightings: Sighting[], situation: Situation): void {
-  const mayBeBurst = fleet.records(isLookupDue).length > MAX_ROUTINE_LOOKUPS;
-  const { due } = uncheckedIn(mayBeBurst ? readyUnits(fleet, situation) : []);
-  if (isBurst(fleet, due)) updateAttempts(fleet, due, () => ({ check: "done" }));
+  if (isBurst(fleet)) updateAttempts(fleet, namesOf(fleet.records(isLookupDue)), () => ({ check: "done" }));
   for (const sighting of sightings) {
     const { name, isWhole, isForeign, isGuarded, isUnconfirmed } = sighting;
     if (!applySighting(fleet, sighting, situation)) continue;

@@ -4,6 +4,7 @@ import { compressHostlist, expandHostlist } from "../../slurm/hostlist.ts";
 import type { Launch, NodesetFacts } from "../../machines/machine.ts";
 import { type PlacementRef, takesPolicy } from "../../machines/placement.ts";
 import type { Stamp } from "../../formats/stamp.ts";
+import { MAX_NODES_IN_CREATION } from "./backlog.ts";
 import { type Choice, MAX_LAUNCH_NODES } from "./choose.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import { hasRoomToQueue, roomIn } from "../records/head-bounds.ts";
@@ -20,8 +21,6 @@ import { recordQueueRegion } from "../flex/queue-cleanup.ts";
 
 /** Compute refuses more running bulk operations than this. */
 const MAX_OPERATIONS = 10;
-/** Compute's limit on VMs under creation. */
-const MAX_NODES_IN_CREATION = 8000;
 /**
  * How long a claim belongs to the function that made it. That is longer than its calls can take, so a takeover never
  * races them.

@@ -4,6 +4,7 @@ import { NEVER } from "../../formats/stamp.ts";
 import { describeFailure, isPermanent } from "../../machines/failure.ts";
 import { compressHostlist } from "../../slurm/hostlist.ts";
 import { reasonText } from "../../slurm/reasons.ts";
+import { MAX_NODES_IN_CREATION } from "./backlog.ts";
 import { Batches, isAtLimit } from "./batches.ts";
 import { recordDenial, openBreakerCause, openBreaker } from "../failure/breaker.ts";
 import { type Choice, chooseOption } from "./choose.ts";
@@ -35,7 +36,7 @@ export function earliestLaunchMs({ head }: FleetDraft): number | undefined {
   return head.inherited.length > 0 || isAtLimit(head) ? undefined : (head.throttle?.untilMs ?? 0);
 }
 
-/** The units that wait for nothing: no time, no claim and no old VM. */
+/** The units that wait for nothing: no time, no claim and no old VM. The backlog gives as many as a plan could launch. */
 export function readyUnits(fleet: FleetDraft, situation: Situation): LaunchUnit[] {
   return sortUnits(fleet, situation).ready ?? [];
 }
@@ -44,7 +45,8 @@ function sortUnits(fleet: FleetDraft, situation: Situation): { ready?: LaunchUni
   if ((earliestLaunchMs(fleet) ?? Infinity) > situation.nowMs) return {};
   const isReady = (unit: LaunchUnit): boolean =>
     (unit.attempt.notBeforeMs ?? 0) <= situation.nowMs && !isBlocked(fleet, unit, situation);
-  return Object.groupBy(unitsOf(fleet, situation), (unit) => (isReady(unit) ? "ready" : "waiting"));
+  const units = unitsOf(fleet, situation, MAX_NODES_IN_CREATION);
+  return Object.groupBy(units, (unit) => (isReady(unit) ? "ready" : "waiting"));
 }
 
 /** Decides every ready unit: it is claimed for a launch, failed, rolled back, or given a time to wait for. */

@@ -4,6 +4,7 @@ import { compressHostlist } from "../../slurm/hostlist.ts";
 import { findNode, groupOf } from "../../slurm/names.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { isWantedByGroup, withGroups } from "../records/shared-machines.ts";
+import { frontOfBacklog, isLackingOutsideBacklog } from "./backlog.ts";
 import { tieOverlappingJobs } from "./overlapping-jobs.ts";
 import type { Attempt, Cause, NodeRecord, Vm } from "../records/schema.ts";
 import { isSilentTooLong, type Situation } from "../situation.ts";
@@ -11,17 +12,20 @@ import { isLacking, workingVms } from "../records/vm-state.ts";
 import type { LaunchUnit } from "./launch-unit.ts";
 import { append } from "../../multimap.ts";
 
-/** Groups the nodes that lack a VM into launch units, oldest first: the new nodes of one job, or a node with no job. */
-export function unitsOf(fleet: FleetDraft, situation: Situation): LaunchUnit[] {
-  if (isSilentTooLong(situation)) return [];
-  const lacking = fleet.records(isLacking);
-  if (lacking.length === 0) return [];
+/**
+ * Groups the nodes that lack a VM into launch units, oldest first: the new nodes of one job, or a node with no job. Of
+ * the backlog, only the first `backlogCount` are given one.
+ */
+export function unitsOf(fleet: FleetDraft, situation: Situation, backlogCount = Infinity): LaunchUnit[] {
+  if (isSilentTooLong(situation) || fleet.records(isLacking).length === 0) return [];
   const joined = new Map<number | undefined, [string, Vm][]>();
   for (const [name, record] of fleet.records(isUpForJob)) {
     for (const vm of workingVms(record)) append(joined, vm.madeFor, [name, vm]);
   }
   const units: LaunchUnit[] = [];
-  for (const entry of lacking) if (jobOf(entry[1]) === undefined) addLoneUnit(units, entry, fleet, situation);
+  for (const entry of frontOfBacklog(fleet, situation.config, backlogCount))
+    addLoneUnit(units, entry, fleet, situation);
+  for (const entry of fleet.records(isLoneOutsideBacklog)) addLoneUnit(units, entry, fleet, situation);
   const byJob = Map.groupBy(fleet.records(isBootingForJob), ([, record]) => jobOf(record));
   for (const [job, allocated] of byJob) {
     if (!allocated.some(([, record]) => isLacking(record))) continue;
@@ -40,6 +44,12 @@ function jobOf({ wish }: NodeRecord): number | undefined {
   return wish.jobs?.[0];
 }
 
+/** A node that is claimed and has no VM needs no unit: nothing is decided for it until its launch ends. */
+function isLoneOutsideBacklog(record: NodeRecord): boolean {
+  const isUnderWay = record.claim !== undefined && record.vms.length === 0;
+  return jobOf(record) === undefined && !isUnderWay && isLackingOutsideBacklog(record);
+}
+
 function isBootingForJob(record: NodeRecord): boolean {
   return record.wish.want === "boot" && !record.verdict && jobOf(record) !== undefined;
 }
@@ -48,7 +58,7 @@ function isUpForJob({ wish, vms }: NodeRecord): boolean {
   return wish.want === "up" && vms.some(({ madeFor }) => madeFor !== undefined);
 }
 
-/** Adds a unit for a node that has no job. It skips the grouping by job, since a burst can be 50,000 of these. */
+/** Adds a unit for a node that has no job. It skips the grouping by job, since a plan can have thousands of these. */
 function addLoneUnit(units: LaunchUnit[], entry: [string, NodeRecord], fleet: FleetDraft, situation: Situation): void {
   const nodeset = findNode(situation.config, entry[0])?.nodeset;
   if (!nodeset) return;
