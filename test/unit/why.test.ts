@@ -129,6 +129,41 @@ describe("the answer of a story", () => {
     assert.match(ofNode("fan", { ...fleetOf([]), held: "lab-cpu-0" }).now, /fan\. It is on hold\.$/);
   });
 
+  for (const [subject, reason, isTold] of [
+    ["nodeset cpu", "ReqNodeNotAvail, Reserved for maintenance", true],
+    ["nodeset gpu,cpu", "ReqNodeNotAvail, Reserved for maintenance", true],
+    ["cluster", "ReqNodeNotAvail, Reserved for maintenance", true],
+    ["nodeset gpu", "ReqNodeNotAvail, Reserved for maintenance", false],
+    ["nodeset cpu", "Dependency", false],
+  ]) {
+    it(`${isTold ? "tells" : "does not tell"} a job with ${reason} of a change of ${subject}`, () => {
+      const waiting = [{ subject, text: "machine_type changes", nodes: "", jobs: [2], jobCount: 1 }];
+      const live = { atMs: 9, nodes: [], jobs: [{ id: 4, state: "PENDING", partition: "batch", reason }] };
+      const { next } = storyOf(
+        { job: 4 },
+        { config, live, slurm: { report: { groups: [], jobs: [], waiting }, atMs: 9 } },
+      );
+      assert.equal(next.includes(`${subject}: machine_type changes; waiting for job 2`), isTold);
+    });
+  }
+
+  it("does not say that a static node comes and goes with jobs", () => {
+    const config = testConfig({ nodeset: { cpu: { node_count_static: 1 } } });
+    const next = (node, flags) => {
+      const report = { groups: [{ nodes: node, state: { base: "IDLE", flags }, life: {} }] };
+      return storyOf({ node }, { config, slurm: { report, atMs: 9 } }).next;
+    };
+    assert.deepEqual(
+      ["lab-cpu-0", "lab-cpu-1"].flatMap((node) => [next(node, []), next(node, ["POWERED_DOWN"])]),
+      [
+        "It is static, so it keeps its VM while it is idle.",
+        "It is static, so a sync pass powers it up.",
+        "Its VM is deleted when Slurm suspends the node.",
+        "Slurm powers it up when a job needs it.",
+      ],
+    );
+  });
+
   it("blames no administrator for a hold of slurmburst's", () => {
     const events = [failure("n-0", "quota", "Job 4 is held, as it can never start: Quota CPUS is too small")];
     for (const [reason, advice] of [

@@ -30,8 +30,7 @@ import { isEmpty, workingVms } from "./records/vm-state.ts";
 type Repair = "powerDown" | "returnToService" | "powerUp" | "rest";
 
 const TEXTS: Record<Repair, string> = {
-  powerDown:
-    "Powering the node down: it is DOWN, drained or NOT_RESPONDING and no person set that, or its job no longer waits for capacity",
+  powerDown: "Powering the node down: Slurm or slurmburst took it out of service, or no job waits for it any more",
   returnToService: "Returning the node to service: its VM or pilot is gone",
   powerUp: "Powering the node up: it is static",
   rest: "Setting the idle node DOWN while its nodeset can get no VMs, so that Slurm chooses other nodes",

@@ -21,10 +21,11 @@ import {
   waiting,
 } from "./job-outlook.ts";
 import { stepsOfJob } from "./job-steps.ts";
-import { isNewerThan, nodeOutlookOf, nodeStatesOf, slowestOf } from "./node-story.ts";
+import { isNewerThan, nodeOutlookOf, nodeStatesOf, slowestOf, withChange } from "./node-story.ts";
 import { sentence } from "./outlook.ts";
 import { jobsMeantBy, UnknownSubjectError } from "./subject.ts";
 import type { Evidence, Outlook, Step, Told } from "./types.ts";
+import { waitReasonOf } from "./wait-reasons.ts";
 
 /** The most tasks of an array that get a line of their own. */
 const MAX_PARTS = 20;
@@ -103,8 +104,10 @@ function outlookOfJob(subject: JobCase, steps: Step[], evidence: Evidence): Outl
   const isNews = turn !== undefined && isNewerThan(slurmAtMs, turn, isOnIt);
   if (failure && turn?.kind === "failed" && isNews) return afterFailure(name, failure, subject);
   const nodes = turn?.kind === "wanted" && isNews && holding.length === 0 ? expandHostlist(turn.nodes) : holding;
-  if (nodes.length === 0 && job.state !== "COMPLETING")
-    return waiting(subject, outNodesFor(job, evidence), slurmAtMs ?? 0);
+  if (nodes.length === 0 && job.state !== "COMPLETING") {
+    const outlook = waiting(subject, outNodesFor(job, evidence), slurmAtMs ?? 0);
+    return waitReasonOf(job.reason)?.isAboutNodes ? withChange(outlook, nodesetsFor(job, evidence), evidence) : outlook;
+  }
   if (job.state === "COMPLETING") {
     const now = `Job ${name} has stopped, and Slurm is cleaning up after it (COMPLETING).${lossText("Earlier it", failure)}`;
     return { now, next: "Then it has ended, or waits again if it was requeued." };
@@ -141,14 +144,17 @@ function unlisted(id: number, steps: Step[], evidence: Evidence): Outlook {
   };
 }
 
+function nodesetsFor(job: JobFacts, { config }: Evidence): string[] {
+  return Object.values(config?.partitions ?? {})
+    .filter((each) => job.partition?.split(",").includes(each.partition_name))
+    .flatMap((each) => each.partition_nodeset);
+}
+
 function outNodesFor(job: JobFacts, evidence: Evidence): NodeGroup[] {
   const { config } = evidence;
   const out = nodeStatesOf(evidence).filter(isOut);
   if (out.length === 0) return out;
-  const partitions = Object.values(config?.partitions ?? {}).filter((each) =>
-    job.partition?.split(",").includes(each.partition_name),
-  );
-  const nodesets = partitions.flatMap((each) => each.partition_nodeset).flatMap((name) => config?.nodeset[name] ?? []);
+  const nodesets = nodesetsFor(job, evidence).flatMap((name) => config?.nodeset[name] ?? []);
   const usable = new Set(
     job.required ? expandHostlist(job.required) : nodesets.flatMap((each) => (config ? nodeNames(config, each) : [])),
   );

@@ -62,7 +62,7 @@ export function nodeOutlookOf(name: string, evidence: Evidence): Outlook {
       next: "slurmburst makes no VM for it.",
     };
   const node = caseOf(name, config, evidence);
-  const outlook = withChange(outlookOf(node), node, evidence);
+  const outlook = withChange(outlookOf(node), [node.nodeset], evidence);
   const vm = fleet?.vms.find(({ nodes }) => holds(nodes, name));
   const costNote = node.reported && conditionOf(node.reported.state, { vm, isHeld: node.isHeld }).costNote;
   if (!node.isHeld) return outlook;
@@ -104,9 +104,12 @@ function holds(hostlist: string, name: string): boolean {
   return namesAmong(hostlist, new Set([name])).length > 0;
 }
 
-/** A change of the configuration can keep jobs off a node that is otherwise in order. */
-function withChange(outlook: Outlook, { nodeset }: NodeCase, { slurm }: Evidence): Outlook {
-  const wait = slurm?.report.waiting?.find(({ subject }) => subject === `nodeset ${nodeset}` || subject === "cluster");
+/** A change of the configuration can keep jobs off nodes that are otherwise in order. */
+export function withChange(outlook: Outlook, nodesets: string[], { slurm }: Evidence): Outlook {
+  const wait = slurm?.report.waiting?.find(({ subject }) => {
+    const [kind, names = ""] = subject.split(" ");
+    return kind === "cluster" || (kind === "nodeset" && names.split(",").some((name) => nodesets.includes(name)));
+  });
   if (!wait) return outlook;
   const change = `A change of the configuration is under way (${describeWait(wait)}). The nodes that it affects take no new job.`;
   return { ...outlook, next: `${outlook.next} ${change}` };
@@ -128,6 +131,7 @@ function caseOf(name: string, config: Config, { slurm, fleet }: Evidence): NodeC
     repairStop: fleet?.repairStops?.find((stop) => stop.nodeset === nodeset)?.text,
     idleBecause: fleet?.idleBecause,
     isHeld: holds(fleet?.held ?? "", name),
+    isStatic: findNode(config, name)?.isStatic === true,
   };
 }
 

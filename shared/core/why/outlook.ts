@@ -34,6 +34,7 @@ export interface NodeCase {
   repairStop?: string;
   idleBecause: string | undefined;
   isHeld: boolean;
+  isStatic: boolean;
 }
 
 export function timeText(atMs: number): string {
@@ -81,7 +82,7 @@ export function outlookOf(node: NodeCase): Outlook {
   const stands = `${name} is ${phase === "poweringDown" ? "powering" : "powered"} down`;
   return {
     now: sentence(failure ? `${stands}, after a failure: ${briefOf(failure.text)}` : stands),
-    next: "Slurm powers it up when a job needs it.",
+    next: node.isStatic ? "It is static, so a sync pass powers it up." : "Slurm powers it up when a job needs it.",
     cure: cureFor(failure?.code, name, node.nodeset, node.noun),
     ...obstacle(node, failure?.text),
   };
@@ -144,10 +145,11 @@ function setByPerson(name: string, { state, life }: ReportedNode): Outlook {
   };
 }
 
-function up({ name, isHeld, noun = "VM" }: NodeCase): Outlook {
+function up({ name, isHeld, isStatic, noun = "VM" }: NodeCase): Outlook {
   const now = `${name} is up.`;
-  if (!isHeld) return { now, next: `Its ${noun} is deleted when Slurm suspends the node.` };
-  return { now, next: `Its ${noun} is on hold, and outlasts a suspend.`, cure: cureFor("held", name, "") };
+  if (isHeld) return { now, next: `Its ${noun} is on hold, and outlasts a suspend.`, cure: cureFor("held", name, "") };
+  if (isStatic) return { now, next: `It is static, so it keeps its ${noun} while it is idle.` };
+  return { now, next: `Its ${noun} is deleted when Slurm suspends the node.` };
 }
 
 function failed(node: NodeCase, code: string | undefined, text: string): Outlook {

@@ -82,7 +82,7 @@ const NAMED: Record<string, WaitReason> = {
 const FREE_TEXTS: [RegExp, WaitReason][] = [
   [
     /^ReqNodeNotAvail, Reserved for maint/,
-    { text: "nodes that it needs are reserved for maintenance before it would end" },
+    { text: "nodes that it needs are reserved for maintenance before it would end", isAboutNodes: true },
   ],
   [/^ReqNodeNotAvail, May be reserved/, { text: "nodes that it needs are kept for another job", isAboutNodes: true }],
   [/^(ReqNodeNotAvail|Nodes required for job are DOWN)/, NODES_OUT],
