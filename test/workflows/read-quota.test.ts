@@ -39,6 +39,18 @@ describe("Compute's read quota", () => {
       assert.equal(by("create", "instances.get").length, 50 * 6);
     });
 
+  it("is not spent on reading a launch's VMs one by one while listings lag, and no address waits for a pass", async () => {
+    await start(100);
+    cluster.compute.faults.staleListings(15 * SECOND);
+    cluster.scheduler.stop();
+    const id = cluster.submit(100);
+    const hasAddress = ({ name, address }) => cluster.slurm.node(name).address === address;
+    await cluster.run(45 * SECOND);
+    assert.equal(cluster.vms().filter(hasAddress).length, 100);
+    await cluster.untilJob(id, "RUNNING", MINUTE);
+    assert.ok(by("register", "instances.get").length <= 30);
+  });
+
   it("is not spent on suspended nodes that never had a VM", async () => {
     await start(40, { age: 6 * MINUTE });
     cluster.controller.callHook("suspend", { nodes: cluster.slurm.nodes().map(({ name }) => name), jobs: [] });

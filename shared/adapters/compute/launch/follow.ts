@@ -11,11 +11,12 @@ import { nameIn, type Operation, operationSchema } from "../transport/replies.ts
 import { parseHandle, regionOf, type Scope } from "../transport/scope.ts";
 
 /**
- * The most VMs that are read one by one when a listing lacks them. Each read counts against a quota of about 1,500 a
- * minute, so if more are missing the listing is first repeated.
+ * The most VMs that are read one by one as soon as a listing lacks them. Ten launches can end three times a minute, and
+ * together must stay within a quota of about 1,500 reads. If more are missing, the listing is first repeated.
  */
-const CHEAP_DIRECT_READS = 200;
-const RELISTINGS = 3;
+const CHEAP_DIRECT_READS = 30;
+/** Together they outlast a lag of 16 s. A read that the quota refuses can cost a minute. */
+const RELISTINGS = 8;
 const RELIST_DELAY_MS = 2000;
 
 /** What an operation says that it did in one zone. */
@@ -102,9 +103,9 @@ function isTallied({ state }: Machine): boolean {
   return state !== "stopping" && state !== "stopped";
 }
 
-/** A stale listing can show a finished machine as it was before it got its address. */
-function isSettled(machine: Machine): boolean {
-  return machine.state !== "starting" || machine.address !== undefined;
+/** A stale listing can show a finished machine as still starting. Recorded so, its address would wait for a sync pass. */
+function isSettled({ state }: Machine): boolean {
+  return state !== "starting";
 }
 
 /** Reads the launch's other names in one zone, until `lacking` more of its machines are found. */
