@@ -51,18 +51,20 @@ export class ModelController {
     this.#conclude(this.isRunning ? this.#advance() : Infinity);
   }
 
-  /** Changes one node and then does as `settle`, but walks over the other nodes only if the change can concern them. */
+  /** Changes one node and then does as `settle`, but walks over the other nodes and jobs only if the change can concern them. */
   changeNode(node: ModelNode, change: () => void): void {
     const { cluster, queue } = this;
     const nowMs = cluster.nowMs();
     const isQuiet = this.isRunning && this.#contact.atMs > nowMs;
     this.#contact.remove(contactDueMs(cluster, node));
     this.#scan.remove(scanDueMs(cluster, node));
+    const isOpen = (): boolean => node.canTakeJob && node.hasRoomFor(1);
+    const wasOpen = isOpen();
     change();
     if (!isQuiet) return this.settle();
     const { nodeChanges } = queue;
     this.#makeContacts(node, nowMs);
-    const dueMs = queue.advance();
+    const dueMs = !wasOpen && isOpen() ? queue.advance() : queue.advanceOn(node);
     this.#note(node);
     if (queue.nodeChanges !== nodeChanges || !this.#contact.isKnown || !this.#scan.isKnown) this.#noteAll();
     this.#conclude(this.#nextMs(dueMs, nowMs));

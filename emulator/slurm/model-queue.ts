@@ -22,6 +22,8 @@ export class JobQueue {
   nodeChanges = 0;
   readonly holds = new ModelHolds(() => this.#cluster.nowMs());
   readonly #cluster: ModelCluster;
+  /** As of the last walk over all jobs. */
+  #last = { dueMs: 0, nodeChanges: 0 };
 
   constructor(cluster: ModelCluster) {
     this.#cluster = cluster;
@@ -106,7 +108,22 @@ export class JobQueue {
       }
       if (job.untilMs > nowMs) dueMs = Math.min(dueMs, job.untilMs);
     }
+    this.#last = { dueMs, nodeChanges: this.nodeChanges };
     return dueMs;
+  }
+
+  /** As `advance`, after a change to one node that gave it no room. It walks over the other jobs only if it must. */
+  advanceOn(node: ModelNode): number {
+    const [nowMs, jobs, last] = [this.#cluster.nowMs(), this.on(node), this.#last];
+    const isQuiet = last.dueMs > nowMs && last.nodeChanges === this.nodeChanges;
+    if (!isQuiet || jobs.some(({ state, untilMs }) => state !== "CONFIGURING" && untilMs <= nowMs))
+      return this.advance();
+    for (const job of jobs) {
+      if (job.state !== "CONFIGURING" || !job.areNodesUp()) continue;
+      this.#start(job);
+      last.dueMs = Math.min(last.dueMs, job.untilMs);
+    }
+    return last.nodeChanges === this.nodeChanges ? last.dueMs : this.advance();
   }
 
   #windDown(job: ModelJob): void {

@@ -147,6 +147,23 @@ describe("the agent, in a burst of commands", () => {
     assert.equal(cluster.pubsub.hasOutstanding(), false);
   });
 
+  it("holds a job again whose hold Slurm hides behind Cleaning, but not one that an administrator holds", async () => {
+    const { cluster, slurm, jobs, send, fail } = await withJobs(2);
+    send(...jobs.map((job) => fail(job, { holdJob: job.id })));
+    await cluster.run(3 * SECOND);
+    slurm.hold(jobs[1].id, "administrator");
+    const holds = [];
+    cluster.around.observers.push(({ name, args }) => name === "slurm.holdJobs" && holds.push(args[0]));
+    const readJobs = slurm.readJobs.bind(slurm);
+    slurm.readJobs = async (ids) => {
+      const listed = await readJobs(ids);
+      if (listed[0]?.facts && holds.length === 0) listed[0].facts.reason = "Cleaning";
+      return listed;
+    };
+    await cluster.run(MINUTE);
+    assert.deepEqual(holds, [[jobs[0].id]]);
+  });
+
   it("keeps every message while slurmctld is unreachable", async () => {
     const { cluster, slurm, jobs, send, fail } = await withJobs(20);
     slurm.isReachable = false;

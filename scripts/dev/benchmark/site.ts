@@ -14,6 +14,7 @@ export interface Site {
   reportSeconds?: number;
   fastStart?: boolean;
   warmSpares?: number;
+  maxJobRetries?: number;
   hasSlurmd?: boolean;
 }
 
@@ -23,12 +24,13 @@ export function siteFiles({
   reportSeconds = USUAL_REPORT_SECONDS,
   fastStart = false,
   warmSpares,
+  maxJobRetries,
 }: Site): ConfigFile[] {
   const config = {
     slurm_cluster_name: CLUSTER,
     project: "demo",
     fast_start: fastStart,
-    tuning: { report_seconds: reportSeconds, cooldown_seconds: 120 },
+    tuning: { report_seconds: reportSeconds, cooldown_seconds: 120, max_job_retries: maxJobRetries },
     cloud_parameters: { suspend_timeout: 300, resume_timeout: RESUME_TIMEOUT_SECONDS, slurmd_timeout: NEVER_SECONDS },
     nodeset: {
       cpu: {

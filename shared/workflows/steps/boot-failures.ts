@@ -1,4 +1,5 @@
 /** A VM whose boot fails writes the cause to the bucket and powers off. This reads those reports. */
+import pLimit from "p-limit";
 import { BOOT_FAILURES_FOLDER } from "../../core/deployment/resources.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import type { Sighting } from "../../core/fleet/intake/sighting.ts";
@@ -10,6 +11,8 @@ import type { Blobs } from "../../ports/blobs.ts";
 const MAX_REPORT_BYTES = 64 * 1024;
 /** Leaves room in a node's Reason for the text that an open breaker puts around the cause. */
 const MAX_CAUSE_LENGTH = 240;
+/** A wave of preemptions can stop thousands of booting VMs. Reads that all began at once would outlast their deadline. */
+const READS_AT_ONCE = 20;
 
 /**
  * The cause that the VM reported, if any: one line, without characters that mean something to a terminal or in Slurm's
@@ -30,11 +33,12 @@ export async function readBootFailure(blobs: Blobs, { name, id }: MachineRef): P
  * is told only the first cause.
  */
 export async function withBootFailures(blobs: Blobs, fleet: FleetDraft, sightings: Sighting[]): Promise<Sighting[]> {
+  const limit = pLimit(READS_AT_ONCE);
   const explain = async (sighting: Sighting): Promise<Sighting> => {
     const stopped = sighting.present.find(isStopped);
     const record = stopped && fleet.get(sighting.name);
     if (record?.wish.want !== "boot" || !workingVms(record).some(({ id }) => id === stopped?.id)) return sighting;
-    const text = stopped && (await readBootFailure(blobs, stopped));
+    const text = stopped && (await limit(readBootFailure, blobs, stopped));
     return text ? { ...sighting, event: { code: "boot-failed", text, id: stopped.id } } : sighting;
   };
   return Promise.all(sightings.map(explain));

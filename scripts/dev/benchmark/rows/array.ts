@@ -1,10 +1,11 @@
+import { parseConfig } from "../../../../shared/core/config/reading/parse.ts";
 import { ENTRY } from "../../../../shared/core/controller/journal.ts";
 import { HOUR_MS } from "../../../../shared/core/fleet/records/history.ts";
 import { HEAD } from "../../../../shared/core/fleet/records/head-schema.ts";
 import { expandHostlist } from "../../../../shared/core/slurm/hostlist.ts";
 import type { Bench, Row } from "../bench.ts";
 import { type Figure, figuresOf, median, verify } from "../figure.ts";
-import { hostlistOf } from "../site.ts";
+import { hostlistOf, siteFiles } from "../site.ts";
 import { VirtualSite } from "../virtual-site.ts";
 
 const NODES = 2000;
@@ -12,8 +13,8 @@ const TASKS_PER_NODE = 10;
 /** The work is compared with that of a cluster this many times smaller, and may grow by a quarter more than that. */
 const GROWTH = { size: 4, target: 5 } as const;
 const TASK_MS = 10 * HOUR_MS;
-/** Long enough for several cool-downs to end, and for the tasks to try again after each. */
-const STOCKOUT_MS = 1_200_000;
+/** Fewer than by default, so that the stockout holds tasks after minutes, and the next tasks take their turn. */
+const MAX_JOB_RETRIES = 2;
 /** The head keeps a job's count of failed tries for a day. */
 const FORGET_MS = 25 * HOUR_MS;
 const LOOK_MS = 10_000;
@@ -71,10 +72,12 @@ async function leftOf(site: VirtualSite): Promise<string[]> {
 }
 
 async function runArray(bench: Bench, nodes: number, seed: number): Promise<Work> {
-  const site = await VirtualSite.start(nodes, seed);
+  const site = await VirtualSite.start(nodes, seed, {
+    loaded: parseConfig(siteFiles({ nodes, maxJobRetries: MAX_JOB_RETRIES })),
+  });
   const { slurm, compute, timeline } = site;
   const workSoFar = countWork(site);
-  const note = (stage: string): void => bench.note(`${nodes} nodes, ${stage}: ${JSON.stringify(workSoFar())}`);
+  const note = (stage: string): void => bench.note(`${nodes} nodes: ${stage}, ${workSoFar().cpu.toFixed(1)} s of CPU`);
   const running = new Set<number>();
   site.jobListeners.push(({ kind, job }) => (kind === "start" ? running.add(job) : running.delete(job)));
   const tasks = slurm.submitArray({ durationMs: TASK_MS }, nodes * TASKS_PER_NODE);
@@ -84,10 +87,13 @@ async function runArray(bench: Bench, nodes: number, seed: number): Promise<Work
   compute.faults.stockout();
   // Tasks would reuse the VMs that run, and never meet the stockout.
   slurm.administer(expandHostlist(hostlistOf(nodes)), { state: "power_down_force" });
-  await timeline.runFor(STOCKOUT_MS);
+  const [lastOfFirst = 0, lastOfSecond = 0] = [tasks[nodes - 1], tasks[2 * nodes - 1]];
+  const isThrough = (): boolean =>
+    slurm.job(lastOfFirst)?.isHeld === true && slurm.job(lastOfSecond)?.comment !== undefined;
+  await site.until("the first tasks to be held, and the next to fail", isThrough, LOOK_MS);
   verify(running.size === 0, `${running.size} tasks still ran in the stockout`);
-  const told = slurm.jobs().filter(({ comment }) => comment?.includes("no-capacity")).length;
-  verify(told >= nodes, `only ${told} tasks were told of the stockout`);
+  const held = slurm.jobs().filter(({ isHeld, comment }) => isHeld && comment?.includes("no-capacity")).length;
+  verify(held === nodes, `the stockout held ${held} tasks for ${nodes} nodes`);
   note("after the stockout");
 
   slurm.cancelArray(tasks);
