@@ -65,7 +65,8 @@ describe("the agent, in a burst of commands", () => {
       for (const job of site.jobs) site.send(...messageFor(site, job));
       await site.cluster.run(10 * SECOND);
       assert.ok(site.jobs.every((job) => isDone(site, job)));
-      assert.ok(calls() <= 50, `${calls()} calls`);
+      // Most of these are the two looks a second at the requeued jobs.
+      assert.ok(calls() <= 75, `${calls()} calls`);
       assert.equal(site.cluster.pubsub.hasOutstanding(), false);
     });
   }
@@ -149,17 +150,26 @@ describe("the agent, in a burst of commands", () => {
 
   it("holds a job again whose hold Slurm hides behind Cleaning, but not one that an administrator holds", async () => {
     const { cluster, slurm, jobs, send, fail } = await withJobs(2);
-    send(...jobs.map((job) => fail(job, { holdJob: job.id })));
-    await cluster.run(3 * SECOND);
-    slurm.hold(jobs[1].id, "administrator");
-    const holds = [];
-    cluster.around.observers.push(({ name, args }) => name === "slurm.holdJobs" && holds.push(args[0]));
+    let isCleaning = false;
     const readJobs = slurm.readJobs.bind(slurm);
     slurm.readJobs = async (ids) => {
       const listed = await readJobs(ids);
-      if (listed[0]?.facts && holds.length === 0) listed[0].facts.reason = "Cleaning";
+      if (isCleaning && listed[0]?.facts) listed[0].facts.reason = "Cleaning";
       return listed;
     };
+    cluster.controller.stopAgent();
+    cluster.controller.startAgent();
+    await cluster.run(25 * SECOND);
+    send(...jobs.map((job) => fail(job, { holdJob: job.id })));
+    await cluster.run(3 * SECOND);
+    slurm.hold(jobs[1].id, "administrator");
+    isCleaning = true;
+    const holds = [];
+    cluster.around.observers.push(({ name, args }) => {
+      if (name !== "slurm.holdJobs") return;
+      holds.push(args[0]);
+      isCleaning = false;
+    });
     await cluster.run(MINUTE);
     assert.deepEqual(holds, [[jobs[0].id]]);
   });
