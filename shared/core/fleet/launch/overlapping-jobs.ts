@@ -17,24 +17,34 @@ function isUpEarly({ wish, claim }: NodeRecord): boolean {
   return wish.want === "up" && claim !== undefined;
 }
 
-/** Whether the node boots for a job, or is up on a VM that was made for one. */
+/** Whether the node boots for a job, or runs one on a VM that a launch made. */
 function isNewForJob(record: NodeRecord): boolean {
   const { wish, verdict, vms } = record;
   if (!wish.jobs || verdict) return false;
   if (wish.want === "boot" || isUpEarly(record)) return true;
-  return wish.want === "up" && vms.some(({ madeFor }) => madeFor !== undefined);
+  return wish.want === "up" && vms.some(({ isClaimed }) => isClaimed);
+}
+
+/** The node is up, and no VM ties it to a job's launch unit: its create is not recorded, or its first job has left. */
+function isUpInNoUnit({ wish, vms }: NodeRecord): boolean {
+  return wish.want === "up" && vms.every(({ madeFor }) => madeFor === undefined);
 }
 
 function maySplitJob(record: NodeRecord): boolean {
-  return ((record.wish.jobs?.length ?? 0) > 1 || isUpEarly(record)) && isNewForJob(record);
+  return ((record.wish.jobs?.length ?? 0) > 1 || isUpInNoUnit(record)) && isNewForJob(record);
 }
 
 /**
  * `units` are oldest first. Sets `joined` to a VM that fixes a unit's zone, or `awaitsZone` while there is none yet.
  */
 export function tieOverlappingJobs(units: LaunchUnit[], fleet: FleetDraft, { config }: Situation): void {
-  if (fleet.records(maySplitJob).length === 0) return;
+  const splitCalls = new Set(fleet.records(maySplitJob).map(([, { wish }]) => wish.call));
+  if (splitCalls.size === 0) return;
   // A node that an earlier resume call named was booting already, and is not new to the job.
+  const calls = splitCalls.intersection(
+    new Set(units.flatMap(({ lacking }) => lacking.map(([, { wish }]) => wish.call))),
+  );
+  if (calls.size === 0) return;
   const keysOf = ([name, { wish }]: Entry): string[] =>
     (wish.jobs ?? []).map((job) => `${nodesetNameOf(config, name)} ${wish.call} ${job}`);
   const byJob = new Map<string, Entry[]>();
@@ -69,7 +79,7 @@ interface Tie {
 function tieOf(first: LaunchUnit, entries: Entry[]): Tie {
   return {
     first,
-    isSplit: entries.some(([, record]) => record.wish.jobs?.[0] !== first.job || isUpEarly(record)),
+    isSplit: entries.some(([, record]) => record.wish.jobs?.[0] !== first.job || isUpInNoUnit(record)),
     vms: entries.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
     isClaimed: entries.some(([, { claim }]) => claim !== undefined),
   };
