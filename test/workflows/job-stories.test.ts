@@ -248,6 +248,13 @@ describe("the cause of a lost VM that is not in the records", () => {
     assert.deepEqual(await toldOf(cluster, id), ["slurmburst was deleting the node's VM"]);
   });
 
+  it("is taken from a guessed Reason, if the events have only another guess", () => {
+    const [nodes, text] = ["lab-cpu-[0-1]", "The node's VM in a has stopped"];
+    const other = { atMs: 1, kind: "failed", nodes: "lab-cpu-0", code: "vm-vanished", text: "It no longer exists" };
+    const job = { id: 1, state: "PENDING", losses: [{ atMs: 2, nodes, reason: `slurmburst:vm-stopped ${text}` }] };
+    assert.equal(stepsOfJob(1, job, [other]).findLast(({ kind }) => kind === "failed").text, text);
+  });
+
   it("is taken from the job's Reason, if the events have only a guess", () => {
     const [nodes, text] = ["lab-cpu-0", "The node's VM powered itself off"];
     const guess = {

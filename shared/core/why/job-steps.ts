@@ -101,12 +101,11 @@ function stepOfLoss(loss: Loss, failures: DatedEvent[], isRequeue: boolean): Ste
   const requeue: Step[] = isRequeue ? [{ atMs, kind: "requeued", nodes, text: "Slurm requeued the job" }] : [];
   if (reason === undefined) return requeue;
   const cause = causeIn(reason);
-  // An event that is still a guess says less than a Reason with the same code, as after a loss of the records.
+  // An event that is still a guess says no more than the Reason, and may be of another node or a later pass.
   const isTold = failures.some(
     ({ code, text }) =>
       text.includes(cause.text) ||
-      (code && code === cause.code && !isGuessedReason(`slurmburst:${code} ${text}`)) ||
-      isGuessedReason(reason),
+      (!isGuessedReason(`slurmburst:${code} ${text}`) && ((code && code === cause.code) || isGuessedReason(reason))),
   );
   if (isTold) return requeue;
   const text = cause.code ? cause.text : `Slurm took the node out of service: ${reason}`;

@@ -25,6 +25,7 @@ const TRUE_CAUSES: Partial<Record<VmCause, RegExp>> = {
   guestTerminate: /powered itself off/,
   hostError: /host of the node's VM .* failed/,
   vanish: /was deleted by/,
+  maintenance: /was stopped for host maintenance/,
 };
 /** The Reasons of a VM that a sync pass found stopped or gone. */
 const GUESS = /no longer exists|has stopped/;
@@ -53,10 +54,13 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   const lastVms = new Map<string, Vm>();
   const blows = new Map<Vm, VmCause[]>();
   const struck = new Set<string>();
-  cluster.onVmChange(({ vm, from, cause }) => {
+  cluster.onVmChange(({ vm, from, to, cause }) => {
     if (from === undefined) lastVms.set(vm.name, vm);
     struck.add(`${vm.name} ${cause}`);
-    if (TRUE_CAUSES[cause]) blows.set(vm, [...(blows.get(vm) ?? []), cause]);
+    // A VM that runs again after a maintenance has got over it.
+    if (cause === "maintenance" && to === "RUNNING") blows.delete(vm);
+    else if (TRUE_CAUSES[cause] && (cause !== "maintenance" || to !== "REPAIRING"))
+      blows.set(vm, [...(blows.get(vm) ?? []), cause]);
   });
   /** When an agent last began with no report to go on from. */
   let forgottenAtMs = -Infinity;
