@@ -114,7 +114,7 @@ describe("the lookup before a launch", () => {
   for (const [loss, lose] of [
     ["emptied", () => cluster.firestore.forget()],
     ["damaged", () => cluster.firestore.commit([{ path: "nodes/lab-cpu-0", fields: { body: "{" } }])],
-  ])
+  ] as const)
     it(`believes no listing after Firestore was ${loss}`, async () => {
       await start(1, { age: 6 * MINUTE });
       const most = mostVms();
