@@ -15,6 +15,7 @@ import type { StateStore } from "../ports/state-store.ts";
 import { spareDefinition } from "./agent/change/recall.ts";
 import { Facts } from "./state/facts.ts";
 import { FleetStore } from "./state/fleet-store.ts";
+import { sharedRead } from "./state/shared-read.ts";
 
 export interface CloudPorts {
   store: StateStore;
@@ -41,6 +42,7 @@ export class Cloud {
   readonly comingFacts: Facts;
   #configs: { desired: Config; applied: Config | undefined; inForce: Config } | undefined;
   #report: { blob: Blob; view: SlurmView | undefined } | undefined;
+  readonly #readReport = sharedRead(() => this.#fetchReport());
   #controls: Blob | undefined;
   #lastControls = NO_CONTROLS;
 
@@ -94,7 +96,7 @@ export class Cloud {
     return this.#configs.inForce;
   }
 
-  async #readReport(): Promise<{ blob: Blob; view: SlurmView | undefined } | undefined> {
+  async #fetchReport(): Promise<{ blob: Blob; view: SlurmView | undefined } | undefined> {
     const { blobs, log } = this.ports;
     const known = this.#report;
     const blob = await blobs.read(OBJECTS.report, known?.blob);

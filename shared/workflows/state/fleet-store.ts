@@ -15,6 +15,7 @@ import { type Attempt, CommitQueue, type Decided } from "./commit-queue.ts";
 import { type Loaded, loadRecords, shardPath, stateOf } from "./fleet-loader.ts";
 import { randomHex } from "../steps/random.ts";
 import { copiesOf } from "./set-aside.ts";
+import { sharedRead } from "./shared-read.ts";
 
 /** The records, behind optimistic transactions. */
 export interface Records {
@@ -44,6 +45,7 @@ export class FleetStore implements Records {
   readonly #store: StateStore;
   readonly #clock: Clock;
   #loaded: Loaded | undefined;
+  readonly #load = sharedRead(async () => (this.#loaded = await loadRecords(this.#store, this.#loaded)));
   readonly #queue: CommitQueue;
 
   constructor(store: StateStore, clock: Clock) {
@@ -123,10 +125,5 @@ export class FleetStore implements Records {
     // The head's new version is not known, so it is read again; the node documents need not be.
     this.#loaded = { head, documents, version: "", flaws: loaded.flaws.filter((flaw) => !isDamaged(flaw)) };
     return true;
-  }
-
-  async #load(): Promise<Loaded> {
-    this.#loaded = await loadRecords(this.#store, this.#loaded);
-    return this.#loaded;
   }
 }

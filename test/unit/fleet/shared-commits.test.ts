@@ -113,6 +113,22 @@ describe("decisions that wait in one process", () => {
     assert.deepEqual([seen.records().length, seen.isChanged], [2, true]);
   });
 
+  it("share their reads, but not one that began before they asked", async () => {
+    await together();
+    const slowStore = {
+      ...store,
+      read: (paths) => store.read(paths).then((found) => timeline.sleep(5000).then(() => found)),
+    };
+    const cold = new FleetStore(slowStore, timeline);
+    const before = model.counters.reads;
+    await timeline.run(Promise.all(Array.from({ length: 80 }, () => cold.read())));
+    assert.ok(model.counters.reads - before <= 4, `${model.counters.reads - before} reads`);
+
+    void cold.read();
+    await timeline.run(records.transact(add(1)));
+    assert.equal((await timeline.run(cold.read())).records().length, 2);
+  });
+
   it("leave room for another process, however many keep coming", async () => {
     for (let at = 1; at <= 600; at++) timeline.after(at * 100, () => void records.transact(add(at)));
     const other = open();
