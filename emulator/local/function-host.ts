@@ -3,6 +3,7 @@
  * Its argument has the port of each function, by name; one that is left out gets any free port. A second argument
  * names the only function to serve. Requests are shared among instances by the limits that the stack deploys.
  */
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -17,7 +18,6 @@ import { tokenOf } from "./shell-env.ts";
 
 /** Each load replaces the process's environment for a moment. */
 const inTurn = pLimit(1);
-let loads = 0;
 
 /**
  * A function keeps the environment that it was loaded with, so loading it anew gives an instance with an identity and
@@ -27,7 +27,7 @@ let loads = 0;
 async function loadAs(name: string): Promise<Server> {
   const { env } = process;
   process.env = { ...env, SLURMBURST_ACCESS_TOKEN: tokenOf(name, env), FUNCTION_TARGET: process.argv[3] };
-  await import(`${pathToFileURL(ownFile("functions/index.ts")).href}?instance=${loads++}`);
+  await import(`${pathToFileURL(ownFile("functions/index.ts")).href}?instance=${randomUUID()}`);
   process.env = env;
   return getTestServer(name);
 }

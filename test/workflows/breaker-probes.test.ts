@@ -46,7 +46,8 @@ describe("a breaker that a passing fault has opened", () => {
       const cure = begin(cluster);
       const id = cluster.submit(3);
       await cluster.until("it opens a fourth time", () => opened(cluster).length === 4, 90 * MINUTE);
-      const gaps = opened(cluster).map((atMs, at, all) => (atMs - all[at - 1]) / MINUTE);
+      // In whole seconds, since the latency of a pass's calls differs by some milliseconds from one to the next.
+      const gaps = opened(cluster).map((atMs, at, all) => Math.round((atMs - all[at - 1]) / 1000) / 60);
       assert.ok(gaps[1] >= 5 && gaps[2] >= gaps[1] + 4 && gaps[3] >= gaps[2] + 9, gaps.join());
       cure();
       await cluster.untilJob(id, "RUNNING", 35 * MINUTE);

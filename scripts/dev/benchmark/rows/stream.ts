@@ -43,8 +43,8 @@ export async function streamJobs(jobs: number, seed: number, hasSlowStores: bool
   const submittedAtMs = new Map<number, number>();
   const stream: Stream = { startSeconds: [], commits: 0 };
   let made = 0;
-  site.around.observers.push(({ name }) => void (name === "store.commit" && stream.commits++));
-  site.onVmChange(({ to }) => void (to === "RUNNING" && made++));
+  site.around.observers.push(({ name }) => (stream.commits += Number(name === "store.commit")));
+  site.onVmChange(({ to }) => (made += Number(to === "RUNNING")));
   site.jobListeners.push(({ kind, job, atMs, cause }) => {
     verify(kind !== "requeue", `job ${job} was requeued for ${cause?.kind}`);
     if (kind === "start") stream.startSeconds.push((atMs - (submittedAtMs.get(job) ?? NaN)) / 1000);
