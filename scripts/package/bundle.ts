@@ -9,7 +9,8 @@ import { ownFile } from "../../shared/adapters/own-files.ts";
 
 /** With `isSplit`, what the module loads with `import()` goes into files beside it, and is not parsed until then. */
 export const BUNDLED = new Map([
-  [ownFile("scripts/hooks/main.ts"), { isSplit: false }],
+  // Not main.ts, which must read Slurm's resume file before anything large is loaded.
+  [ownFile("scripts/hooks/run.ts"), { isSplit: false }],
   [ownFile("functions/handlers.ts"), { isSplit: true }],
 ]);
 

@@ -59,11 +59,11 @@ describe("the compiled code", () => {
     ]);
   });
 
-  it("has a hook that loads one module besides itself, and no library", () => {
-    const imported = matches(/^import .*from "(?!node:)([^"]+)"/gm).filter(
-      ([path]) => path === "scripts/hooks/main.js",
-    );
-    assert.deepEqual([...new Set(imported.map(([, it]) => it))], ["../../shared/adapters/own-files.js"]);
+  it("has a hook that reads Slurm's resume file before it loads its bundle, which needs no library", () => {
+    const imports = matches(/^import .*from "(?!node:)([^"]+)"/gm);
+    const importsOf = (name) => [...new Set(imports.flatMap(([path, it]) => (path === name ? it : [])))];
+    assert.deepEqual(importsOf("scripts/hooks/main.js"), ["./capture.js"]);
+    assert.deepEqual(importsOf("scripts/hooks/run.js"), ["../../shared/adapters/own-files.js"]);
   });
 
   it("has the licence of each library in a bundle", () => {
