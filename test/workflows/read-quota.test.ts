@@ -98,7 +98,29 @@ describe("the lookup before a launch", () => {
     assert.equal(most(), 1);
   });
 
-  it("finds another cluster's VM of the name, in any zone", async () => {
+  for (const [event, happen] of [
+    ["the listings fail too", () => cluster.compute.faults.outage({ method: "instances.aggregatedList" })],
+    ["a stale listing lacks it", () => cluster.compute.faults.hide(NODE)],
+    ["a burst skips its lookups", () => cluster.submit(60)],
+  ] as const)
+    it(`goes on waiting for a listed VM that cannot be read when ${event}`, async () => {
+      await start(61, { age: 6 * MINUTE });
+      addVm();
+      cluster.compute.faults.outage({ method: "instances.get" });
+      cluster.submit();
+      await cluster.until("the VM is read", () => by("create", "instances.get").length > 0);
+      happen();
+      await cluster.run(MINUTE);
+      assert.equal(cluster.compute.vms(NODE).length, 1);
+    });
+
+  it("takes no notice of another's VM of the name in another region", async () => {
+    await start(1, { age: 6 * MINUTE, compute: { regions: { ...SIX_ZONES, "us-east1": "b" } } });
+    addVm({ cluster: "other", zone: "us-east1-b" });
+    await cluster.untilJob(cluster.submit(), "RUNNING", MINUTE);
+  });
+
+  it("finds another cluster's VM of the name, in any zone of the region", async () => {
     await start(2, { age: 6 * MINUTE });
     addVm({ cluster: "other" });
     await cluster.runJob();

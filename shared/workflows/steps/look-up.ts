@@ -3,7 +3,8 @@ import type { Lookups } from "../../core/fleet/intake/lookups.ts";
 import type { Sighting } from "../../core/fleet/intake/sighting.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { messageOf, ProviderError } from "../../core/machines/failure.ts";
-import type { Place } from "../../core/machines/machine.ts";
+import { type Place, regionOf } from "../../core/machines/machine.ts";
+import { findNode } from "../../core/slurm/names.ts";
 import { readRequested } from "./observe.ts";
 import type { Run } from "./run.ts";
 
@@ -21,10 +22,12 @@ export async function lookUp(run: Run, fleet: FleetDraft, lookups: Lookups): Pro
   ]);
 }
 
-async function listNamed({ ports: { capacity, log } }: Run, names: string[]): Promise<Place[]> {
+/** Each name counts only in its nodeset's region, as when it is read. Another's VM elsewhere is not in the way. */
+async function listNamed({ ports: { capacity, log }, situation }: Run, names: string[]): Promise<Place[]> {
   if (names.length === 0) return [];
   try {
-    return (await capacity.listNamed?.(names)) ?? [];
+    const places = (await capacity.listNamed?.(names)) ?? [];
+    return places.filter(({ name, zone }) => regionOf(zone) === findNode(situation.config, name)?.nodeset.region);
   } catch (error) {
     if (!(error instanceof ProviderError)) throw error;
     log.warn("Could not list VMs by name; going by the records", { error: messageOf(error) });

@@ -108,9 +108,11 @@ export function applyLookups(fleet: FleetDraft, sightings: Sighting[], situation
     if (!applySighting(fleet, sighting, situation)) continue;
     const record = fleet.get(name);
     if (record?.wish.want !== "boot") continue;
+    // The doubt is stored, since the next listing may fail or lack the VM, and a burst makes none.
+    if (isUnconfirmed) updateAttempts(fleet, [name], () => ({ check: "forced" }));
     // If the records are complete, and nothing has hinted at a VM, they suffice. A zone that cannot be read then stops
     // no launch in the others.
-    const areRecordsEnough = fleet.head.isSurveyed && record.attempt?.check !== "forced" && !isUnconfirmed;
+    const areRecordsEnough = fleet.head.isSurveyed && fleet.get(name)?.attempt?.check !== "forced";
     if (isForeign) {
       const text = `A VM named ${name} exists and is not this cluster's. Rename or delete it`;
       failBoot(fleet, [name], record.wish.jobs?.[0], { code: "name-taken", text, retry: "counted" }, situation);

@@ -176,7 +176,8 @@ export type Refusal = z.infer<typeof refusalSchema>;
 const attemptSchema = z.object({
   sinceMs: z.number(),
   /**
-   * Whether the node's name was looked up, for a VM that the records miss. `forced`: a create said that it is taken.
+   * Whether the node's name was looked up, for a VM that the records miss. `forced`: a create said that it is taken,
+   * or a listing showed a VM that could not be read.
    */
   check: z.enum(["due", "forced", "done"]),
   refusals: z.array(refusalSchema),
