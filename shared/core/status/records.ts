@@ -22,9 +22,9 @@ export interface RecordKind {
 const INDENT = /^(?: {1,3}|\t)/;
 /**
  * Lines to skip in pasted text: a shell's prompt with or without a command, a code fence, and what scontrol says of an
- * empty list.
+ * empty list. U+276F is the arrow that some prompts end in.
  */
-const NOT_DATA = /^(?:[^=]*[$#%>❯](?:\s|$)|No \w+ in the system|```)/;
+const NOT_DATA = /^(?:[^=]*[$#%>\u276f](?:\s|$)|No \w+ in the system|```)/;
 
 export function linesOf(text: string): string[] {
   return text

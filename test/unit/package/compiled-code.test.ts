@@ -1,30 +1,40 @@
 import assert from "node:assert/strict";
-import { globSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { isAscii } from "node:buffer";
+import { spawnSync } from "node:child_process";
+import { globSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { transformSync } from "esbuild";
 import { strFromU8, unzipSync } from "fflate";
+import { ownFile } from "../../../shared/adapters/own-files.ts";
 import { buildCode } from "../../../scripts/package/build.ts";
 import { buildFunctionArchive } from "../../../scripts/package/function-archive.ts";
 import { lockedFor } from "../../../scripts/package/lockfile.ts";
 
+/** A bundle has no spaces, and breaks its lines even inside strings. This lays any module out in the usual way. */
+const laidOut = (code) => transformSync(code).code;
+
 describe("the compiled code", () => {
+  let root;
   let dir;
   let modules;
   before(async function () {
     this.timeout(120_000);
-    dir = mkdtempSync(join(tmpdir(), "compiled-"));
+    root = mkdtempSync(join(tmpdir(), "compiled-"));
+    dir = join(root, "dist");
+    for (const name of ["node_modules", "package.json"]) symlinkSync(ownFile(name), join(root, name));
     await buildCode(dir);
-    modules = globSync("**/*.js", { cwd: dir }).map((path) => [path, readFileSync(join(dir, path), "utf8")]);
+    modules = globSync("**/*.js", { cwd: dir }).map((path) => [path, laidOut(readFileSync(join(dir, path), "utf8"))]);
   });
-  after(() => rmSync(dir, { recursive: true }));
+  after(() => rmSync(root, { recursive: true }));
 
   const matches = (pattern) =>
     modules.flatMap(([path, code]) => [...code.matchAll(pattern)].map(([, it]) => [path, it]));
 
   it("names a .ts file only through ownFile", () => {
     // A bundle names the method that starts a module after its source.
-    const named = matches(/(?<!ownFile\()(?:"|import\(`)([\w./-]+(?<!\.d)\.ts)["?`](?!\()/g);
+    const named = matches(/(?<!ownFile\d*\()(?:"|import\(`)([\w./-]+(?<!\.d)\.ts)["?`](?!\()/g);
     // npm runs the prepare script in a checkout only.
     assert.deepEqual(
       named.filter(([path]) => path !== "scripts/package/prepare.js"),
@@ -35,7 +45,7 @@ describe("the compiled code", () => {
   it("holds every module that it imports, and every script and module that it names", () => {
     const shipped = new Set(globSync("**", { cwd: dir }));
     const imported = matches(/(?:from |import\()"(\.[^"]+\.js)"/g).map(([path, it]) => join(path, "..", it));
-    const named = matches(/ownFile\("((?:shared|functions|scripts|emulator|infra)\/[^"]+)"/g).map(([, it]) =>
+    const named = matches(/ownFile\d*\("((?:shared|functions|scripts|emulator|infra)\/[^"]+)"/g).map(([, it]) =>
       it.replace(/\.ts$/, ".js"),
     );
     for (const path of ["scripts/hooks/main.js", "scripts/node/pilot.sh"]) assert.ok(named.includes(path), path);
@@ -66,10 +76,28 @@ describe("the compiled code", () => {
     assert.deepEqual(importsOf("scripts/hooks/run.js"), ["../../shared/adapters/own-files.js"]);
   });
 
+  it("has bundles in ASCII, since one other character can double the memory that V8 needs for a module's text", () => {
+    const bundles = globSync(["functions/{handlers,part-*}.js", "scripts/agent/service.js"], { cwd: dir });
+    assert.ok(bundles.length > 2);
+    assert.deepEqual(
+      bundles.filter((path) => !isAscii(readFileSync(join(dir, path)))),
+      [],
+    );
+  });
+
+  it("has an agent whose bundle refuses bad input with the command line's exit code for that", () => {
+    const args = ["agent", "--config", join(root, "none.yaml"), "--restart-command", "[1]"];
+    const options = { env: {}, encoding: "utf8" };
+    const { status, stderr } = spawnSync(process.execPath, [join(dir, "scripts/cli/main.js"), ...args], options);
+    assert.match(stderr, /--restart-command/);
+    assert.equal(status, 2);
+  }).timeout(30_000);
+
   it("has the licence of each library in a bundle", () => {
     const licences = (folder) => readFileSync(join(dir, folder, "LICENSES.txt"), "utf8");
     assert.match(licences("scripts/hooks"), /^=== zod .*\n+MIT License/m);
     assert.match(licences("functions"), /^=== @google-cloud\/storage .*\s+Apache License/m);
+    assert.match(licences("scripts/agent"), /^=== @google-cloud\/pubsub-api /m);
   });
 
   it("has a Pulumi project that starts at its compiled program", () => {
@@ -86,9 +114,9 @@ describe("the functions' archive", () => {
     const imports = Object.keys(files)
       .filter((path) => /\.m?js$/.test(path))
       .flatMap((path) =>
-        [...strFromU8(files[path]).matchAll(/(?:^(?:import|export|\}) (?:.*from )?|\bimport\()"([^"]+)"/gm)].map(
-          ([, it]) => (it.startsWith(".") ? join(path, "..", it) : it),
-        ),
+        [
+          ...laidOut(strFromU8(files[path])).matchAll(/(?:^(?:import|export|\}) (?:.*from )?|\bimport\()"([^"]+)"/gm),
+        ].map(([, it]) => (it.startsWith(".") ? join(path, "..", it) : it)),
       );
     const { main, dependencies } = JSON.parse(strFromU8(files["package.json"]));
     assert.ok(imports.includes("functions/index.js") && imports.includes("functions/handlers.js"));
