@@ -195,7 +195,8 @@ function sight(
   const expanded = states.map(({ nodes, ...state }) => ({ names: expandHostlist(nodes), state }));
   for (const { names, state } of expanded) {
     // A forgotten node's life does not end, so that a resume of it asks for no new VM.
-    const { lost = [], known = [] } = Object.groupBy(names, (name) => (forgotten?.has(name) ? "lost" : "known"));
+    const lost = forgotten?.size ? names.filter((name) => forgotten.has(name)) : [];
+    const known = lost.length > 0 ? names.filter((name) => !forgotten?.has(name)) : names;
     noteSighting(ledger.lives, lost, state, stamp, { keepsLife: true });
     noteSighting(ledger.lives, known, state, stamp);
   }
