@@ -8,7 +8,7 @@ import { Rig } from "../rig/rig.ts";
 import { type Span, startSpan, surroundingFigures } from "../rig/span.ts";
 import { SIZES, USUAL_REPORT_SECONDS } from "../site.ts";
 
-const GOAL = { nodes: 50_000, cpu: { baseline: 13.2, target: 2.6 }, memory: { baseline: 205, target: 400 } };
+const GOAL = { nodes: 5000, cpu: { baseline: 1.71, target: 0.43 }, memory: { baseline: 127, target: 190 } };
 const REPORTS_PER_PASS = SYNC_PERIOD_SECONDS / USUAL_REPORT_SECONDS;
 export const WARM_UP_PASSES = 2;
 
