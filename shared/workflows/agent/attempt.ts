@@ -42,7 +42,10 @@ export async function attemptBatch<Item>(
   batch: Item[],
   change: (part: Item[]) => Promise<void>,
 ): Promise<void> {
-  if (batch.length === 1) return void (await attempt(ports, what, fields, () => change(batch)));
+  if (batch.length === 1) {
+    await attempt(ports, what, fields, () => change(batch));
+    return;
+  }
   try {
     await change(batch);
   } catch {

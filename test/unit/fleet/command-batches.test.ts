@@ -4,7 +4,7 @@ import { asWaiting, nextBatch } from "../../../shared/core/controller/command-ba
 /** From such as `fail n-1`, or `drain n-1 2` with a limit. */
 function waitingOf(text, index) {
   const [kind, nodes, limit] = text.split(" ");
-  const command: any = { kind, nodes, node: nodes, addresses: [{ node: nodes }], limit: limit && Number(limit) };
+  const command = { kind, nodes, node: nodes, addresses: [{ node: nodes }], limit: limit && Number(limit) };
   return { ...asWaiting(command), index };
 }
 

@@ -39,11 +39,12 @@ export class Executor {
     this.#failures = new Failures(ports, this.#nodes, requeues, jobs);
   }
 
-  /** `batch` is one of `nextBatch`, so its commands are of one kind. */
+  /** `batch` is one of `nextBatch`, so its commands are of one kind. A request for a report changes nothing here. */
   async apply(batch: Command[]): Promise<void> {
     const all = <Kind extends Command["kind"]>(kind: Kind): (Command & { kind: Kind })[] =>
       batch.filter((command): command is Command & { kind: Kind } => command.kind === kind);
     const kind = batch[0]?.kind;
+    if (kind === undefined || kind === "report") return;
     switch (kind) {
       case "address":
         return this.#addresses.apply(all(kind));
