@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { continueWait, isAheadOf, remembersRun, signOfLoss } from "../../../shared/core/controller/lost-state.ts";
 import { recordVm } from "../../../shared/core/fleet/intake/apply-sighting.ts";
 import { dueCauseOf } from "../../../shared/core/fleet/removal/removal-gate.ts";
-import { isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
+import { describeLostState, isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
 import { BOOT, fleetOf, LET_GO, NODE, SILENT_CONFIG, SUSPENDED, situationOf, UP, vmWith } from "./draft.ts";
 
 function state(text) {
@@ -155,4 +155,16 @@ describe("a forgotten node's VM", () => {
       assert.equal(dueCauseOf(fleet, NODE, fleet.get(NODE), vmWith(), situationAfterLoss(given)), cause);
     });
   }
+});
+
+describe("the alert for forgotten nodes", () => {
+  const situation = { ...situationOf(), report: { forgotten: new Map([[NODE, { at: 60 }]]) } };
+
+  it("covers a node whose record is from a newer release, since it may have a VM", () => {
+    assert.equal(describeLostState(fleetOf({}, {}, [NODE]), situation)?.nodes, NODE);
+  });
+
+  it("is not raised for a node that has no VM", () => {
+    assert.equal(describeLostState(fleetOf({}), situation), undefined);
+  });
 });

@@ -89,7 +89,7 @@ export async function releaseForgotten({ cluster, witness, reached }: Stage, fai
   const wasCallLost =
     HOOK_FAULTS.some((name) => reached.has(name)) ||
     cluster.logs.some(({ source, message }) => source === "hook" && /^(The hook failed|Crashed)/.test(message));
-  const hasCause = witness.stateLostAtMs.length > 0 || witness.wasSpoolLost || wasCallLost;
+  const hasCause = witness.stateLostAtMs.length > 0 || witness.wasSpoolLost || witness.wasLedgerLost || wasCallLost;
   const release = (report: Report | undefined): void => {
     if (!report?.forgotten) return;
     // Once Slurm has purged the job, a person's power-up of its node looks just like a new job's after a loss.

@@ -63,6 +63,8 @@ export class Witness {
   readonly stateLostAtMs: number[] = [];
   wasClockStepped = false;
   wasSpoolLost = false;
+  /** The ledger is all that is left of the hook calls that were pruned while no report could be written. */
+  wasLedgerLost = false;
   reportedAtMs = -Infinity;
   /** When the agent last read each node. */
   readonly #readAtMs = new Map<string, number>();
@@ -112,6 +114,7 @@ export class Witness {
   }
 
   noteLedgerLost(): void {
+    this.wasLedgerLost = true;
     for (const mark of this.marks.values()) mark.isReported = false;
   }
 

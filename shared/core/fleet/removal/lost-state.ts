@@ -40,8 +40,8 @@ export function describeLostState(
   fleet: FleetDraft,
   situation: Situation,
 ): { nodes: string; text: string } | undefined {
-  const kept = [...(situation.report?.forgotten ?? [])].filter(([name]) =>
-    hasForgottenVm(name, fleet.get(name), situation),
+  const kept = [...(situation.report?.forgotten ?? [])].filter(
+    ([name]) => fleet.isFrozen(name) || hasForgottenVm(name, fleet.get(name), situation),
   );
   if (kept.length === 0) return undefined;
   const sinceMs = kept.reduce((first, [, each]) => Math.min(first, each.sinceMs ?? Infinity), Infinity);
