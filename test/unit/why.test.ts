@@ -219,6 +219,16 @@ describe("the agent's memory of jobs", () => {
     assert.equal(look(stopping, [{ id: 1, state: "COMPLETED", nodes: "a-[0-1]" }])[0].losses, undefined);
   });
 
+  it("tells of the node that was DOWN when a job stopped, if Slurm forgets the job before its end is seen", () => {
+    const running = [{ id: 4, state: "RUNNING", nodes: "a-[0-1]" }];
+    const jobs = look(look(running, [{ id: 4, state: "COMPLETING", nodes: "a-0" }], down), []);
+    const { timeline } = storyOf({ job: 4 }, { slurm: { report: { jobs: [], groups: [], queue: { jobs } }, atMs: 9 } });
+    assert.deepEqual(
+      timeline.map(({ text }) => text),
+      ["Slurm took the node out of service: Not responding"],
+    );
+  });
+
   it("finds a job that no report had shown in the Reason that its node gave itself", () => {
     const reason = "slurmburst:preempted Compute Engine preempted the node's Spot VM (jobs 1,2)";
     const [{ losses }] = look([], [{ id: 2, state: "PENDING", requeues: 1 }], [{ ...down[0], reason }]);

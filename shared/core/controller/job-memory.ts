@@ -90,7 +90,8 @@ export function rememberJobs(before: JobFacts[], sighting: JobSighting): JobFact
   });
   const gone = [...unlisted.values()].flatMap((job): JobFacts[] => {
     if (hasEnded(job)) return [job];
-    return job.losses ? [{ id: job.id, label: job.label, state: "", requeues: job.requeues, losses: job.losses }] : [];
+    const { id, label, requeues, losses, stop } = job;
+    return losses || stop ? [{ id, label, state: "", requeues, losses, ...(stop && { stop }) }] : [];
   });
   return [...listed, ...newestEnded(gone)];
 }

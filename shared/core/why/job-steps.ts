@@ -18,6 +18,8 @@ export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedE
     ...(loss.others ?? []).map((other) => ({ ...other, atMs: loss.atMs, isRequeue: false })),
     { ...loss, isRequeue: index < all.length - 1 || !endedForNode(job) },
   ]);
+  // Slurm forgot the job before any report showed how it had ended.
+  if (job?.state === "" && job.stop) losses.push({ ...job.stop, isRequeue: false });
   // A record lists a node's jobs as of the last report, so a failure can name a job that had just ended.
   const wasSpared = job !== undefined && !job.requeues && job.state === "COMPLETED";
   const isNamedBy = (event: DatedEvent): boolean =>
