@@ -130,6 +130,25 @@ PartitionName=batch Nodes=lab-cpu-[0-12] Default=YES`);
     for (const [, , , reason, comment] of changed) assert.deepEqual([reason, comment], ["JobHeldUser", "told"]);
   });
 
+  it("finds and changes pending tasks of an array that has more to start, which squeue folds into one row", async () => {
+    const options = ["-o/dev/null", "--wrap=true", "--begin=now+1hour", "--parsable", "--array=0-9"];
+    const array = (await cluster.run("sbatch", options)).trim();
+    // These get records of their own, as a requeued task has.
+    await cluster.run("scontrol", ["update", `jobid=${array}_0,${array}_1`, "comment=own"]);
+    const column = async (name) =>
+      (await cluster.run("squeue", ["-h", "--array", "--sort=i", "-j", array, "-O", name])).trim().split(/\s+/);
+    const ids = (await column("JobID")).map(Number).filter((id) => id !== Number(array));
+    assert.equal(ids.length, 2);
+    assert.deepEqual(await ports.slurm.holdJobs(ids), []);
+    assert.equal((await column("Reason")).filter((reason) => reason === "JobHeldUser").length, 2);
+    assert.deepEqual(
+      (await ports.slurm.readJobs([...ids, 999_999])).map(({ id, state }) => [id, state]),
+      ids.map((id) => [id, "PENDING"]),
+    );
+    assert.deepEqual(await ports.slurm.readJobs([999_999]), []);
+    await cluster.run("scancel", [array]);
+  });
+
   it("tells a waiting srun, and takes no part of the text for a command", async () => {
     const told = cluster
       .run("srun", ["-J", "told", "-w", "lab-cpu-12", "true"])

@@ -12,7 +12,7 @@ import { subscriptionPath, topicPath } from "./paths.ts";
 const CALL_DEADLINE_MS = 10_000;
 /** How long one pull stays open at the service before it is renewed. */
 const OPEN_PULL_MS = 30_000;
-/** Few enough for the agent to apply them all within the acknowledgement deadline. */
+/** The agent pulls again at once, and bounds by itself how many it holds. */
 const MESSAGES_PER_PULL = 100;
 /** An acknowledge request may hold 512 kB, and an id takes about 200 bytes. */
 const ACK_IDS_PER_CALL = 1000;

@@ -1,11 +1,11 @@
-/** Comments on jobs, holds them and ends their wait, with one listing of the queue however many they are. */
+/** Comments on jobs, holds them and ends their wait, with a listing or two of the queue however many they are. */
 import { chunksOf } from "../../core/chunks.ts";
 import { ENDED_STATES } from "../../core/slurm/node-state.ts";
 import type { JobRefusal } from "../../ports/slurm.ts";
 import { freeText } from "./free-text.ts";
+import { readJobRows } from "./job-rows.ts";
 import { isRefusal } from "./refusals.ts";
-import { type RunSlurm, type SlurmCommandError, saidBySlurm } from "./run.ts";
-import { readTable } from "./table.ts";
+import type { RunSlurm, SlurmCommandError } from "./run.ts";
 
 /** scontrol asks slurmctld once for each job, and all must fit one command's deadline. */
 const JOBS_PER_CALL = 500;
@@ -24,18 +24,9 @@ interface LiveJob {
 
 /** Those of the jobs that have not ended. */
 async function findLiveJobs(run: RunSlurm, ids: number[]): Promise<LiveJob[]> {
-  if (ids.length === 0) return [];
-  // squeue fetches one job by itself, and the whole queue for more.
-  const which = ["--states=all", ...(ids.length === 1 ? [`--jobs=${ids[0]}`] : [])];
-  const rows = await readTable(run, "squeue", which, ["JobID", "JobArrayID", "State"]).catch((error: unknown) => {
-    if (saidBySlurm(error, /Invalid job id/)) return [];
-    throw error;
-  });
-  const wanted = new Set(ids);
+  const rows = await readJobRows(run, ids, ["JobArrayID", "State"]);
   return rows.flatMap(([id = "", task = "", state = ""]) =>
-    wanted.has(Number(id)) && !ENDED_STATES.has(state)
-      ? { id: Number(id), target: /^\d+[_+]\d+$/.test(task) ? task : id }
-      : [],
+    ENDED_STATES.has(state) ? [] : { id: Number(id), target: /^\d+[_+]\d+$/.test(task) ? task : id },
   );
 }
 
