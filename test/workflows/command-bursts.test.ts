@@ -148,6 +148,15 @@ describe("the agent, in a burst of commands", () => {
     assert.equal(cluster.pubsub.hasOutstanding(), false);
   });
 
+  it("powers down the nodes that it has failed, though a later change of their batch cannot be made", async () => {
+    const { cluster, slurm, jobs, send, fail } = await withJobs(2);
+    cluster.around.mishapFor = ({ name, args }) =>
+      name === "slurm.setState" && args[0].includes(jobs[1].node) ? "fail" : "none";
+    send(...jobs.map((job) => fail(job, { reason: `${REASON} ${job.id}` })));
+    await cluster.run(5 * SECOND);
+    assert.match(slurm.node(jobs[0].node).flags.join(), /POWER(ING|ED)?_DOWN/);
+  });
+
   it("holds a job again whose hold Slurm hides behind Cleaning, but not one that an administrator holds", async () => {
     const { cluster, slurm, jobs, send, fail } = await withJobs(2);
     let isCleaning = false;

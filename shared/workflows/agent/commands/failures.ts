@@ -51,8 +51,16 @@ export class Failures {
     for (const id of texts.keys()) this.#requeues.expect(id, held.has(id));
 
     const failed = new Map<string, Fail>();
-    for (const part of partsByReason([...new Set(targets.map(({ command }) => command))]))
-      for (const { name, command } of await this.#setDown(part)) failed.set(name, command);
+    try {
+      for (const part of partsByReason([...new Set(targets.map(({ command }) => command))]))
+        await this.#setDown(part, failed);
+    } finally {
+      // No command fits a node that is DOWN, so a second try of the batch would leave these powered up.
+      await this.#powerDown(failed);
+    }
+  }
+
+  async #powerDown(failed: Map<string, Fail>): Promise<void> {
     // A power-down would clear a person's DRAIN, so the nodes are read once more before it.
     const nodes = [...(await this.#nodes.read([...failed.keys()]))];
     const untouched = nodes.filter(([, node]) => isDown(node.state) && !isPersons(node));
@@ -62,14 +70,18 @@ export class Failures {
     );
   }
 
-  /** Slurm is read again: telling many jobs takes time, in which a job may have started or a person drained a node. */
-  async #setDown(commands: Fail[]): Promise<Target<Fail>[]> {
+  /**
+   * Slurm is read again: telling many jobs takes time, in which a job may have started or a person drained a node. The
+   * nodes that it may have set DOWN are added to `failed`, also if it throws.
+   */
+  async #setDown(commands: Fail[], failed: Map<string, Fail>): Promise<void> {
     const byNode = jobsByNode(await this.#ports.slurm.readJobs());
     const isBusy = (name: string): boolean => byNode.get(name)?.some(({ state }) => state === "RUNNING") ?? false;
     const fitting = await this.#nodes.fitting(commands);
     const targets = fitting.filter(({ name, command }) => !(command.sparesBusy && isBusy(name)));
     for (const target of targets) for (const id of jobsOf(target, byNode)) this.#requeues.expect(id, false);
     this.#noteLosses(targets, byNode);
+    for (const { name, command } of targets) failed.set(name, command);
     await this.#nodes.set(
       targets.map((target) => ({
         name: target.name,
@@ -78,7 +90,6 @@ export class Failures {
       })),
       "Failed nodes",
     );
-    return targets;
   }
 
   /** A job is requeued by the first of its nodes that is failed, so that node's cause is the job's. */
