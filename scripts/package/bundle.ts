@@ -81,7 +81,10 @@ function licencesOf(inputs: string[]): string {
   const sections = [...folders].sort().map((folder) => {
     const read = (name: string): string => readFileSync(ownFile(join(folder, name)), "utf8");
     const { name, version, license } = JSON.parse(read("package.json")) as Record<string, string>;
-    const texts = readdirSync(ownFile(folder)).filter((file) => LICENCE_FILE.test(file));
+    const files = readdirSync(ownFile(folder));
+    const own = files.filter((file) => LICENCE_FILE.test(file));
+    // A library without such a file states its licence, and who holds the copyright, in these.
+    const texts = own.length > 0 ? own : files.filter((file) => /^(readme|package\.json$)/i.test(file));
     return [`=== ${name} ${version} (${license})`, ...texts.sort().map(read)].join("\n\n");
   });
   return `${sections.join("\n\n")}\n`;

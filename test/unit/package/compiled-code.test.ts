@@ -98,6 +98,13 @@ describe("the compiled code", () => {
     assert.match(licences("scripts/hooks"), /^=== zod .*\n+MIT License/m);
     assert.match(licences("functions"), /^=== @google-cloud\/storage .*\s+Apache License/m);
     assert.match(licences("scripts/agent"), /^=== @google-cloud\/pubsub-api /m);
+    for (const folder of ["scripts/hooks", "functions", "scripts/agent"]) {
+      const sections = licences(folder).split(/^=== /m).slice(1);
+      assert.deepEqual(
+        sections.filter((text) => !text.trim().includes("\n")),
+        [],
+      );
+    }
   });
 
   it("has a Pulumi project that starts at its compiled program", () => {
