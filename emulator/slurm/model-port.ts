@@ -60,6 +60,14 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     });
   }
 
+  readWaitReasons(ids: number[]): Promise<Map<number, string>> {
+    return this.#call(() => {
+      const { cluster, queue } = this.controller;
+      const pending = ids.flatMap((id) => queue.live.get(id) ?? []).filter(({ state }) => state === "PENDING");
+      return new Map(pending.map((job) => [job.id, job.facts(cluster.nowMs()).reason ?? "None"]));
+    });
+  }
+
   readJobCounter(): Promise<JobCounter> {
     return this.#call(() => ({ next: this.controller.queue.all.length + 1, first: 1, max: DEFAULT_MAX_JOB_ID }));
   }

@@ -145,6 +145,7 @@ PartitionName=batch Nodes=lab-cpu-[0-12] Default=YES`);
       (await ports.slurm.readJobs([...ids, 999_999])).map(({ id, state }) => [id, state]),
       ids.map((id) => [id, "PENDING"]),
     );
+    assert.deepEqual(await ports.slurm.readWaitReasons(ids), new Map(ids.map((id) => [id, "JobHeldUser"])));
     assert.deepEqual(await ports.slurm.readJobs([999_999]), []);
     await cluster.run("scancel", [array]);
   });

@@ -160,11 +160,10 @@ describe("the agent, in a burst of commands", () => {
   it("holds a job again whose hold Slurm hides behind Cleaning, but not one that an administrator holds", async () => {
     const { cluster, slurm, jobs, send, fail } = await withJobs(2);
     let isCleaning = false;
-    const readJobs = slurm.readJobs.bind(slurm);
-    slurm.readJobs = async (ids) => {
-      const listed = await readJobs(ids);
-      if (isCleaning && listed[0]?.facts) listed[0].facts.reason = "Cleaning";
-      return listed;
+    const readWaitReasons = slurm.readWaitReasons.bind(slurm);
+    slurm.readWaitReasons = async (ids) => {
+      const reasons = await readWaitReasons(ids);
+      return isCleaning ? reasons.set(jobs[0].id, "Cleaning") : reasons;
     };
     cluster.controller.stopAgent();
     cluster.controller.startAgent();

@@ -64,12 +64,9 @@ export class Requeues {
     for (const [id, atMs] of this.#heldAtMs)
       if (Math.abs(clock.nowMs() - atMs) >= CLEANING_WATCH_MS) this.#heldAtMs.delete(id);
     if (this.#heldAtMs.size === 0) return;
-    const jobs = await slurm.readJobs("all");
-    const cleaning = jobs.filter(({ id, facts }) => this.#heldAtMs.has(id) && facts?.reason === "Cleaning");
-    await holdJobs(
-      this.#ports,
-      cleaning.map(({ id }) => id),
-    );
+    const reasons = await slurm.readWaitReasons([...this.#heldAtMs.keys()]);
+    const cleaning = [...reasons].flatMap(([id, reason]) => (reason === "Cleaning" ? id : []));
+    await holdJobs(this.#ports, cleaning);
   }
 
   async #restart(pending: [number, Wait][]): Promise<void> {
