@@ -1,6 +1,6 @@
 import { FIELDS, packBody, unpackBody } from "../../shared/adapters/firestore/body.ts";
 import { STORE_ATTEMPTS } from "../../shared/adapters/store-call.ts";
-import type { DocumentWrite, StateStore, StoredDocument } from "../../shared/ports/state-store.ts";
+import { type DocumentWrite, InvalidCommitError, type StateStore, type StoredDocument } from "../../shared/ports/state-store.ts";
 import { authorizeFirestore } from "../iam/firestore.ts";
 import type { FirestoreModel, ModelDocument, ModelWrite } from "./model.ts";
 import { type FieldValue, FirestoreError, MAX_DOCUMENT_BYTES } from "./rules.ts";
@@ -25,7 +25,8 @@ export function directStateStore(model: FirestoreModel, caller?: string): StateS
         return (await pastContention(() => model.commitInTurn(sent))).kind === "committed";
       } catch (error) {
         if (isAborted(error) && writes.some(({ ifVersion }) => ifVersion !== undefined)) return false;
-        throw error;
+        const isInvalid = error instanceof FirestoreError && error.code === "INVALID_ARGUMENT";
+        throw isInvalid ? new InvalidCommitError(error.message, { cause: error }) : error;
       }
     },
     list: async (collection) => {

@@ -17,12 +17,15 @@ export interface DocumentWrite {
   expiresAtMs?: number;
 }
 
+/** The store will not take these writes, as when a document is too large. Nothing was written. */
+export class InvalidCommitError extends Error {}
+
 export interface StateStore {
   /** One consistent view of these documents, in the order asked. */
   read(paths: string[]): Promise<(StoredDocument | undefined)[]>;
   /**
    * All or nothing. A commit with a precondition returns false when that failed, or when others kept contending for its
-   * documents. When it throws, the commit may have happened.
+   * documents. When it throws anything but `InvalidCommitError`, the commit may have happened.
    */
   commit(writes: DocumentWrite[]): Promise<boolean>;
   /** Every document of a collection, which may be nested: `collection/id/collection`. */

@@ -12,6 +12,7 @@ import { realTimeline } from "../../emulator/timeline.ts";
 import { recordsIn } from "../../scripts/agent/pilot-ports.ts";
 import { documentFile } from "../../shared/adapters/document-file.ts";
 import { connectStateStore } from "../../shared/adapters/firestore/state-store.ts";
+import { InvalidCommitError } from "../../shared/ports/state-store.ts";
 import { connectionTo, describeOnGoogle, GOOGLE_START_MS } from "../support/loopback-services.ts";
 
 let store;
@@ -135,6 +136,10 @@ function firestoreLimits() {
     const huge = { path: b, body: randomBytes(1_200_000).toString("base64"), ifVersion: null };
     await assert.rejects(store.commit([{ path: a, body: "1" }, huge]), /bytes/);
     assert.deepEqual(await bodiesOf(a, b), [undefined, undefined]);
+  });
+
+  it("tells a commit that is too large from one that may have happened", async () => {
+    await assert.rejects(put(a, randomBytes(1_200_000).toString("base64")), InvalidCommitError);
   });
 
   it("throws for a path that names no document", async () => {

@@ -2,7 +2,7 @@ import { FirestoreClient } from "@google-cloud/firestore-api/client_v1";
 import { credentials as channelCredentials, status } from "@grpc/grpc-js";
 import { databaseName } from "../../core/deployment/resources.ts";
 import { messageOf } from "../../core/machines/failure.ts";
-import type { DocumentWrite, StateStore, StoredDocument } from "../../ports/state-store.ts";
+import { type DocumentWrite, InvalidCommitError, type StateStore, type StoredDocument } from "../../ports/state-store.ts";
 import type { Connection } from "../connection.ts";
 import { type Credentials, credentialsFor } from "../credentials.ts";
 import { CHANNEL_RECOVERY, callStore, STORE_DEADLINE_MS, statusOf } from "../store-call.ts";
@@ -44,8 +44,8 @@ export async function connectStateStore(
     retryRequestOptions: { retries: 0, noResponseRetries: 0 },
     otherArgs: { headers: { "google-cloud-resource-prefix": database, ...identity } },
   });
-  const failure = (verb: string, cause: unknown): Error =>
-    new Error(`Cannot ${verb} the Firestore database ${databaseName(cluster)}: ${messageOf(cause)}`, { cause });
+  const failure = (verb: string, cause: unknown, Kind: typeof InvalidCommitError = Error): Error =>
+    new Kind(`Cannot ${verb} the Firestore database ${databaseName(cluster)}: ${messageOf(cause)}`, { cause });
 
   async function fetchDocuments(open: (timeoutMs: number) => Replies): Promise<StoredDocument[]> {
     try {
@@ -78,7 +78,7 @@ export async function connectStateStore(
         return true;
       } catch (error) {
         if (isLostRace(error, writes)) return false;
-        throw failure("write to", error);
+        throw failure("write to", error, statusOf(error) === status.INVALID_ARGUMENT ? InvalidCommitError : Error);
       }
     },
     list(collection) {

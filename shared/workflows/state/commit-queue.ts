@@ -6,6 +6,7 @@ import { backoffMs } from "../../core/backoff.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import type { FleetEvent } from "../../core/fleet/records/history.ts";
 import type { Clock } from "../../ports/clock.ts";
+import { InvalidCommitError } from "../../ports/state-store.ts";
 import { MAX_ROUNDS } from "./fleet-loader.ts";
 
 const RACE_BACKOFF_MS = { first: 10, longest: 500 } as const;
@@ -40,6 +41,8 @@ interface Waiting {
   decide(fleet: FleetDraft): () => void;
   fail(error: unknown): void;
   lostRaces: number;
+  /** The most decisions in a commit that begins with this one. */
+  mostInCommit: number;
 }
 
 export class CommitQueue {
@@ -66,6 +69,7 @@ export class CommitQueue {
       },
       fail: (error) => this.#waiting.delete(waiting) && reject(error),
       lostRaces: 0,
+      mostInCommit: Infinity,
     };
     this.#waiting.add(waiting);
     if (!this.#isDraining) void this.#drain();
@@ -78,7 +82,8 @@ export class CommitQueue {
       const waitMs = Math.min(this.#nextAtMs - this.#steadyMs(), GIVE_WAY_MS);
       if (waitMs > 0) await this.#clock.sleep(waitMs);
       // Chosen before the read, so that no decision runs on records from before it was asked for.
-      const batch = [...this.#waiting];
+      const [first] = this.#waiting;
+      const batch = [...this.#waiting].slice(0, first?.mostInCommit);
       await this.#attempt(batch).catch((error: unknown) => batch.forEach((each) => each.fail(error)));
     }
     this.#isDraining = false;
@@ -89,7 +94,18 @@ export class CommitQueue {
     const answers = this.#decide(batch, fleet);
     if (answers.size === 0) return;
     const sentAtMs = this.#steadyMs();
-    const isCommitted = await commit();
+    let isCommitted: boolean;
+    try {
+      isCommitted = await commit();
+    } catch (error) {
+      if (!(error instanceof InvalidCommitError)) throw error;
+      // The commit is halved until the decision at fault is alone, so that it fails no other.
+      for (const each of answers.keys()) {
+        if (answers.size === 1) each.fail(error);
+        else each.mostInCommit = Math.ceil(answers.size / 2);
+      }
+      return;
+    }
     const wasHeldUp = this.#steadyMs() - sentAtMs > HELD_UP_MS;
     if (isCommitted) {
       for (const answer of answers.values()) answer();

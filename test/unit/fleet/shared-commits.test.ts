@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { directStateStore } from "../../../emulator/firestore/direct.ts";
 import { FirestoreModel } from "../../../emulator/firestore/model.ts";
 import { cloudPace } from "../../../emulator/store-pace.ts";
@@ -94,6 +95,19 @@ describe("decisions that wait in one process", () => {
     assert.deepEqual(await names(), ["lab-cpu-0", "lab-cpu-1", "lab-cpu-3"]);
     assert.deepEqual((await open().read()).head.shortages, { zone1: shortage, zone3: shortage });
     assert.equal((await pages()).at(-1).events.length, 2);
+  });
+
+  it("are not spoilt by one whose changes Firestore refuses", async function () {
+    this.timeout(30_000);
+    const text = randomBytes(1_200_000).toString("base64");
+    const tooLarge = (fleet) => fleet.put("cooldowns", "cpu", { code: "quota", text, untilMs: 1 });
+    const outcomes = await together(...Array.from({ length: 40 }, (_, at) => (at === 25 ? tooLarge : add(at + 1))));
+    assert.deepEqual(
+      outcomes.flatMap(({ reason }, at) => (reason ? at : [])),
+      [25],
+    );
+    assert.equal((await names()).length, 40);
+    assert.ok((await pages()).length <= 10);
   });
 
   it("fail with their commit if they saw its changes, and the next ones go on", async () => {
