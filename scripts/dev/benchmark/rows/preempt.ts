@@ -117,7 +117,13 @@ export const preemptRow: Row = async (bench) => {
     const [figure, goal] = [figuresOf(waves, jobs), jobs === GOAL.jobs ? GOAL : undefined];
     figures.push(
       figure("time", "Mass preemption: until every job is requeued", "s", (wave) => wave.seconds, goal?.requeue),
-      figure("address", "A healthy node's longest wait for its address", "s", (wave) => wave.addressSeconds, goal?.address),
+      figure(
+        "address",
+        "A healthy node's longest wait for its address",
+        "s",
+        (wave) => wave.addressSeconds,
+        goal?.address,
+      ),
       figure("nodes", "Listings of Slurm's nodes meanwhile", "", ({ listings }) => listings.nodes),
       figure("queue", "Listings of its queue", "", ({ listings }) => listings.queue),
       figure("cpu.agent", "CPU of the agent", "s", ({ product }) => product.agent.cpuSeconds),
