@@ -1,6 +1,11 @@
 import { FIELDS, packBody, unpackBody } from "../../shared/adapters/firestore/body.ts";
 import { STORE_ATTEMPTS } from "../../shared/adapters/store-call.ts";
-import { type DocumentWrite, InvalidCommitError, type StateStore, type StoredDocument } from "../../shared/ports/state-store.ts";
+import {
+  type DocumentWrite,
+  InvalidCommitError,
+  type StateStore,
+  type StoredDocument,
+} from "../../shared/ports/state-store.ts";
 import { authorizeFirestore } from "../iam/firestore.ts";
 import type { FirestoreModel, ModelDocument, ModelWrite } from "./model.ts";
 import { type FieldValue, FirestoreError, MAX_DOCUMENT_BYTES } from "./rules.ts";

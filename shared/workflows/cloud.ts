@@ -3,6 +3,7 @@ import type { Config } from "../core/config/types.ts";
 import { REPORT, type SlurmView, viewOf } from "../core/controller/report.ts";
 import { CONTROLS, NO_CONTROLS, unreadableControlsText } from "../core/formats/controls.ts";
 import { OBJECTS } from "../core/deployment/resources.ts";
+import type { MinuteShare } from "../core/fleet/launch/minute-share.ts";
 import type { Situation } from "../core/fleet/situation.ts";
 import { decodeOr } from "../core/formats/all-formats.ts";
 import { expandHostlist } from "../core/slurm/hostlist.ts";
@@ -40,6 +41,8 @@ export class Cloud {
    * entry for a name.
    */
   readonly comingFacts: Facts;
+  /** How many names this process's routine lookups have read, or are reading. See core/fleet/intake/lookups.ts. */
+  readonly ownLookups: { share?: MinuteShare } = {};
   #configs: { desired: Config; applied: Config | undefined; inForce: Config } | undefined;
   #report: { blob: Blob; view: SlurmView | undefined } | undefined;
   readonly #readReport = sharedRead(() => this.#fetchReport());

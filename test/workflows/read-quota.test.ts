@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { cloudPace } from "../../emulator/store-pace.ts";
 import { MINUTE, SECOND, startCluster, type TestCluster } from "../support/virtual-cluster.ts";
 
 const NODE = "lab-cpu-0";
@@ -38,6 +39,20 @@ describe("Compute's read quota", () => {
       assert.deepEqual(refusedReads(), []);
       assert.equal(by("create", "instances.get").length, 50 * 6);
     });
+
+  it("refuses no read for resume calls that arrive together, before any has committed", async () => {
+    await start(800, { compute: { regions: SIX_ZONES } });
+    cluster.setStorePace(cloudPace(cluster.timeline));
+    const togetherAtMs = cluster.timeline.nowMs() + 45 * SECOND;
+    cluster.pubsub.intercept(({ body }) =>
+      body.includes('"resume"') ? [togetherAtMs - cluster.timeline.nowMs()] : undefined,
+    );
+    cluster.scheduler.stop();
+    await stream(20, 40, 0.5);
+    await cluster.until("all are made", () => cluster.vms().length === 800, MINUTE);
+    assert.equal(refusedReads().length, 0);
+    assert.equal(by("create", "instances.get").length, 50 * 6);
+  });
 
   it("is not spent on reading a launch's VMs one by one while listings lag, and no address waits for a pass", async () => {
     await start(100);

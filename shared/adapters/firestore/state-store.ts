@@ -2,7 +2,12 @@ import { FirestoreClient } from "@google-cloud/firestore-api/client_v1";
 import { credentials as channelCredentials, status } from "@grpc/grpc-js";
 import { databaseName } from "../../core/deployment/resources.ts";
 import { messageOf } from "../../core/machines/failure.ts";
-import { type DocumentWrite, InvalidCommitError, type StateStore, type StoredDocument } from "../../ports/state-store.ts";
+import {
+  type DocumentWrite,
+  InvalidCommitError,
+  type StateStore,
+  type StoredDocument,
+} from "../../ports/state-store.ts";
 import type { Connection } from "../connection.ts";
 import { type Credentials, credentialsFor } from "../credentials.ts";
 import { CHANNEL_RECOVERY, callStore, STORE_DEADLINE_MS, statusOf } from "../store-call.ts";

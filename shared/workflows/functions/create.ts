@@ -40,7 +40,7 @@ export async function launchWanted(run: Run, message: CreateMessage): Promise<vo
     const ready = readyUnits(trial, run.situation);
     const { config } = run.situation;
     let facts = await run.factsOf(ready.map(({ nodeset }) => nodeset));
-    const lookups = lookupsBeforeLaunch(trial, ready, run.situation);
+    const lookups = lookupsBeforeLaunch(trial, ready, run.situation, run.ownLookups.share);
     const sightings = await lookUp(run, trial, lookups);
     // During slow reads, Slurm may have been given other hardware for these nodes. A claim fixes what is bought.
     if (!(await run.refreshIfSlow())) return;

@@ -40,7 +40,7 @@ export async function deleteUnwanted(run: Run, message: DeleteMessage): Promise<
   if (message.kind === "dismantle") return dismantleQueues(run, message.queues);
   const before = await openSurveyedRecords(run);
   const suspended = message.kind === "suspend" ? expandHostlist(message.nodes) : [];
-  const lookups = lookupsAtSuspend(before, suspended, run.situation);
+  const lookups = lookupsAtSuspend(before, suspended, run.situation, run.ownLookups.share);
   const sightings = await lookUp(run, before, lookups);
   // The reads took time, so the report is read again: a newer one may show that Slurm wants a node after all.
   if (sightings.length > 0 && !(await run.refresh())) return;

@@ -1,5 +1,5 @@
 /** Searches for VMs that the records miss. The rules are in core/fleet/intake/lookups.ts. */
-import type { Lookups } from "../../core/fleet/intake/lookups.ts";
+import { type Lookups, shareAfter } from "../../core/fleet/intake/lookups.ts";
 import type { Sighting } from "../../core/fleet/intake/sighting.ts";
 import type { FleetDraft } from "../../core/fleet/records/draft.ts";
 import { messageOf, ProviderError } from "../../core/machines/failure.ts";
@@ -11,6 +11,7 @@ import type { Run } from "./run.ts";
 /** One sighting for each name. That of a name which was not read has no certain zone, and so proves nothing. */
 export async function lookUp(run: Run, fleet: FleetDraft, lookups: Lookups): Promise<Sighting[]> {
   const { required, counted, listed, trusted } = lookups;
+  run.ownLookups.share = shareAfter(run.ownLookups.share, lookups, run.situation.nowMs);
   const hints = Map.groupBy(await listNamed(run, listed), ({ name }) => name);
   return readRequested(run, fleet, [
     ...[...required, ...counted].map((name) => ({ name, hintedZones: [], isEverywhere: true })),

@@ -37,6 +37,7 @@ export interface Reviewed<T> {
 export class Run {
   readonly ports: CloudPorts;
   readonly records: Records;
+  readonly ownLookups: Cloud["ownLookups"];
   /** Why decisions are not acted on: a pause, a dry run or shadow mode. The records are then a copy in memory. */
   readonly idleBecause: string | undefined;
   readonly events: FleetEvent[] = [];
@@ -48,6 +49,7 @@ export class Run {
 
   private constructor(cloud: Cloud, situation: Situation, own: Topic | undefined, idleBecause: string | undefined) {
     this.ports = cloud.ports;
+    this.ownLookups = cloud.ownLookups;
     this.#cloud = cloud;
     this.#situation = situation;
     this.#own = own;

@@ -6,7 +6,7 @@
 import { kindOfNodeset } from "../../machines/kind.ts";
 import { findNode } from "../../slurm/names.ts";
 import type { LaunchUnit } from "../launch/launch-unit.ts";
-import { shareNow } from "../launch/minute-share.ts";
+import { type MinuteShare, shareNow } from "../launch/minute-share.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { applySighting } from "./apply-sighting.ts";
 import { mayMissVms } from "./interruption.ts";
@@ -39,25 +39,40 @@ export interface Lookups {
   trusted: string[];
 }
 
-/** The lookups that the launch units which are ready still need. */
-export function lookupsBeforeLaunch(fleet: FleetDraft, ready: LaunchUnit[], situation: Situation): Lookups {
+/**
+ * The lookups that the launch units which are ready still need. `own` is this process's part of the minute's share. The
+ * head counts a name only after its read, so by the head alone each of many requests at once would take the whole share.
+ */
+export function lookupsBeforeLaunch(
+  fleet: FleetDraft,
+  ready: LaunchUnit[],
+  situation: Situation,
+  own?: MinuteShare,
+): Lookups {
   const { due, forced } = uncheckedIn(ready);
-  return planLookups(fleet, isBurst(fleet) ? [] : due, forced, situation);
+  return planLookups(fleet, isBurst(fleet) ? [] : due, forced, situation, own);
 }
 
 /** For suspended nodes that may have a VM which the records do not hold, as one that slurm-gcp made since the last pass. */
-export function lookupsAtSuspend(fleet: FleetDraft, names: string[], situation: Situation): Lookups {
+export function lookupsAtSuspend(fleet: FleetDraft, names: string[], situation: Situation, own?: MinuteShare): Lookups {
   const unrecorded = names.filter(
     (name) => findNode(situation.config, name) && isEmpty(fleet.get(name)) && !fleet.get(name)?.verdict,
   );
-  return planLookups(fleet, unrecorded.length > MAX_ROUTINE_LOOKUPS ? [] : unrecorded, [], situation);
+  return planLookups(fleet, unrecorded.length > MAX_ROUTINE_LOOKUPS ? [] : unrecorded, [], situation, own);
 }
 
-function planLookups(fleet: FleetDraft, routine: string[], forced: string[], { config, nowMs }: Situation): Lookups {
+function planLookups(
+  fleet: FleetDraft,
+  routine: string[],
+  forced: string[],
+  { config, nowMs }: Situation,
+  own: MinuteShare | undefined,
+): Lookups {
   const lookups: Lookups = { required: [...forced], counted: [], listed: [], trusted: [] };
   if (routine.length === 0) return lookups;
   const { head } = fleet;
-  const room = ROUTINE_READ_NAMES_PER_MINUTE - shareNow(head.lookupQuota, nowMs).used;
+  const room =
+    ROUTINE_READ_NAMES_PER_MINUTE - Math.max(shareNow(head.lookupQuota, nowMs).used, shareNow(own, nowMs).used);
   const mayList = fleet.records().length <= MAX_FILTERED_VMS;
   const wayFor = (name: string): keyof Lookups => {
     const nodeset = findNode(config, name)?.nodeset;
@@ -74,10 +89,13 @@ function planLookups(fleet: FleetDraft, routine: string[], forced: string[], { c
 }
 
 /** Takes the names that were read out of the minute's share. */
-export function countLookups(fleet: FleetDraft, { counted }: Lookups, { nowMs }: Situation): void {
-  if (counted.length === 0) return;
-  const { minute, used } = shareNow(fleet.head.lookupQuota, nowMs);
-  fleet.updateHead({ lookupQuota: { minute, used: used + counted.length } });
+export function countLookups(fleet: FleetDraft, lookups: Lookups, { nowMs }: Situation): void {
+  if (lookups.counted.length > 0) fleet.updateHead({ lookupQuota: shareAfter(fleet.head.lookupQuota, lookups, nowMs) });
+}
+
+export function shareAfter(share: MinuteShare | undefined, { counted }: Lookups, nowMs: number): MinuteShare {
+  const { minute, used } = shareNow(share, nowMs);
+  return { minute, used: used + counted.length };
 }
 
 function uncheckedIn(ready: LaunchUnit[]): Record<Attempt["check"], string[]> {
