@@ -16,6 +16,7 @@ import type { StateStore } from "../ports/state-store.ts";
 import { spareDefinition } from "./agent/change/recall.ts";
 import { Facts } from "./state/facts.ts";
 import { FleetStore } from "./state/fleet-store.ts";
+import { Rebuild } from "./state/rebuild.ts";
 import { sharedRead } from "./state/shared-read.ts";
 
 export interface CloudPorts {
@@ -35,6 +36,7 @@ export interface CloudPorts {
 export class Cloud {
   readonly ports: CloudPorts;
   readonly records: FleetStore;
+  readonly rebuild = new Rebuild();
   readonly facts: Facts;
   /**
    * The facts of edited nodesets that Slurm does not have in their new form yet. A second cache, since each keeps one

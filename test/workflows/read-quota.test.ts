@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { cloudPace } from "../../emulator/store-pace.ts";
+import { workflowFor } from "../../shared/workflows/deliver.ts";
 import { MINUTE, SECOND, startCluster, type TestCluster } from "../support/virtual-cluster.ts";
 
 const NODE = "lab-cpu-0";
@@ -52,6 +53,23 @@ describe("Compute's read quota", () => {
     await cluster.until("all are made", () => cluster.vms().length === 800, MINUTE);
     assert.equal(refusedReads().length, 0);
     assert.equal(by("create", "instances.get").length, 50 * 6);
+  });
+
+  it("is spent on one survey, however many requests of an instance find the records lost", async () => {
+    await start(120, { compute: { regions: SIX_ZONES } });
+    cluster.bootOf = () => ({ afterMs: 4 * MINUTE });
+    cluster.submit(40);
+    await cluster.run(40 * SECOND);
+    cluster.scheduler.stop();
+    const resumes = [];
+    cluster.lose(({ body }) => body.includes('"resume"') && resumes.push(body));
+    await stream(80, 1, 1);
+    await cluster.run(5 * SECOND);
+    cluster.firestore.forget();
+    const searches = by("create", "regionOperations.list").length;
+    for (const body of resumes) void cluster.functions.invoke("create", workflowFor("create", body));
+    await cluster.until("all are made", () => cluster.vms().length === 120, 2 * MINUTE);
+    assert.deepEqual([refusedReads().length, by("create", "regionOperations.list").length - searches], [0, 1]);
   });
 
   it("is not spent on reading a launch's VMs one by one while listings lag, and no address waits for a pass", async () => {

@@ -15,13 +15,17 @@ import { surveyCloud } from "./observe.ts";
 export async function openRecords(run: Run): Promise<FleetDraft> {
   const existing = await run.readRecords();
   if (existing) return existing;
+  await run.rebuild.share("begin", () => beginRecords(run));
+  const fleet = await run.records.read();
+  if (!fleet) throw new RecordsLostError();
+  return fleet;
+}
+
+async function beginRecords(run: Run): Promise<void> {
   const inherited = await findRunningCreates(run);
   await run.records.initialize(inherited);
   run.ports.log.debug("Found no stored state; beginning from what the cloud holds", { operations: inherited.length });
-  const fleet = await run.records.read();
-  if (!fleet) throw new RecordsLostError();
-  await followAll(run, fleet.head.inherited);
-  return fleet;
+  await followAll(run, (await run.records.read())?.head.inherited ?? []);
 }
 
 export async function findRunningCreates({
@@ -37,8 +41,10 @@ export async function findRunningCreates({
 export async function openSurveyedRecords(run: Run): Promise<FleetDraft> {
   const fleet = await openRecords(run);
   if (fleet.head.isSurveyed) return fleet;
-  const found = await surveyCloud(run, fleet);
-  await run.record((draft, situation) => applySurvey(draft, found, situation));
+  await run.rebuild.share("survey", async () => {
+    const found = await surveyCloud(run, fleet);
+    await run.record((draft, situation) => applySurvey(draft, found, situation));
+  });
   return openRecords(run);
 }
 

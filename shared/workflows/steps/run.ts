@@ -12,6 +12,7 @@ import { leaseWatcher, wakeUpsFor } from "../../core/fleet/wake-ups.ts";
 import type { Cloud, CloudPorts } from "../cloud.ts";
 import { NewerRecordsError } from "../state/fleet-loader.ts";
 import type { Records } from "../state/fleet-store.ts";
+import { Rebuild } from "../state/rebuild.ts";
 import { scratchRecords } from "../state/scratch-records.ts";
 
 /** The `idleBecause` of a run that a person asked for, and that changes nothing. */
@@ -37,6 +38,7 @@ export interface Reviewed<T> {
 export class Run {
   readonly ports: CloudPorts;
   readonly records: Records;
+  readonly rebuild: Rebuild;
   readonly ownLookups: Cloud["ownLookups"];
   /** Why decisions are not acted on: a pause, a dry run or shadow mode. The records are then a copy in memory. */
   readonly idleBecause: string | undefined;
@@ -55,6 +57,7 @@ export class Run {
     this.#own = own;
     this.idleBecause = idleBecause;
     this.records = idleBecause ? scratchRecords(cloud.records) : cloud.records;
+    this.rebuild = idleBecause ? new Rebuild() : cloud.rebuild;
   }
 
   /** `own` is the topic whose work the caller does itself. */
