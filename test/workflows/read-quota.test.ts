@@ -182,4 +182,24 @@ describe("the lookup before a launch", () => {
       await cluster.untilJob(id, "RUNNING");
       assert.deepEqual([most(), cluster.calls("bulkInsert").length], [1, 1]);
     });
+
+  it("is not skipped as a burst's for nodes that wait for a create of lost records", async () => {
+    await start(61, { age: 6 * MINUTE });
+    const most = mostVms();
+    cluster.bootOf = () => ({ afterMs: 3 * MINUTE });
+    cluster.compute.faults.hide(NODE);
+    const endLag = cluster.compute.faults.staleListings(MINUTE);
+    const id = cluster.submit(60);
+    await cluster.until("the create runs", () => cluster.calls("bulkInsert").length > 0);
+    await cluster.run(SECOND);
+    cluster.firestore.forget();
+    void cluster.sync();
+    await cluster.run(SECOND);
+    cluster.submit();
+    await cluster.run(3 * SECOND);
+    endLag();
+    cluster.compute.faults.stockout({ zone: "us-central1-a" });
+    await cluster.untilJob(id, "RUNNING");
+    assert.equal(most(), 1);
+  });
 });

@@ -107,8 +107,10 @@ function uncheckedIn(ready: LaunchUnit[]): Record<Attempt["check"], string[]> {
   return names;
 }
 
+/** While a create of lost records runs, the waiting nodes may be its own, and those that a listing lacks need a read. */
 function isBurst(fleet: FleetDraft): boolean {
-  return fleet.head.isSurveyed && fleet.records(isLookupDue).length > MAX_ROUTINE_LOOKUPS;
+  const { isSurveyed, inherited } = fleet.head;
+  return isSurveyed && inherited.length === 0 && fleet.records(isLookupDue).length > MAX_ROUTINE_LOOKUPS;
 }
 
 function isLookupDue(record: NodeRecord): boolean {
