@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { cloudPace } from "../../emulator/store-pace.ts";
+import { Cloud } from "../../shared/workflows/cloud.ts";
 import { workflowFor } from "../../shared/workflows/deliver.ts";
+import { runSync } from "../../shared/workflows/functions/slurmsync.ts";
 import { MINUTE, SECOND, startCluster, type TestCluster } from "../support/virtual-cluster.ts";
 
 const NODE = "lab-cpu-0";
@@ -201,5 +203,24 @@ describe("the lookup before a launch", () => {
     cluster.compute.faults.stockout({ zone: "us-central1-a" });
     await cluster.untilJob(id, "RUNNING");
     assert.equal(most(), 1);
+  });
+});
+
+describe("a survey that began before the records were lost", () => {
+  it("does not make the new ones count as complete, as they get none of its VMs", async () => {
+    await start(1);
+    await cluster.runJob();
+    const { fleet } = await cluster.operate(({ ports, records }) => {
+      const list = async (options) => {
+        cluster.firestore.forget();
+        await records.initialize([]);
+        return ports.capacity.list(options);
+      };
+      return runSync(new Cloud({ ...ports, capacity: { ...ports.capacity, list } }));
+    });
+    assert.deepEqual([fleet.get(NODE).vms, fleet.head.isSurveyed], [[], false]);
+    await cluster.run(MINUTE);
+    const after = await cluster.operate(({ records }) => records.read());
+    assert.deepEqual([after.get(NODE).vms.length, after.head.isSurveyed], [1, true]);
   });
 });

@@ -95,7 +95,8 @@ export async function surveyCloud(run: Run, fleet: FleetDraft): Promise<Survey> 
   const isComplete = unreachableZones.length === 0 && ![...hints.keys()].some((name) => !fleet.get(name)?.vms.length);
   const hosted = withHosts ? hostedAmong(listing.machines) : undefined;
   const explained = await withBootFailures(run.ports.blobs, fleet, [...sightings, ...answers]);
-  return { sightings: explained, hosted, listed: listing.machines, coverage: isComplete ? "whole" : "partial" };
+  const coverage = isComplete ? "whole" : "partial";
+  return { sightings: explained, hosted, listed: listing.machines, coverage, recordsId: fleet.head.id };
 }
 
 /** As many of the requests as a pass may read. One that covers a region takes a read for each zone. */
