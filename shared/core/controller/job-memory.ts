@@ -83,7 +83,12 @@ export interface JobSighting {
 export function rememberJobs(before: JobFacts[], sighting: JobSighting): JobFacts[] {
   const unlisted = new Map(before.map((job) => [job.id, job]));
   const blame = blameAmong(sighting.nodes);
-  const listed = withFoldedTasks(before, sighting.jobs).map((job) => {
+  // A folded task shows no comment of its own. If the agent has failed its node, it has put the cause there.
+  const told = before.map((job) => {
+    const comment = sighting.failed.get(job.id)?.reason;
+    return comment === undefined ? job : { ...job, comment };
+  });
+  const listed = withFoldedTasks(told, sighting.jobs).map((job) => {
     const known = unlisted.get(job.id);
     unlisted.delete(job.id);
     return { ...job, comment: ownPartOf(job.comment), ...lossesOf(known, job, blame, sighting) };

@@ -50,11 +50,15 @@ export class JobWatch {
       loss.reason = reason;
       stale.add(job);
     }
-    for (const { id, losses = [], comment = "" } of this.#known ?? []) {
+    for (const job of this.#known ?? []) {
+      const { id, losses = [], comment = "" } = job;
       const loss = losses.findLast((each) => isGuessAbout(each, names));
       if (!loss) continue;
       loss.reason = reason;
-      if (loss === losses.at(-1) && isGuessedReason(comment)) stale.add(id);
+      if (loss !== losses.at(-1) || !isGuessedReason(comment)) continue;
+      // No listing would show the new comment of a task that squeue folds into its array's row.
+      job.comment = reason;
+      stale.add(id);
     }
     await commentOnJobs(this.#ports, new Map([...stale].map((job) => [job, reason])));
   }

@@ -1,0 +1,25 @@
+import assert from "node:assert/strict";
+import { JobWatch } from "../../../shared/workflows/agent/job-watch.ts";
+
+const GUESS = "slurmburst:vm-stopped The node's VM in us-central1-c has stopped";
+const CAUSE = "slurmburst:preempted Compute Engine preempted the node's Spot VM in us-central1-c";
+
+describe("the agent's watch on jobs", () => {
+  it("corrects the guess in the comment of a requeued task that squeue folds into its array's row", async () => {
+    const written = [];
+    const slurm = { explainToJobs: async (texts) => (written.push(...texts), []) };
+    const watch = new JobWatch({ slurm, clock: { nowMs: () => 0 } });
+    const look = (...jobs) => watch.look(jobs, [], undefined).jobs.find(({ id }) => id === 12);
+    look(
+      { id: 11, label: "11_[2-4]", state: "PENDING" },
+      { id: 12, label: "11_1", state: "RUNNING", nodes: "lab-cpu-0" },
+    );
+    watch.noteFailure(12, "lab-cpu-0", GUESS);
+    const folded = { id: 11, label: "11_[1-4]", state: "PENDING" };
+    look(folded);
+    await watch.correct({ nodes: "lab-cpu-0", reason: CAUSE });
+    assert.deepEqual(written, [[12, CAUSE]]);
+    const { comment, losses } = look(folded);
+    assert.deepEqual([comment, losses.map(({ reason }) => reason)], [CAUSE, [CAUSE]]);
+  });
+});
