@@ -60,11 +60,12 @@ export class ModelPort implements Slurm, SlurmQueue, SlurmHolds {
     });
   }
 
-  readWaitReasons(ids: number[]): Promise<Map<number, string>> {
+  readHoldReasons(ids: number[]): Promise<Map<number, string>> {
     return this.#call(() => {
       const { cluster, queue } = this.controller;
       const pending = ids.flatMap((id) => queue.live.get(id) ?? []).filter(({ state }) => state === "PENDING");
-      return new Map(pending.map((job) => [job.id, job.facts(cluster.nowMs()).reason ?? "None"]));
+      const held = pending.filter(({ isHeld }) => isHeld);
+      return new Map(held.map((job) => [job.id, job.facts(cluster.nowMs()).reason ?? "None"]));
     });
   }
 

@@ -145,9 +145,21 @@ PartitionName=batch Nodes=lab-cpu-[0-12] Default=YES`);
       (await ports.slurm.readJobs([...ids, 999_999])).map(({ id, state }) => [id, state]),
       ids.map((id) => [id, "PENDING"]),
     );
-    assert.deepEqual(await ports.slurm.readWaitReasons(ids), new Map(ids.map((id) => [id, "JobHeldUser"])));
+    assert.deepEqual(await ports.slurm.readHoldReasons(ids), new Map(ids.map((id) => [id, "JobHeldUser"])));
     assert.deepEqual(await ports.slurm.readJobs([999_999]), []);
     await cluster.run("scancel", [array]);
+  });
+
+  it("gives no hold's reason for a job that its user has released, though it still waits", async () => {
+    const options = ["-o/dev/null", "--wrap=true", "--begin=now+1hour", "--parsable"];
+    const [held, released] = [
+      Number(await cluster.run("sbatch", options)),
+      Number(await cluster.run("sbatch", options)),
+    ];
+    await ports.slurm.holdJobs([held, released]);
+    await cluster.run("scontrol", ["release", String(released)]);
+    assert.deepEqual(await ports.slurm.readHoldReasons([held, released]), new Map([[held, "JobHeldUser"]]));
+    await cluster.run("scancel", [String(held), String(released)]);
   });
 
   it("tells a waiting srun, and takes no part of the text for a command", async () => {

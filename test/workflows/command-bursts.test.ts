@@ -160,9 +160,9 @@ describe("the agent, in a burst of commands", () => {
   it("holds a job again whose hold Slurm hides behind Cleaning, but not one that an administrator holds", async () => {
     const { cluster, slurm, jobs, send, fail } = await withJobs(2);
     let isCleaning = false;
-    const readWaitReasons = slurm.readWaitReasons.bind(slurm);
-    slurm.readWaitReasons = async (ids) => {
-      const reasons = await readWaitReasons(ids);
+    const readHoldReasons = slurm.readHoldReasons.bind(slurm);
+    slurm.readHoldReasons = async (ids) => {
+      const reasons = await readHoldReasons(ids);
       return isCleaning ? reasons.set(jobs[0].id, "Cleaning") : reasons;
     };
     cluster.controller.stopAgent();

@@ -8,7 +8,8 @@ const GIVE_UP_MS = 120_000;
 /**
  * Slurm gives a requeued job the reason `Cleaning` while its prolog or its steps still end. That erases whose hold it
  * has, and Slurm then takes the hold for an administrator's. So a held job is watched this long, and held again while
- * it shows that reason. Once it shows JobHeldAdmin it is left, since that may be a person's.
+ * it shows that reason, unless it has been released. Once it shows JobHeldAdmin it is left, since that may be a
+ * person's.
  */
 const CLEANING_WATCH_MS = 15_000;
 
@@ -64,7 +65,7 @@ export class Requeues {
     for (const [id, atMs] of this.#heldAtMs)
       if (Math.abs(clock.nowMs() - atMs) >= CLEANING_WATCH_MS) this.#heldAtMs.delete(id);
     if (this.#heldAtMs.size === 0) return;
-    const reasons = await slurm.readWaitReasons([...this.#heldAtMs.keys()]);
+    const reasons = await slurm.readHoldReasons([...this.#heldAtMs.keys()]);
     const cleaning = [...reasons].flatMap(([id, reason]) => (reason === "Cleaning" ? id : []));
     await holdJobs(this.#ports, cleaning);
   }
