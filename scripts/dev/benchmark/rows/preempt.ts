@@ -102,6 +102,9 @@ async function preemptAll(rig: Rig, jobs: number): Promise<Wave> {
   const rows = (await slurm.run("squeue", ["-h", "--array", "-O", "RestartCnt:4,Comment:30"])).split("\n");
   const told = rows.filter((row) => /^1 +slurmburst:(preempted|vm-stopped)/.test(row)).length;
   verify(told === jobs, `${told} of ${jobs} jobs were requeued once, with the cause in their comment`);
+  const eligible = (await slurm.run("squeue", ["-h", "--array", "-O", "EligibleTime"])).trim().split(/\s+/);
+  const delayed = eligible.filter((time) => !(Date.parse(time) <= Date.now())).length;
+  verify(delayed === 0, `${delayed} of ${jobs} jobs still have Slurm's requeue delay`);
   verify(Number.isFinite(addressSeconds), "a healthy node got no address");
   const seconds = (Math.max(...logged(rig, "Requeued a job").values()) - startMs) / 1000;
   const listings = { nodes: after.nodes - before.nodes, queue: after.queue - before.queue };
