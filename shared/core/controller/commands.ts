@@ -2,7 +2,7 @@ import { z } from "zod";
 import { defineFormat, hostlistSchema, stampSchema } from "../formats/all-formats.ts";
 import { isToolkitDrain, jobsLeftBy } from "../slurm/reasons.ts";
 import { isAllocated, isDown, isDrained, isStranded, type NodeState, powerPhase } from "../slurm/node-state.ts";
-import { epochOf, type Stamp } from "../formats/stamp.ts";
+import { epochOf, NEVER, type Stamp } from "../formats/stamp.ts";
 import { standingOf } from "../spares/standing.ts";
 import type { Life } from "./ledger.ts";
 import { isPersons } from "./reason-memory.ts";
@@ -112,6 +112,8 @@ export function stillFits(command: NodeCommand, node: NodeNow): boolean {
     case "dropSpare":
       return ["ready", "coming"].includes(standingOf(state)) && !isPersons(node);
     case "fail":
+      // The node may have got a new VM and a new job since. If it has not, a sync pass sends the command again.
+      if (command.life < (node.life.resumedAt ?? NEVER)) return false;
       // A VM that shuts down under jobs sets its own node DOWN. That node still has to be powered down.
       if (isDown(state)) return command.evenIfUp && phase === "up" && jobsLeftBy(state).length > 0;
       return phase === "poweringUp" || (phase === "up" && command.evenIfUp);

@@ -16,6 +16,11 @@ export const lifeSchema = z.object({
   stage: z.enum(["ended", "waking", "up"]),
   /** The node's newest hook call. It is dropped once a read of Slurm shows that the node has moved past it. */
   call: z.object({ kind: z.enum(["resume", "suspend"]), stamp: stampSchema }).optional(),
+  /**
+   * When the node was last resumed while it was up, as when slurmctld has lost its state. If it had lost its VM by then,
+   * it gets a new one within the same life.
+   */
+  resumedAt: stampSchema.optional(),
   /** The last life ended without a call of the suspend hook, as when slurmctld loses its state. */
   isUnsuspended: z.boolean().optional(),
   /**
@@ -81,17 +86,19 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
     const kept = { ...known, ...(life.isDoubted && { isDoubted: true }) };
     if (entry.isReboot) return { ...kept, endedAt: stamp, stage: "waking", call };
     // Slurm repeats resumes, so a resume with no suspend before it continues the present life.
-    return { ...kept, endedAt: life.endedAt, stage: life.stage === "up" ? "up" : "waking", call };
+    if (life.stage === "up") return { ...kept, endedAt: life.endedAt, stage: "up", call, resumedAt: stamp };
+    return { ...kept, endedAt: life.endedAt, stage: "waking", call };
   });
   // Slurm gives no job to a node that is DOWN or drained. So if such a node has a job, the person has returned it.
   // Stryker disable next-line OptionalChaining: each of these nodes has just been given a life
   const persons = new Set(names.filter((name) => lives.get(name)?.isSetByPerson));
   // Stryker disable next-line ConditionalExpression: the size only spares the search
   const returned = persons.size === 0 ? [] : entry.jobs.flatMap((job) => namesAmong(job.nodes, persons));
-  change(lives, returned, ({ endedAt, stage, isDoubted }) => ({
+  change(lives, returned, ({ endedAt, stage, resumedAt, isDoubted }) => ({
     endedAt,
     stage,
     call,
+    ...(resumedAt !== undefined && { resumedAt }),
     ...(isDoubted && { isDoubted }),
   }));
 }
@@ -114,6 +121,7 @@ export function noteSighting(
       endedAt,
       stage,
       ...(call && { call }),
+      ...(stage === "up" && before.resumedAt !== undefined && { resumedAt: before.resumedAt }),
       ...(isUnsuspended && { isUnsuspended }),
       ...(keepsLife && before.isDoubted && { isDoubted: true }),
       ...rememberReason(before, state),

@@ -50,7 +50,7 @@ export function failCommands(fleet: FleetDraft, situation: Situation): Command[]
         graceUntilMs: undefined,
         guessedAtMs: undefined,
         sparesBusy: verdict.graceUntilMs !== undefined || vms.some(hasPendingDelete) || undefined,
-        life: Math.max(verdict.life, wish.stamp),
+        life: pastResume(name, Math.max(verdict.life, wish.stamp), situation),
         wasBooting: wish.want === "boot",
       },
     ]);
@@ -77,6 +77,15 @@ export function failCommands(fleet: FleetDraft, situation: Situation): Command[]
     }),
   );
   return [...cooldowns, ...fails];
+}
+
+/**
+ * The agent drops a `fail` from before a resume of the running node. The wish lacks that resume's stamp if its message
+ * was lost and no pass saw it, so the stamp is taken from the report.
+ */
+function pastResume(name: string, stamp: Stamp, { report }: Situation): Stamp {
+  const life = report?.nodes.get(name)?.life;
+  return life?.resumedAt !== undefined && life.endedAt <= stamp ? Math.max(stamp, life.resumedAt) : stamp;
 }
 
 function sharedCall(fleet: FleetDraft, nodes: string): Stamp | undefined {

@@ -56,6 +56,13 @@ describe("whether a command still fits", () => {
     assert.equal(fits({ kind: "rest", untilMs: 2000 }, OFF, { endedAt: LIFE + 1 }), true);
   });
 
+  it("fails no node that was resumed while up after the command was made", () => {
+    for (const state of [BOOTING, "MIXED"]) {
+      assert.equal(fits({ kind: "fail", evenIfUp: true }, state, { resumedAt: LIFE + 1 }), false);
+      assert.equal(fits({ kind: "fail", evenIfUp: true }, state, { resumedAt: LIFE }), true);
+    }
+  });
+
   it("keeps a warm spare that is known to be a person's", () => {
     assert.equal(fits({ kind: "dropSpare" }, "IDLE", { isSetByPerson: true }), false);
   });

@@ -52,8 +52,24 @@ describe("a node's life in the ledger", () => {
   ];
   for (const [steps, endedAt, stage, call] of CASES) {
     it(`is ${stage}, with its last end at ${endedAt}, after ${steps.join(", ")}`, () => {
-      const { isUnsuspended: _, ...life } = after(steps).life;
+      const { isUnsuspended: _, resumedAt: _resumedAt, ...life } = after(steps).life;
       assert.deepEqual(life, { endedAt, stage, ...(call && { call: { kind: call[0], stamp: call[1] } }) });
+    });
+  }
+
+  const RESUMES: [steps: string[], resumedAt?: number][] = [
+    [["resume", "resume", "IDLE"]],
+    [["IDLE", "resume"], 20],
+    [["IDLE", "resume", "MIXED+POWERING_UP", "MIXED"], 20],
+    [["!IDLE+DRAIN: mine", "resume for a job"], 20],
+    [["IDLE", "resume", "IDLE", "resume"], 40],
+    [["IDLE", "resume", "IDLE+POWERED_DOWN"]],
+    [["IDLE", "resume", "suspend", "resume", "IDLE"]],
+    [["IDLE", "resume", "reboot", "IDLE"]],
+  ];
+  for (const [steps, resumedAt] of RESUMES) {
+    it(`${resumedAt ? "has a" : "has no"} resume of the running node after ${steps.join(", ")}`, () => {
+      assert.equal(after(steps).life.resumedAt, resumedAt);
     });
   }
 

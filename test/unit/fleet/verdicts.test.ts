@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { failCommands } from "../../../shared/core/fleet/due-commands.ts";
 import { countTry, failBoot } from "../../../shared/core/fleet/failure/verdicts.ts";
 import { testConfig } from "../../support/config.ts";
 import { BOOT, fleetOf, NODE, NOW_MS, situationOf, verdictWith } from "./draft.ts";
@@ -54,6 +55,24 @@ describe("a node that loses its machine before it is up", () => {
       const fleet = fleetOf({ [NODE]: record }, { jobFailures: { 7: before } });
       assert.deepEqual(countTry(fleet, NODE, CAUSE, SITUATION), isHeld ? { ...CAUSE, text: SPENT, holdJob: 7 } : CAUSE);
       assert.equal(fleet.head.jobFailures[7].count, count);
+    });
+  }
+});
+
+describe("the command that fails a node which was resumed while up", () => {
+  for (const [title, life, stamp] of [
+    ["is past that resume, although the wish is not", { endedAt: 10, resumedAt: 70 }, 70],
+    ["keeps a later stamp", { endedAt: 10, resumedAt: 40 }, 50],
+    ["does not reach into a later life", { endedAt: 60, resumedAt: 70 }, 50],
+  ] as const) {
+    it(title, () => {
+      const situation = situationOf({ flags: [] });
+      Object.assign(situation.report.nodes.get(NODE).life, life);
+      const commands = failCommands(fleetOf({ [NODE]: { vms: [], verdict: verdictWith() } }), situation);
+      assert.deepEqual(
+        commands.map((command) => [command.kind, command.life]),
+        [["fail", stamp]],
+      );
     });
   }
 });
