@@ -13,6 +13,7 @@ import { runScheduledSync } from "../../../../shared/workflows/steps/scheduled-s
 import type { Vm, VmCause } from "../../../../emulator/compute/vm.ts";
 import type { JobEvent, NodeView } from "../../../../emulator/slurm/model.ts";
 import { directBlobs } from "../../../../emulator/storage/direct.ts";
+import { runsJob } from "../signs.ts";
 import type { Stage } from "../stage.ts";
 import type { VirtualProcess } from "../virtual/process.ts";
 import type { Invariants } from "./invariants.ts";
@@ -44,7 +45,7 @@ interface Loss extends JobEvent {
   isByAgent: boolean;
   /** The node's Reason, without slurmburst's code. */
   reason: string;
-  /** The node's last VM. */
+  /** The VM that served the job, else the node's last. */
   vm: Vm | undefined;
 }
 
@@ -52,10 +53,16 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   const reports = new StoredReports(cluster);
   const losses: Loss[] = [];
   const lastVms = new Map<string, Vm>();
+  /** The VM that ran a job when its node got a second one. */
+  const originals = new Map<string, { vm: Vm; atMs: number }>();
   const blows = new Map<Vm, VmCause[]>();
   const struck = new Set<string>();
   cluster.onVmChange(({ vm, from, to, cause }) => {
-    if (from === undefined) lastVms.set(vm.name, vm);
+    if (from === undefined) {
+      lastVms.set(vm.name, vm);
+      const original = cluster.vms(vm.name).find((each) => each !== vm && runsJob(cluster, each));
+      if (original) originals.set(vm.name, { vm: original, atMs: witness.nowMs });
+    }
     struck.add(`${vm.name} ${cause}`);
     // A VM that runs again after a maintenance has got over it.
     if (cause === "maintenance" && to === "RUNNING") blows.delete(vm);
@@ -89,14 +96,16 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       .job(job)
       ?.history.findLast((each) => each.kind === "allocate" && each.atMs <= atMs);
     const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)$| : .*/g, "");
+    const sinceMs = allocation?.atMs ?? atMs;
+    const original = originals.get(cause.node);
     losses.push({
       ...event,
-      sinceMs: allocation?.atMs ?? atMs,
+      sinceMs,
       reason: text,
       reads: [],
       node: cause.node,
       isByAgent: reason === comment,
-      vm: lastVms.get(cause.node),
+      vm: original && original.atMs >= sinceMs ? original.vm : lastVms.get(cause.node),
     });
   });
 
