@@ -46,7 +46,13 @@ const commandSchema = z.discriminatedUnion("kind", [
   /** Tells the jobs on nodes that are still powering up what they wait for. */
   z.object({ kind: z.literal("explain"), ...target, reason: z.string() }),
   /** Gives the jobs that lost these nodes the true cause, in place of one that a sync pass had guessed. */
-  z.object({ kind: z.literal("correct"), nodes: hostlistSchema, reason: z.string() }),
+  z.object({
+    kind: z.literal("correct"),
+    nodes: hostlistSchema,
+    reason: z.string(),
+    /** That of the lost VM. A job that lost the node before this keeps its cause. */
+    generation: stampSchema.optional(),
+  }),
   /** Sets the powered-down ones among these nodes DOWN, so that Slurm gives jobs to other nodes. */
   z.object({ kind: z.literal("rest"), nodes: hostlistSchema, reason: z.string(), untilMs: z.number() }),
   z.object({ kind: z.enum(["powerDown", "returnToService", "powerUp"]), ...target, expected: nodeStateSchema }),

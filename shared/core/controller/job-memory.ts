@@ -4,7 +4,8 @@
  */
 import { z } from "zod";
 import { splitComment } from "../budgets/note.ts";
-import { hostlistSchema } from "../formats/all-formats.ts";
+import { hostlistSchema, stampSchema } from "../formats/all-formats.ts";
+import { NEVER, type Stamp } from "../formats/stamp.ts";
 import { shareTasks } from "../slurm/array-tasks.ts";
 import { namesAmong } from "../slurm/hostlist.ts";
 import { ENDED_STATES, type NodeGroup, type SlurmJob } from "../slurm/node-state.ts";
@@ -16,6 +17,8 @@ const lossSchema = z.object({
   atMs: z.number(),
   nodes: hostlistSchema,
   reason: z.string().optional(),
+  /** The stamp of the first report that showed it. */
+  seenAt: stampSchema.optional(),
   /** Its other nodes that were out of service by then, for other Reasons. */
   others: z.array(z.object({ nodes: hostlistSchema, reason: z.string() })).optional(),
 });
@@ -77,6 +80,8 @@ export interface JobSighting {
   /** By job: the nodes that the agent has lately failed under it. */
   failed: ReadonlyMap<number, Loss>;
   nowMs: number;
+  /** That of the report for which Slurm was read. */
+  stamp?: Stamp;
 }
 
 /** `before` is every job as it was last known. The result is too, and has no bound on the jobs that Slurm lists. */
@@ -122,7 +127,7 @@ export function lossesOf(
   known: JobFacts | undefined,
   job: JobFacts,
   blame: Blame,
-  { failed, nowMs }: Pick<JobSighting, "failed" | "nowMs">,
+  { failed, nowMs, stamp }: Pick<JobSighting, "failed" | "nowMs" | "stamp">,
 ): Pick<JobFacts, "losses" | "stop"> {
   // A Slurm that has lost its state gives out a number again. An ended job itself returns only by a requeue.
   if (known?.state && hasEnded(known) && !hasEnded(job) && !job.requeues) return {};
@@ -139,7 +144,7 @@ export function lossesOf(
       : culprits[0];
     const first: Loss = failed.get(job.id) ?? { atMs: nowMs, nodes: had, ...found };
     const others = culprits.filter(({ reason }) => reason !== first.reason);
-    return others.length > 0 ? { ...first, others } : first;
+    return { ...first, ...(others.length > 0 && { others }), ...(stamp !== undefined && { seenAt: stamp }) };
   };
   if ((job.requeues ?? 0) > requeues || (endedForNode(job) && !endedForNode(known)))
     return { losses: [...(losses ?? []), loss()].slice(-KEPT_LOSSES) };
@@ -153,9 +158,14 @@ function ownPartOf(comment = ""): string | undefined {
   return note ?? (own.startsWith("slurmburst:") ? own : undefined);
 }
 
-/** Whether this loss has a guessed cause, and is of one of these nodes. */
-export function isGuessAbout({ nodes, reason = "" }: Loss, names: ReadonlySet<string>): boolean {
-  return isGuessedReason(reason) && namesAmong(nodes, names).length > 0;
+/** By node: the generation of a VM, if it is known. */
+export type Generations = ReadonlyMap<string, Stamp | undefined>;
+
+/** Tells whether a loss has a guessed cause, and can be of one of these VMs. One that was seen before a VM was made is not. */
+export function guessesAbout(vms: Generations): (loss: Loss) => boolean {
+  const names = new Set(vms.keys());
+  return ({ nodes, reason = "", seenAt = Infinity }) =>
+    isGuessedReason(reason) && namesAmong(nodes, names).some((name) => seenAt > (vms.get(name) ?? NEVER));
 }
 
 /** The part of the memory that goes into a report. A running job with nothing to tell is among the report's `jobs`. */

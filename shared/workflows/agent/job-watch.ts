@@ -1,5 +1,6 @@
 import {
-  isGuessAbout,
+  type Generations,
+  guessesAbout,
   type JobFacts,
   type JobMemory,
   type Loss,
@@ -7,7 +8,7 @@ import {
   rememberJobs,
 } from "../../core/controller/job-memory.ts";
 import { jobsKnownTo, type Report } from "../../core/controller/report.ts";
-import { expandHostlist } from "../../core/slurm/hostlist.ts";
+import type { Stamp } from "../../core/formats/stamp.ts";
 import type { NodeGroup } from "../../core/slurm/node-state.ts";
 import { isGuessedReason } from "../../core/slurm/reasons.ts";
 import { commentOnJobs } from "./job-changes.ts";
@@ -32,27 +33,27 @@ export class JobWatch {
   }
 
   /** `last` is the newest stored report, from which an agent that has just started goes on. */
-  look(jobs: JobFacts[], nodes: NodeGroup[], last: Report | undefined): JobMemory {
+  look(jobs: JobFacts[], nodes: NodeGroup[], last: Report | undefined, stamp: Stamp): JobMemory {
     const nowMs = this.#ports.clock.nowMs();
-    this.#known = rememberJobs(this.#known ?? jobsKnownTo(last), { jobs, nodes, failed: this.#failed, nowMs });
+    this.#known = rememberJobs(this.#known ?? jobsKnownTo(last), { jobs, nodes, failed: this.#failed, nowMs, stamp });
     const used = new Map(this.#known.map(({ id, losses }) => [id, losses?.at(-1)?.atMs]));
     for (const [job, loss] of this.#failed)
       if (used.get(job) === loss.atMs || Math.abs(nowMs - loss.atMs) > REQUEUE_WAIT_MS) this.#failed.delete(job);
     return memoryToReport(this.#known);
   }
 
-  /** Gives the jobs that lost these nodes for a guessed cause the true one, also in a comment that still has the guess. */
-  async correct({ nodes, reason }: { nodes: string; reason: string }): Promise<void> {
-    const names = new Set(expandHostlist(nodes));
+  /** Gives the jobs that lost these VMs for a guessed cause the true one, also in a comment that still has the guess. */
+  async correct(vms: Generations, reason: string): Promise<void> {
+    const isGuess = guessesAbout(vms);
     const stale = new Set<number>();
     for (const [job, loss] of this.#failed) {
-      if (!isGuessAbout(loss, names)) continue;
+      if (!isGuess(loss)) continue;
       loss.reason = reason;
       stale.add(job);
     }
     for (const job of this.#known ?? []) {
       const { id, losses = [], comment = "" } = job;
-      const loss = losses.findLast((each) => isGuessAbout(each, names));
+      const loss = losses.findLast(isGuess);
       if (!loss) continue;
       loss.reason = reason;
       if (loss !== losses.at(-1) || !isGuessedReason(comment)) continue;

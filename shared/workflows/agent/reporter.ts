@@ -98,7 +98,7 @@ export class Reporter {
 
     const jobs = this.#recentJobs.listFor(stamp, allJobs, contents.items, this.#ports.clock.nowMs());
     const facts = listed.flatMap((job) => job.facts ?? []);
-    const queue = this.jobs.look(facts, states, this.#last?.report);
+    const queue = this.jobs.look(facts, states, this.#last?.report, stamp);
     const forgotten = lost?.size ? groupNodes(lost) : undefined;
     const applied = { configVersion, definition, waiting, spares, forgotten, queue, agentHost: this.#ports.host };
     const report = { stamp, ...applied, groups, jobs, addresses, answers, reservations, ...versions };

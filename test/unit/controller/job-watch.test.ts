@@ -9,7 +9,7 @@ describe("the agent's watch on jobs", () => {
     const written = [];
     const slurm = { explainToJobs: async (texts) => (written.push(...texts), []) };
     const watch = new JobWatch({ slurm, clock: { nowMs: () => 0 } });
-    const look = (...jobs) => watch.look(jobs, [], undefined).jobs.find(({ id }) => id === 12);
+    const look = (...jobs) => watch.look(jobs, [], undefined, 10).jobs.find(({ id }) => id === 12);
     look(
       { id: 11, label: "11_[2-4]", state: "PENDING" },
       { id: 12, label: "11_1", state: "RUNNING", nodes: "lab-cpu-0" },
@@ -17,9 +17,29 @@ describe("the agent's watch on jobs", () => {
     watch.noteFailure(12, "lab-cpu-0", GUESS);
     const folded = { id: 11, label: "11_[1-4]", state: "PENDING" };
     look(folded);
-    await watch.correct({ nodes: "lab-cpu-0", reason: CAUSE });
+    await watch.correct(new Map([["lab-cpu-0", undefined]]), CAUSE);
     assert.deepEqual(written, [[12, CAUSE]]);
     const { comment, losses } = look(folded);
     assert.deepEqual([comment, losses.map(({ reason }) => reason)], [CAUSE, [CAUSE]]);
   });
+
+  for (const [title, generation, told] of [
+    ["corrects a loss that was seen after the VM was made", 5, CAUSE],
+    ["leaves the loss of the node's earlier VM as it is", 25, GUESS],
+  ] as const) {
+    it(title, async () => {
+      const watch = new JobWatch({ slurm: { explainToJobs: async () => [] }, clock: { nowMs: () => 0 } });
+      const look = (stamp, job) => watch.look([{ id: 12, ...job }], [], undefined, stamp).jobs[0];
+      look(10, { state: "RUNNING", nodes: "lab-cpu-0" });
+      watch.noteFailure(12, "lab-cpu-0", GUESS);
+      look(20, { state: "PENDING", requeues: 1 });
+      const again = { state: "RUNNING", nodes: "lab-cpu-0", requeues: 1 };
+      look(30, again);
+      await watch.correct(new Map([["lab-cpu-0", generation]]), CAUSE);
+      assert.deepEqual(
+        look(40, again).losses.map(({ reason }) => reason),
+        [told],
+      );
+    });
+  }
 });

@@ -37,13 +37,15 @@ function keep(fleet: FleetDraft, id: string, end: VmEnd): boolean {
 /** Returns the time that names the guess in the history, if there was room to remember it. */
 export function rememberGuess(fleet: FleetDraft, vm: Vm, isCounted: boolean, { nowMs }: Situation): number | undefined {
   const uncounted = vm.spot && !isCounted ? vm.machineType : undefined;
-  return keep(fleet, vm.id, { atMs: nowMs, uncounted }) ? nowMs : undefined;
+  return keep(fleet, vm.id, { atMs: nowMs, uncounted, generation: vm.generation }) ? nowMs : undefined;
 }
 
 /** As `rememberGuess`, for a node whose record does not have the VM. */
 export function rememberGuessForNode(fleet: FleetDraft, name: string, { nowMs }: Situation): number | undefined {
-  const sinceMs = fleet.get(name)?.missing?.sinceMs;
-  return sinceMs !== undefined && keep(fleet, name, { atMs: nowMs, sinceMs }) ? nowMs : undefined;
+  const { missing, wish } = fleet.get(name) ?? {};
+  // The VM's own generation is not known, but it was made after the node's last life had ended.
+  const end = { atMs: nowMs, sinceMs: missing?.sinceMs, generation: wish?.endedAt };
+  return missing && keep(fleet, name, end) ? nowMs : undefined;
 }
 
 /** Keeps the cause of an event that has not failed its node, in case the node is failed for that VM later. */
@@ -105,7 +107,7 @@ export function correctGuess(fleet: FleetDraft, event: Interruption, situation: 
   correctVerdict(fleet, name, guess.atMs, cause);
   if (cause.code === "preempted" && guess.uncounted !== undefined)
     recordPreemption(fleet, zone, { machineType: guess.uncounted, spot: true }, situation);
-  return [{ kind: "correct", nodes: name, reason: reasonText(cause.code, cause.text) }];
+  return [{ kind: "correct", nodes: name, reason: reasonText(cause.code, cause.text), generation: guess.generation }];
 }
 
 export function dropOldVmEnds(fleet: FleetDraft, { nowMs }: Situation): void {

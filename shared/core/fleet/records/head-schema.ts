@@ -190,6 +190,7 @@ export const headSchema = z.object({
         cause: causeSchema.optional(),
         uncounted: z.string().optional(),
         sinceMs: z.number().optional(),
+        generation: stampSchema.optional(),
       }),
     )
     .optional(),

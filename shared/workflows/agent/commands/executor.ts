@@ -53,8 +53,12 @@ export class Executor {
       case "explain":
         return this.#failures.explain(all(kind));
       case "correct":
-        for (const [reason, alike] of Map.groupBy(all(kind), (command) => command.reason))
-          await this.#jobs.correct({ nodes: alike.map(({ nodes }) => nodes).join(), reason });
+        for (const [reason, alike] of Map.groupBy(all(kind), (command) => command.reason)) {
+          const vms = alike.flatMap(({ nodes, generation }) =>
+            expandHostlist(nodes).map((name) => [name, generation] as const),
+          );
+          await this.#jobs.correct(new Map(vms), reason);
+        }
         return;
       case "reserve":
         return applyReserves(this.#ports, this.#applied, all(kind));
