@@ -52,7 +52,8 @@ export class JobWatch {
       stale.add(job);
     }
     for (const job of this.#known ?? []) {
-      const { id, losses = [], comment = "" } = job;
+      const { id, losses = [], stop, comment = "" } = job;
+      if (stop && isGuess(stop)) stop.reason = reason;
       const loss = losses.findLast(isGuess);
       if (!loss) continue;
       loss.reason = reason;

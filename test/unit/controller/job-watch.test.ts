@@ -23,6 +23,19 @@ describe("the agent's watch on jobs", () => {
     assert.deepEqual([comment, losses.map(({ reason }) => reason)], [CAUSE, [CAUSE]]);
   });
 
+  it("corrects the guess for a job that is still COMPLETING", async () => {
+    const watch = new JobWatch({ slurm: { explainToJobs: async () => [] }, clock: { nowMs: () => 0 } });
+    const look = (stamp, state) => watch.look([{ id: 12, state, nodes: "lab-cpu-0" }], [], undefined, stamp).jobs[0];
+    look(10, "RUNNING");
+    watch.noteFailure(12, "lab-cpu-0", GUESS);
+    look(20, "COMPLETING");
+    await watch.correct(new Map([["lab-cpu-0", 5]]), CAUSE);
+    assert.deepEqual(
+      look(30, "NODE_FAIL").losses.map(({ reason }) => reason),
+      [CAUSE],
+    );
+  });
+
   for (const [title, generation, told] of [
     ["corrects a loss that was seen after the VM was made", 5, CAUSE],
     ["leaves the loss of the node's earlier VM as it is", 25, GUESS],
