@@ -78,5 +78,8 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/google-emulators.test.ts": { seconds: 20, cores: 1 },
   "test/unit/controller/set-up.test.ts": { seconds: 15, cores: 1 },
   "test/unit/controller/agent-process.test.ts": { seconds: 15, cores: 1 },
+  "test/unit/node/boot.test.ts": { seconds: 35, cores: 0.6 },
+  "test/unit/config/commands.test.ts": { seconds: 15, cores: 1 },
+  "test/unit/monitoring/prometheus.test.ts": { seconds: 15, cores: 0.6 },
   "test/unit/package/compiled-code.test.ts": { seconds: 10, cores: 1 },
 };
