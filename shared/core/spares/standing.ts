@@ -10,7 +10,8 @@ const COMING_FLAGS = new Set(["POWER_UP", "POWERING_UP", "NOT_RESPONDING"]);
 export function standingOf({ base, flags }: NodeState): Standing {
   const telling = flags.filter((flag) => !HARMLESS_FLAGS.has(flag));
   if (base !== "IDLE" || telling.some((flag) => flag !== "POWERED_DOWN" && !COMING_FLAGS.has(flag))) return "other";
-  if (telling.length === 0) return "ready";
+  // Slurm leaves POWER_UP on a node that registers just after a repeated power_up.
+  if (telling.every((flag) => flag === "POWER_UP")) return "ready";
   if (!telling.includes("POWERED_DOWN") || telling.some((flag) => flag.startsWith("POWER") && flag !== "POWERED_DOWN"))
     return "coming";
   return telling.length === 1 ? "off" : "other";

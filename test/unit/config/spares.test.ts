@@ -77,6 +77,7 @@ describe("a nodeset's spares", () => {
     ]),
     ["MIXED+CLOUD", "other"],
     ["DOWN+POWERED_DOWN", "other"],
+    ["IDLE+CLOUD+POWER_UP", "ready"],
   ]) {
     it(`count ${state} as ${standing}`, () => {
       const [base, ...flags] = state.split("+");

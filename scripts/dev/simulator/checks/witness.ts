@@ -205,8 +205,10 @@ export class Witness {
   }
 }
 
+/** Slurm leaves POWER_UP on a node that registers just after a repeated power_up. By itself, that flag does nothing. */
 export function isUp({ base, flags }: NodeState): boolean {
-  return base !== "DOWN" && !flags.some((flag) => flag.startsWith("POWER") || flag === "INVALID_REG");
+  const telling = flags.filter((flag) => flag !== "POWER_UP");
+  return base !== "DOWN" && !telling.some((flag) => flag.startsWith("POWER") || flag === "INVALID_REG");
 }
 
 export function isLive({ status }: Vm): boolean {
