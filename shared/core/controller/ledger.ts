@@ -17,8 +17,8 @@ export const lifeSchema = z.object({
   /** The node's newest hook call. It is dropped once a read of Slurm shows that the node has moved past it. */
   call: z.object({ kind: z.enum(["resume", "suspend"]), stamp: stampSchema }).optional(),
   /**
-   * When the node was last resumed while it was up, as when slurmctld has lost its state. If it had lost its VM by then,
-   * it gets a new one within the same life.
+   * When the node was last resumed although it was up or resumed already, as when slurmctld has lost its state. If it had
+   * lost its VM by then, it gets a new one within the same life.
    */
   resumedAt: stampSchema.optional(),
   /** The last life ended without a call of the suspend hook, as when slurmctld loses its state. */
@@ -86,8 +86,9 @@ export function noteCall(lives: Map<string, Life>, entry: CallEntry, stamp: Stam
     const kept = { ...known, ...(life.isDoubted && { isDoubted: true }) };
     if (entry.isReboot) return { ...kept, endedAt: stamp, stage: "waking", call };
     // Slurm repeats resumes, so a resume with no suspend before it continues the present life.
-    if (life.stage === "up") return { ...kept, endedAt: life.endedAt, stage: "up", call, resumedAt: stamp };
-    return { ...kept, endedAt: life.endedAt, stage: "waking", call };
+    const isRepeated = life.stage === "up" || (life.stage === "waking" && life.call?.kind === "resume");
+    const stage = life.stage === "up" ? "up" : "waking";
+    return { ...kept, endedAt: life.endedAt, stage, call, ...(isRepeated && { resumedAt: stamp }) };
   });
   // Slurm gives no job to a node that is DOWN or drained. So if such a node has a job, the person has returned it.
   // Stryker disable next-line OptionalChaining: each of these nodes has just been given a life
@@ -121,7 +122,7 @@ export function noteSighting(
       endedAt,
       stage,
       ...(call && { call }),
-      ...(stage === "up" && before.resumedAt !== undefined && { resumedAt: before.resumedAt }),
+      ...(stage !== "ended" && before.resumedAt !== undefined && { resumedAt: before.resumedAt }),
       ...(isUnsuspended && { isUnsuspended }),
       ...(keepsLife && before.isDoubted && { isDoubted: true }),
       ...rememberReason(before, state),

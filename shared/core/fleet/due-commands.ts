@@ -80,7 +80,7 @@ export function failCommands(fleet: FleetDraft, situation: Situation): Command[]
 }
 
 /**
- * The agent drops a `fail` from before a resume of the running node. The wish lacks that resume's stamp if its message
+ * The agent drops a `fail` from before a repeated resume of the node. The wish lacks that resume's stamp if its message
  * was lost and no pass saw it, so the stamp is taken from the report.
  */
 function pastResume(name: string, stamp: Stamp, { report }: Situation): Stamp {

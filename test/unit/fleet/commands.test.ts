@@ -56,7 +56,7 @@ describe("whether a command still fits", () => {
     assert.equal(fits({ kind: "rest", untilMs: 2000 }, OFF, { endedAt: LIFE + 1 }), true);
   });
 
-  it("fails no node that was resumed while up after the command was made", () => {
+  it("fails no node whose resume was repeated after the command was made", () => {
     for (const state of [BOOTING, "MIXED"]) {
       assert.equal(fits({ kind: "fail", evenIfUp: true }, state, { resumedAt: LIFE + 1 }), false);
       assert.equal(fits({ kind: "fail", evenIfUp: true }, state, { resumedAt: LIFE }), true);

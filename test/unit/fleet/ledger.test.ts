@@ -58,7 +58,10 @@ describe("a node's life in the ledger", () => {
   }
 
   const RESUMES: [steps: string[], resumedAt?: number][] = [
-    [["resume", "resume", "IDLE"]],
+    [["suspend", "resume", "IDLE"]],
+    [["IDLE+POWERING_UP", "resume"]],
+    [["resume", "IDLE+POWERED_DOWN", "resume"]],
+    [["resume", "resume", "MIXED+POWERING_UP", "IDLE"], 20],
     [["IDLE", "resume"], 20],
     [["IDLE", "resume", "MIXED+POWERING_UP", "MIXED"], 20],
     [["!IDLE+DRAIN: mine", "resume for a job"], 20],
@@ -68,7 +71,7 @@ describe("a node's life in the ledger", () => {
     [["IDLE", "resume", "reboot", "IDLE"]],
   ];
   for (const [steps, resumedAt] of RESUMES) {
-    it(`${resumedAt ? "has a" : "has no"} resume of the running node after ${steps.join(", ")}`, () => {
+    it(`${resumedAt ? "has a" : "has no"} repeated resume after ${steps.join(", ")}`, () => {
       assert.equal(after(steps).life.resumedAt, resumedAt);
     });
   }

@@ -59,7 +59,7 @@ describe("a node that loses its machine before it is up", () => {
   }
 });
 
-describe("the command that fails a node which was resumed while up", () => {
+describe("the command that fails a node whose resume was repeated", () => {
   for (const [title, life, stamp] of [
     ["is past that resume, although the wish is not", { endedAt: 10, resumedAt: 70 }, 70],
     ["keeps a later stamp", { endedAt: 10, resumedAt: 40 }, 50],
