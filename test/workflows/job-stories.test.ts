@@ -269,3 +269,22 @@ describe("the cause of a lost VM that is not in the records", () => {
     assert.equal(stepsOfJob(1, job, [guess]).findLast(({ kind }) => kind === "failed").text, text);
   });
 });
+
+describe("an audit event whose node's record changes while the VM is read", () => {
+  it("still fails the node of a VM that looks healthy after a host error", async () => {
+    const cluster = await start();
+    const id = await cluster.runJob();
+    await cluster.run(10 * MINUTE);
+    const [vm] = cluster.vms();
+    let reads = 0;
+    cluster.timeline.random = () => 0.2;
+    cluster.around.mishapFor = ({ name, process }) =>
+      process.kind === "interrupt" && name === "compute.call" && ++reads === 1 ? "slowReply" : "none";
+    cluster.compute.faults.hostError(vm.id);
+    await cluster.until("the VM is read", () => reads > 0);
+    cluster.compute.addVm({ name: vm.name, zone: "us-central1-b", cluster: cluster.name, status: "TERMINATED" });
+    void cluster.sync();
+    await cluster.until("the job is requeued", () => cluster.requeues(id) > 0, MINUTE);
+    assert.match(cluster.slurm.job(id).comment, /^slurmburst:host-error /);
+  });
+});

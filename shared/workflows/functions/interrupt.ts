@@ -15,18 +15,28 @@ import { openRecords } from "../steps/open-records.ts";
 import { readRequested } from "../steps/observe.ts";
 import { Run } from "../steps/run.ts";
 
+/** If other functions change the node's record during each of this many reads, Pub/Sub delivers the event again. */
+const MAX_READS = 3;
+
 /** A sync of the one node that an audit event names. The event says where to look, and supplies the cause. */
 export async function runInterrupt(cloud: Cloud, interruption: Interruption): Promise<void> {
-  const { machine } = interruption;
-  const { name, zone, id } = machine;
+  const { name } = interruption.machine;
   // The log sink also passes on events of other clusters in the project.
   if (!isOurName((await cloud.ports.loadConfig()).config, name)) return;
   const run = await Run.begin(cloud);
   if (!findNode(run.situation.config, name)) return;
+  for (let reads = 0; reads < MAX_READS; reads++) if (await syncNode(run, interruption)) return;
+  throw new Error(`The record of ${name} changed each time that its VM was read.`);
+}
+
+/** Returns false if the node's record changed while its VM was read. */
+async function syncNode(run: Run, interruption: Interruption): Promise<boolean> {
+  const { machine } = interruption;
+  const { name, zone, id } = machine;
   const before = await openRecords(run);
   const record = before.get(name);
   const bootFailure = mayHaveFailedBoot(record, interruption)
-    ? await readBootFailure(cloud.ports.blobs, machine)
+    ? await readBootFailure(run.ports.blobs, machine)
     : undefined;
   const response = responseTo(record, id, bootFailure !== undefined, mayMissVms(before.head, run.situation.nowMs));
   const event = { ...interruption, cause: causeOf(interruption, bootFailure) };
@@ -35,10 +45,10 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
       result: undefined,
       commands: correctGuess(fleet, event, situation),
     }));
-  if (response === "ignore") return;
+  if (response === "ignore") return true;
   if (response === "keep" && bootFailure) {
     await run.decide((fleet, situation) => ({ result: applyBootFailure(fleet, name, id, bootFailure, situation) }));
-    return;
+    return true;
   }
   const request = { name, hintedZones: [zone], isEverywhere: response === "readRegion" };
   const sightings = await readRequested(run, before, [request]);
@@ -46,9 +56,10 @@ export async function runInterrupt(cloud: Cloud, interruption: Interruption): Pr
   if (sightings.some(({ certainZones }) => !certainZones.includes(zone)))
     throw new Error(`${name} cannot be read in ${zone}.`);
   const wasRecorded = record?.vms.some((vm) => vm.id === id) === true;
-  await run.decide((fleet, situation) => ({
+  const { result } = await run.decide((fleet, situation) => ({
     // A sync pass may have made its guess while the VM was read.
     commands: correctGuess(fleet, event, situation),
     result: applyInterruption(fleet, { ...interruption, bootFailure, wasRecorded, sightings }, situation),
   }));
+  return result;
 }

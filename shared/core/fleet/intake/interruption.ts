@@ -67,11 +67,19 @@ export interface ConfirmedInterruption extends Interruption {
   sightings: Sighting[];
 }
 
-/** Records what the reads showed, with the event as the cause. An event for a VM that nothing else knows is dropped. */
-export function applyInterruption(fleet: FleetDraft, interruption: ConfirmedInterruption, situation: Situation): void {
+/**
+ * Records what the reads showed, with the event as the cause. An event for a VM that nothing else knows is dropped.
+ * Returns false if the node's record has changed since the reads, which must then be made again.
+ */
+export function applyInterruption(
+  fleet: FleetDraft,
+  interruption: ConfirmedInterruption,
+  situation: Situation,
+): boolean {
   const { machine, bootFailure, wasRecorded, sightings } = interruption;
   const { name, id } = machine;
   const cause = causeOf(interruption, bootFailure);
+  const isCurrent = sightings.every(({ basis }) => basis === basisOf(fleet, name));
   for (const sighting of sightings) {
     if (!wasRecorded && !sighting.present.some((each) => each.id === id)) continue;
     const wish = reportedWish(situation, name);
@@ -80,6 +88,7 @@ export function applyInterruption(fleet: FleetDraft, interruption: ConfirmedInte
     if (bootFailure) recordReportedFailure(fleet, name, id, bootFailure, situation);
   }
   rememberEarlyCause(fleet, { ...interruption, cause }, situation);
+  return isCurrent;
 }
 
 export function causeOf({ cause }: Interruption, bootFailure: string | undefined): Cause {
