@@ -22,14 +22,16 @@ describe("a launch for job 5, while another node's create still runs", () => {
 });
 
 describe("a launch for job 5, after the job that its other new node was made for has ended", () => {
-  for (const [title, call, zones] of [
-    ["goes to that node's zone", 1, ["us-central1-b"]],
-    ["is not bound by a node of an earlier resume call", 0, []],
+  for (const [title, wish, call, zones] of [
+    ["goes to that node's zone", UP, 1, ["us-central1-b"]],
+    ["goes to that node's zone if it still boots", BOOT, 1, ["us-central1-b"]],
+    ["is not bound by a node of an earlier resume call", UP, 0, []],
+    ["is not bound by a booting node of an earlier resume call", BOOT, 0, []],
   ] as const) {
     it(title, () => {
-      const vm = { id: "1", zone: "us-central1-b", state: "running", createdAtMs: 5, isClaimed: true, hasJoined: true };
+      const vm = { id: "1", zone: "us-central1-b", state: "running", createdAtMs: 5, generation: 20, isClaimed: true };
       const fleet = fleetOf({
-        "lab-cpu-0": { wish: { ...UP, call, jobs: [5] }, vms: [vm] },
+        "lab-cpu-0": { wish: { ...wish, call, jobs: [5] }, vms: [{ ...vm, hasJoined: wish.wasUp }] },
         "lab-cpu-1": { wish: { ...BOOT, call: 1, jobs: [5] }, vms: [], attempt: ATTEMPT },
       });
       const [{ joined }] = unitsOf(fleet, situationOf());

@@ -25,13 +25,14 @@ function isNewForJob(record: NodeRecord): boolean {
   return wish.want === "up" && vms.some(({ isClaimed }) => isClaimed);
 }
 
-/** The node is up, and no VM ties it to a job's launch unit: its create is not recorded, or its first job has left. */
-function isUpInNoUnit({ wish, vms }: NodeRecord): boolean {
-  return wish.want === "up" && vms.every(({ madeFor }) => madeFor === undefined);
+/** No VM ties the node to a job's launch unit: it is up and its create is not recorded, or its first job has left. */
+function isInNoUnit({ wish, vms }: NodeRecord): boolean {
+  const hasLaunched = wish.want === "up" || vms.some(({ isClaimed }) => isClaimed);
+  return hasLaunched && vms.every(({ madeFor }) => madeFor === undefined);
 }
 
 function maySplitJob(record: NodeRecord): boolean {
-  return ((record.wish.jobs?.length ?? 0) > 1 || isUpInNoUnit(record)) && isNewForJob(record);
+  return ((record.wish.jobs?.length ?? 0) > 1 || isInNoUnit(record)) && isNewForJob(record);
 }
 
 /**
@@ -79,7 +80,7 @@ interface Tie {
 function tieOf(first: LaunchUnit, entries: Entry[]): Tie {
   return {
     first,
-    isSplit: entries.some(([, record]) => record.wish.jobs?.[0] !== first.job || isUpInNoUnit(record)),
+    isSplit: entries.some(([, record]) => record.wish.jobs?.[0] !== first.job || isInNoUnit(record)),
     vms: entries.flatMap(([name, record]) => workingVms(record).map((vm): [string, Vm] => [name, vm])),
     isClaimed: entries.some(([, { claim }]) => claim !== undefined),
   };
