@@ -13,7 +13,6 @@ import { runScheduledSync } from "../../../../shared/workflows/steps/scheduled-s
 import type { Vm, VmCause } from "../../../../emulator/compute/vm.ts";
 import type { JobEvent, NodeView } from "../../../../emulator/slurm/model.ts";
 import { directBlobs } from "../../../../emulator/storage/direct.ts";
-import { runsJob } from "../signs.ts";
 import type { Stage } from "../stage.ts";
 import type { VirtualProcess } from "../virtual/process.ts";
 import type { Invariants } from "./invariants.ts";
@@ -53,16 +52,12 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   const reports = new StoredReports(cluster);
   const losses: Loss[] = [];
   const lastVms = new Map<string, Vm>();
-  /** The VM that ran a job when its node got a second one. */
-  const originals = new Map<string, { vm: Vm; atMs: number }>();
+  /** By job, the VMs on which it last started. A node may have a second VM, which is nothing to the job. */
+  const starts = new Map<number, { vms: (Vm | undefined)[]; atMs: number }>();
   const blows = new Map<Vm, VmCause[]>();
   const struck = new Set<string>();
   cluster.onVmChange(({ vm, from, to, cause }) => {
-    if (from === undefined) {
-      lastVms.set(vm.name, vm);
-      const original = cluster.vms(vm.name).find((each) => each !== vm && runsJob(cluster, each));
-      if (original) originals.set(vm.name, { vm: original, atMs: witness.nowMs });
-    }
+    if (from === undefined) lastVms.set(vm.name, vm);
     struck.add(`${vm.name} ${cause}`);
     // A VM that runs again after a maintenance has got over it.
     if (cause === "maintenance" && to === "RUNNING") blows.delete(vm);
@@ -85,6 +80,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   });
   cluster.jobListeners.push((event) => {
     const { job, cause, atMs } = event;
+    if (event.kind === "start") starts.set(job, { vms: event.nodes.map((node) => cluster.serving.get(node)), atMs });
     // The agent leaves a person's Reason on a node that it fails, and gives its own to the job.
     const comment = cause?.by === "port" ? cluster.slurm.job(job)?.comment : undefined;
     const own = cause?.node && cluster.slurm.node(cause.node)?.reason;
@@ -97,7 +93,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       ?.history.findLast((each) => each.kind === "allocate" && each.atMs <= atMs);
     const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)$| : .*/g, "");
     const sinceMs = allocation?.atMs ?? atMs;
-    const original = originals.get(cause.node);
+    const start = starts.get(job);
+    const served = start && start.atMs >= sinceMs ? start.vms.find((vm) => vm?.name === cause.node) : undefined;
     losses.push({
       ...event,
       sinceMs,
@@ -105,7 +102,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       reads: [],
       node: cause.node,
       isByAgent: reason === comment,
-      vm: original && original.atMs >= sinceMs ? original.vm : lastVms.get(cause.node),
+      vm: served ?? lastVms.get(cause.node),
     });
   });
 
