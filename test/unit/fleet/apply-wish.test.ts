@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { applyHookMessage, applyWish } from "../../../shared/core/fleet/intake/apply-wish.ts";
-import { BOOT, fleetOf, NODE, situationOf, vmWith } from "./draft.ts";
+import { BOOT, eventsOf, fleetOf, NODE, situationOf, verdictWith, vmWith } from "./draft.ts";
 
 describe("a suspend, while there is no report", () => {
   const CASES = [
@@ -35,6 +35,26 @@ describe("a change of a booting node's jobs", () => {
       const fleet = fleetOf({ [NODE]: { wish: { ...BOOT, jobs: before }, vms: [], claim, attempt } });
       applyWish(fleet, NODE, { ...BOOT, stamp: BOOT.stamp + 1, jobs: after }, situationOf());
       assert.equal(fleet.get(NODE).attempt.isJobless, isJobless);
+    });
+  }
+});
+
+describe("a resume of a node that is still to be failed, as after Slurm has lost its state", () => {
+  const attempt = { sinceMs: 0, check: "done", refusals: [], faults: 0 };
+  for (const [title, call, jobs, told] of [
+    ["puts the cause in the history of its new job", 60, [8], [[8, "vm-stopped"]]],
+    ["adds nothing for the job that has been told", 60, [7], []],
+    ["adds nothing without a new call", 50, [8], []],
+  ] as const) {
+    it(title, () => {
+      const wish = { ...BOOT, call: 50, jobs: [7] };
+      const fleet = fleetOf({ [NODE]: { wish, vms: [], attempt, verdict: verdictWith() } });
+      applyWish(fleet, NODE, { ...BOOT, stamp: 60, call, jobs }, situationOf());
+      assert.deepEqual(
+        eventsOf(fleet, "failed").map(({ job, code }) => [job, code]),
+        told,
+      );
+      assert.equal(eventsOf(fleet, "wanted").length, told.length);
     });
   }
 });

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { openBreakerCause } from "../../../shared/core/fleet/failure/breaker.ts";
 import { recordSlurmFault, streakAfterFault } from "../../../shared/core/fleet/failure/slurm-faults.ts";
-import { eventsOf, fleetOf, NODE, NOW_MS, SUSPENDED, situationOf, verdictWith, vmWith } from "./draft.ts";
+import { applyWish } from "../../../shared/core/fleet/intake/apply-wish.ts";
+import { BOOT, eventsOf, fleetOf, NODE, NOW_MS, SUSPENDED, situationOf, verdictWith, vmWith } from "./draft.ts";
 import { LOW_MEMORY, OFF, REFUSED, SICK, stateOf, UNHEALTHY } from "./node-states.ts";
 
 const LIFE = { endedAt: 10, stage: "up" };
@@ -126,4 +127,22 @@ describe("a fault that Slurm found", () => {
   ];
   for (const [title, run, createdAtMs, nowMs, next] of RUNS)
     it(title, () => assert.deepEqual(streakAfterFault(run, createdAtMs, nowMs), next));
+});
+
+describe("a VM that never joined, of a nodeset that has had its present image for a while", () => {
+  for (const [title, vm, failures] of [
+    ["counts towards the breaker if it has that image", { createdAtMs: 60_004 }, 1],
+    ["does not count if it was made before, from another", { createdAtMs: 60_004, stale: "image" }, 0],
+    ["counts if its zone still gave out another", { createdAtMs: 60_006, stale: "image" }, 1],
+  ] as const) {
+    it(title, () => {
+      const made = vmWith(vm);
+      const blueprints = { cpu: { settings: "s", image: "new", sinceMs: 60_005 } };
+      const fleet = fleetOf({ [NODE]: { wish: BOOT, vms: [made] } }, { blueprints });
+      applyWish(fleet, NODE, { ...SUSPENDED, stamp: 60, endedAt: 60 }, situationOf());
+      const node = { state: stateOf("DOWN+POWERED_DOWN: ResumeTimeout reached"), life: LIFE };
+      recordSlurmFault(fleet, NODE, fleet.get(NODE), node, situationOf());
+      assert.deepEqual([eventsOf(fleet, "lost").length, fleet.head.breakers.cpu?.failures ?? 0], [1, failures]);
+    });
+  }
 });

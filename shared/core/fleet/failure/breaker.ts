@@ -174,9 +174,26 @@ export function recordJoin(fleet: FleetDraft, name: string, vm: Vm, situation: S
   fleet.put("breakers", nodeset, { ...closed, failures: 0, goodAtMs, ...(open && { lastProbe: open.probe }) });
 }
 
-export interface BootFailure {
+/** What tells whether a VM was made as the nodeset's next one would be. */
+interface Origin {
   createdAtMs: number;
+  isStale?: true;
+}
+
+export function originOf({ createdAtMs, stale }: Vm): Origin {
+  return { createdAtMs, ...(stale && { isStale: true }) };
+}
+
+export interface BootFailure extends Origin {
   symptom: string;
+}
+
+/**
+ * The nodeset has got another image or other settings since the VM was made, which may be the cure. A VM that is stale
+ * from its start does count: a zone may go on giving out a family's former image.
+ */
+function isSuperseded({ head }: FleetDraft, nodeset: string, { createdAtMs, isStale }: Origin): boolean {
+  return isStale === true && createdAtMs < (entryOf(head.blueprints ?? {}, nodeset)?.sinceMs ?? -Infinity);
 }
 
 /** Counts a VM that ran and did not join. `tuning.boot_failures` of them in a row open the breaker. */
@@ -187,7 +204,7 @@ export function recordBootFailure(fleet: FleetDraft, name: string, failure: Boot
   fleet.note([name], { kind: "lost", text: `The ${noun} ran but ${failure.symptom}` });
   recordFailedCanary(fleet, nodeset, { ...failure, text: `The new VM of ${name} ${failure.symptom}` }, situation);
   const breaker = breakerOf(fleet, nodeset, situation);
-  if (!countsAgainst(breaker, failure.createdAtMs)) return;
+  if (!countsAgainst(breaker, failure.createdAtMs) || isSuperseded(fleet, nodeset, failure)) return;
   const failures = breaker.failures + 1;
   fleet.put("breakers", nodeset, { ...breaker, failures });
   if (failures < situation.config.tuning.boot_failures) return;
@@ -206,5 +223,5 @@ export function recordReportedFailure(
   const vm = fleet.get(name)?.vms.find((each) => each.id === id);
   if (!vm || vm.hasFailedBoot) return;
   fleet.updateVm(name, id, { hasFailedBoot: true, keepsConsole: true });
-  recordBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: `did not boot: ${text}` }, situation);
+  recordBootFailure(fleet, name, { ...originOf(vm), symptom: `did not boot: ${text}` }, situation);
 }

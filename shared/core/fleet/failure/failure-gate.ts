@@ -4,7 +4,7 @@
  */
 import type { ReasonCode } from "../../slurm/reasons.ts";
 import type { FleetDraft } from "../records/draft.ts";
-import type { Cause, NodeRecord, Verdict } from "../records/schema.ts";
+import type { Cause, NodeRecord, Verdict, Wish } from "../records/schema.ts";
 import { hasRunningJob, type Situation } from "../situation.ts";
 import { doomOf, isStopped } from "../records/vm-state.ts";
 
@@ -74,8 +74,17 @@ export function failNode(
   if (!record || (record.verdict && (record.verdict.evenIfUp || !verdict.evenIfUp))) return;
   if (objectionToFailure(verdict, factsOf(name, record, situation))) return;
   fleet.update(name, { verdict: { ...record.verdict, ...verdict, life: record.wish.stamp, isSent: undefined } });
-  const { code, text, guessedAtMs } = verdict;
-  const { jobs } = record.wish;
+  noteFailure(fleet, name, verdict, job, record.wish);
+}
+
+/** Tells the jobs of a wish that their node is failed. */
+export function noteFailure(
+  fleet: FleetDraft,
+  name: string,
+  { code, text, guessedAtMs }: Cause & Pick<Verdict, "guessedAtMs">,
+  job: number | undefined,
+  { jobs }: Wish,
+): void {
   fleet.note([name], { kind: "failed", code, text, job, jobs, ...(guessedAtMs !== undefined && { guessedAtMs }) });
 }
 

@@ -1,6 +1,6 @@
 import { isFlexQueued } from "../../config/nodesets/flex.ts";
 import { findNode } from "../../slurm/names.ts";
-import { recordBootFailure } from "./breaker.ts";
+import { originOf, recordBootFailure } from "./breaker.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { Situation } from "../situation.ts";
 import { failBoot } from "./verdicts.ts";
@@ -36,6 +36,6 @@ export function failLateBoots(fleet: FleetDraft, situation: Situation): void {
     fleet.updateVm(name, vm.id, { keepsConsole: true });
     // Stryker disable next-line StringLiteral: any word but "counted" and "never" is a free try
     failBoot(fleet, [name], record.wish.jobs?.[0], { code: "boot-failed", text, retry: "free" }, situation);
-    recordBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom }, situation);
+    recordBootFailure(fleet, name, { ...originOf(vm), symptom }, situation);
   }
 }

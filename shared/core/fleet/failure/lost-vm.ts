@@ -2,7 +2,7 @@
 import { nounFor } from "../../machines/kind.ts";
 import type { Ending } from "../../machines/machine.ts";
 import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
-import { recordBootFailure } from "./breaker.ts";
+import { originOf, recordBootFailure } from "./breaker.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { graceFor } from "./shutdown-grace.ts";
 import type { Cause, NodeRecord, Vm } from "../records/schema.ts";
@@ -74,7 +74,7 @@ function applyEnding(fleet: FleetDraft, name: string, vm: Vm, ending: Ending, si
   const hasFailedBoot = kind === "exited" && fleet.get(name)?.wish.want === "boot";
   if (hasFailedBoot && !vm.hasFailedBoot) {
     fleet.updateVm(name, vm.id, { hasFailedBoot: true, keepsConsole: true });
-    recordBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: `did not join: ${text}` }, situation);
+    recordBootFailure(fleet, name, { ...originOf(vm), symptom: `did not join: ${text}` }, situation);
   }
   if (hasFailedBoot || kind === "refused")
     beginCooldown(fleet, nodesetNameOf(situation.config, name) ?? "", { code, text }, situation);

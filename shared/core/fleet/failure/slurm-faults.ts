@@ -8,7 +8,7 @@ import type { ReportedNode } from "../../controller/report.ts";
 import { nodesetNameOf, nounOf } from "../../slurm/names.ts";
 import { failedCheckOf, faultOf, hasLowMemory, hasTimedOut } from "../../slurm/reasons.ts";
 import { isAllocated, isDown, isOut, type NodeState, powerPhase } from "../../slurm/node-state.ts";
-import { recordBootFailure, openBreaker } from "./breaker.ts";
+import { originOf, recordBootFailure, openBreaker } from "./breaker.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import { HOUR_MS } from "../records/history.ts";
 import { isUnderMaintenance } from "../maintenance/hosts.ts";
@@ -75,8 +75,7 @@ export function recordSlurmFault(
   const keepsConsole = isFailedBoot || failedCheckOf(state) !== undefined || vm.keepsConsole;
   fleet.updateVm(name, vm.id, { isFaulty: true, keepsConsole });
   logFault(fleet, name, state, isFailedBoot ? record.wish.jobs?.[0] : undefined);
-  if (isFailedBoot)
-    recordBootFailure(fleet, name, { createdAtMs: vm.createdAtMs, symptom: refusalOf(state) }, situation);
+  if (isFailedBoot) recordBootFailure(fleet, name, { ...originOf(vm), symptom: refusalOf(state) }, situation);
   else countFault(fleet, name, vm.createdAtMs, state, situation);
 }
 

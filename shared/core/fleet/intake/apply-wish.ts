@@ -6,7 +6,8 @@ import { findNode, nodesetNameOf } from "../../slurm/names.ts";
 import type { SlurmJob } from "../../slurm/node-state.ts";
 import { epochOf, NEVER } from "../../formats/stamp.ts";
 import { bill } from "../records/billing.ts";
-import { recordJoin } from "../failure/breaker.ts";
+import { originOf, recordJoin } from "../failure/breaker.ts";
+import { noteFailure } from "../failure/failure-gate.ts";
 import { frontOfBacklog, isLackingOutsideBacklog, MAX_NODES_IN_CREATION } from "../launch/backlog.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { NodeRecord, Wish } from "../records/schema.ts";
@@ -96,10 +97,12 @@ export function applyWish(fleet: FleetDraft, name: string, incoming: Wish, situa
   const going = pending && !hasRunningJob(situation, name, wish) ? pending : undefined;
   const isFailed = record.verdict?.evenIfUp === true;
   record = { ...record, wish, vms: record.vms.map((vm) => (vm === going ? vm : vmAfterWish(vm, wish, isFailed))) };
-  if (wish.want === "boot" && !record.attempt) {
-    record.attempt = { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
+  const isAskedAnew = before !== undefined && isResumedForOtherJobs(before.wish, wish);
+  if (wish.want === "boot" && (!record.attempt || isAskedAnew)) {
+    record.attempt ??= { sinceMs: situation.nowMs, check: "due", refusals: [], faults: 0 };
     const { jobs, call } = wish;
     fleet.note([name], { kind: "wanted", text: "Slurm wants the node", job: jobs?.[0], jobs, call });
+    if (isAskedAnew && record.verdict) noteFailure(fleet, name, record.verdict, jobs?.[0], wish);
   }
   if (wish.want === "up" || wish.want === "gone") record.attempt = undefined;
   if (wish.want === "gone") record.verdict = undefined;
@@ -107,6 +110,11 @@ export function applyWish(fleet: FleetDraft, name: string, incoming: Wish, situa
   fleet.set(name, record);
   if (going) failForPendingDelete(fleet, name, going, situation);
   if (wish.want === "up") markJoined(fleet, name, situation);
+}
+
+/** After Slurm has lost its state, it resumes a node whose life has not ended. The history has yet to name those jobs. */
+function isResumedForOtherJobs(before: Wish, { call = NEVER, jobs }: Wish): boolean {
+  return call > (before.call ?? NEVER) && jobs?.some((id) => !before.jobs?.includes(id)) === true;
 }
 
 function isSameInEffect(a: Wish, b: Wish): boolean {
@@ -138,7 +146,7 @@ function endLife(name: string, record: NodeRecord, next: Wish, { config, nowMs }
     suspectedAt: undefined,
     keepsConsole: (vm === silent && hadTime) || vm.keepsConsole,
   }));
-  const unjoined = want === "gone" ? record.unjoined : silent && { createdAtMs: silent.createdAtMs, hadTime };
+  const unjoined = want === "gone" ? record.unjoined : silent && { ...originOf(silent), hadTime };
   const last = record.verdict ? undefined : workingVms(record).find((vm) => !vm.isFaulty);
   const lastVmAtMs = want === "gone" ? record.lastVmAtMs : last?.createdAtMs;
   const lastVmId = want === "gone" ? record.lastVmId : last?.id;

@@ -238,7 +238,7 @@ const nodeSchema = z.object({
   /** The node stays DOWN until then, for a fault of its own, such as a name that another VM has taken. */
   restUntilMs: z.number().optional(),
   /** The last life ended on a running VM that was never seen to join. The next report says whether Slurm gave up. */
-  unjoined: z.object({ createdAtMs: z.number(), hadTime: flag }).optional(),
+  unjoined: z.object({ createdAtMs: z.number(), isStale: flag, hadTime: flag }).optional(),
   /**
    * When the working VM that the last life ended on was made. The next report says whether Slurm had found a fault in
    * it.
