@@ -3,7 +3,7 @@ import { defineFormat, hostlistSchema, stampSchema } from "../formats/all-format
 import { isToolkitDrain, jobsLeftBy } from "../slurm/reasons.ts";
 import { isAllocated, isDown, isDrained, isStranded, type NodeState, powerPhase } from "../slurm/node-state.ts";
 import { epochOf, NEVER, type Stamp } from "../formats/stamp.ts";
-import { standingOf } from "../spares/standing.ts";
+import { isUnusedSpare } from "../spares/standing.ts";
 import type { Life } from "./ledger.ts";
 import { isPersons } from "./reason-memory.ts";
 import { awaitsReplacement, isInService } from "./replacing.ts";
@@ -116,7 +116,7 @@ export function stillFits(command: NodeCommand, node: NodeNow): boolean {
     case "explain":
       return phase === "poweringUp" && isAllocated(state);
     case "dropSpare":
-      return ["ready", "coming"].includes(standingOf(state)) && !isPersons(node);
+      return isUnusedSpare(state) && !isPersons(node);
     case "fail":
       // The node may have got a new VM and a new job since. If it has not, a sync pass sends the command again.
       if (command.life < (node.life.resumedAt ?? NEVER)) return false;

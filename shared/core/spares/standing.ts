@@ -5,6 +5,7 @@ export type Standing = "ready" | "coming" | "off" | "other";
 
 /** These flags do not keep a job off an idle node. Any that is not named in this file might. */
 const HARMLESS_FLAGS = new Set(["CLOUD", "PLANNED"]);
+const RESERVATION_FLAGS = new Set(["RESERVED", "MAINTENANCE", "MAINT"]);
 const COMING_FLAGS = new Set(["POWER_UP", "POWERING_UP", "NOT_RESPONDING"]);
 
 export function standingOf({ base, flags }: NodeState): Standing {
@@ -15,4 +16,10 @@ export function standingOf({ base, flags }: NodeState): Standing {
   if (!telling.includes("POWERED_DOWN") || telling.some((flag) => flag.startsWith("POWER") && flag !== "POWERED_DOWN"))
     return "coming";
   return telling.length === 1 ? "off" : "other";
+}
+
+/** Whether the node is idle, and up or booting. A reservation may have come over it since it was powered up. */
+export function isUnusedSpare(state: NodeState): boolean {
+  const flags = state.flags.filter((flag) => !RESERVATION_FLAGS.has(flag));
+  return ["ready", "coming"].includes(standingOf({ ...state, flags }));
 }

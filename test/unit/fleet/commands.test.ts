@@ -33,7 +33,11 @@ describe("whether a command still fits", () => {
         ),
       ],
     ],
-    [{ kind: "dropSpare" }, ["IDLE", "IDLE+POWERING_UP"], ["MIXED", BOOTING, OFF, LEAVING, "IDLE+DRAIN: mine"]],
+    [
+      { kind: "dropSpare" },
+      ["IDLE", "IDLE+POWERING_UP", "IDLE+MAINTENANCE+POWERING_UP+RESERVED"],
+      ["MIXED+RESERVED", "MIXED", BOOTING, OFF, LEAVING, "IDLE+DRAIN: mine"],
+    ],
     [{ kind: "rest", untilMs: 1000 }, [], [OFF]],
     [{ kind: "fail", evenIfUp: false }, [BOOTING], ["MIXED", OFF, "DOWN+POWERING_UP", LEFT_JOBS]],
     [
