@@ -38,8 +38,9 @@ export class FunctionInstances<Instance> {
     this.#seatWaiting();
   }
 
-  dropIdle(): void {
-    for (const [instance, load] of this.#loads) if (load === 0) this.#loads.delete(instance);
+  dropAll(): void {
+    this.#loads.clear();
+    this.#seatWaiting();
   }
 
   #seatWaiting(): void {

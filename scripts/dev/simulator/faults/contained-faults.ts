@@ -32,7 +32,7 @@ function textsOf({ firestore }: VirtualCluster, collection: string): [string, st
 }
 
 /**
- * Writes a document, and shuts down the idle instances: a warm one would not read a node document again whose revision
+ * Writes a document, and shuts down the instances: a warm one would not read a node document again whose revision
  * is unchanged.
  */
 function store({ cluster, witness }: Stage, path: string, fields: Fields | null): void {

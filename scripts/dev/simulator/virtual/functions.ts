@@ -54,9 +54,9 @@ export class VirtualFunctions {
     };
   }
 
-  /** The idle instances are shut down, and their caches go with them. */
+  /** The instances are shut down once they have answered their requests, and their caches go with them. */
   coolDown(): void {
-    for (const instances of this.#instances.values()) instances.dropIdle();
+    for (const instances of this.#instances.values()) instances.dropAll();
   }
 
   /** From now on a request gets an instance of its own, as far as their limit allows. */
