@@ -255,6 +255,14 @@ describe("the cause of a lost VM that is not in the records", () => {
     assert.equal(stepsOfJob(1, job, [other]).findLast(({ kind }) => kind === "failed").text, text);
   });
 
+  it("is not taken from the failure of a VM that was made after the job had lost the node", () => {
+    const [nodes, text] = ["lab-cpu-0", "The node's VM was shut down"];
+    const made = { atMs: 3, kind: "made", nodes, text: "Made it" };
+    const later = { atMs: 4, kind: "failed", nodes, code: "vm-stopped", text: "The node's VM was stopped by someone" };
+    const job = { id: 1, state: "PENDING", losses: [{ atMs: 2, nodes, reason: `slurmburst:vm-stopped ${text}` }] };
+    assert.equal(stepsOfJob(1, job, [made, later]).findLast(({ kind }) => kind === "failed").text, text);
+  });
+
   it("is taken from the job's Reason, if the events have only a guess", () => {
     const [nodes, text] = ["lab-cpu-0", "The node's VM powered itself off"];
     const guess = {

@@ -32,7 +32,7 @@ export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedE
   for (const life of [...lives.values()].flat()) if (life.events.some(isNamedBy)) own.add(life);
   const requeues = losses.map((loss) => {
     const found = expandHostlist(loss.nodes).flatMap((node) => lifeOfLoss(loss, lives.get(node) ?? []) ?? []);
-    const failures = found.flatMap((life) => life.events.filter((event) => isFailureNear(event, loss)));
+    const failures = found.flatMap((life) => failuresBehind(loss, life));
     for (const life of found) own.add(life);
     for (const event of failures) suffered.add(event);
     return stepOfLoss(loss, failures, loss.isRequeue);
@@ -87,6 +87,12 @@ function isOverBefore({ events }: Life, job: JobFacts | undefined): boolean {
 
 function isFailureNear({ kind, atMs }: DatedEvent, loss: Loss): boolean {
   return kind === "failed" && Math.abs(atMs - loss.atMs) <= SAME_FAILURE_MS;
+}
+
+/** The failure of a VM that was made after the loss is not its cause, whatever the Reason says. */
+function failuresBehind(loss: Loss, { events }: Life): DatedEvent[] {
+  const next = events.find(({ kind, atMs }) => kind === "made" && atMs > loss.atMs);
+  return events.filter((event) => isFailureNear(event, loss) && event.atMs < (next?.atMs ?? Infinity));
 }
 
 /** A loss is noted a little after it happened, when the node may already be wanted again. */
