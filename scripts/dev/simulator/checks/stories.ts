@@ -55,13 +55,16 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   /** By job, the VMs on which it last started. A node may have a second VM, which is nothing to the job. */
   const starts = new Map<number, { vms: (Vm | undefined)[]; atMs: number }>();
   const blows = new Map<Vm, VmCause[]>();
+  /** When each VM last ran again after a stop for maintenance. That stop has ended a job that was there before. */
+  const restartsAtMs = new Map<Vm, number>();
   const struck = new Set<string>();
   cluster.onVmChange(({ vm, from, to, cause }) => {
     if (from === undefined) lastVms.set(vm.name, vm);
     struck.add(`${vm.name} ${cause}`);
     // A VM that runs again after a maintenance has got over it.
-    if (cause === "maintenance" && to === "RUNNING") blows.delete(vm);
-    else if (TRUE_CAUSES[cause] && (cause !== "maintenance" || to !== "REPAIRING"))
+    if (cause === "maintenance" && to === "RUNNING") {
+      if (blows.delete(vm)) restartsAtMs.set(vm, witness.nowMs);
+    } else if (TRUE_CAUSES[cause] && (cause !== "maintenance" || to !== "REPAIRING"))
       blows.set(vm, [...(blows.get(vm) ?? []), cause]);
   });
   /** When an agent last began with no report to go on from. */
@@ -132,7 +135,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   };
   const expectedOf = ({ reason, vm, node, sinceMs }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
-    const isTrue = (text: string): boolean => causes.some((cause) => TRUE_CAUSES[cause]?.test(text));
+    const truths = vm && (restartsAtMs.get(vm) ?? 0) > sinceMs ? [...causes, "maintenance" as const] : causes;
+    const isTrue = (text: string): boolean => truths.some((cause) => TRUE_CAUSES[cause]?.test(text));
     // Folded tries show the figures of the last one only.
     const isSame = (text: string): boolean => text.replace(/\d+/g, "").includes(reason.replace(/\d+/g, ""));
     const isPossible = (text: string): boolean =>
