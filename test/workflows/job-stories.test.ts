@@ -263,6 +263,23 @@ describe("the cause of a lost VM that is not in the records", () => {
     assert.equal(stepsOfJob(1, job, [made, later]).findLast(({ kind }) => kind === "failed").text, text);
   });
 
+  it("is not taken from an earlier failure of the node that has only the code in common", () => {
+    const earlier = {
+      atMs: 1,
+      kind: "failed",
+      nodes: "lab-cpu-0",
+      job: 9,
+      code: "pilot-held",
+      text: "Pilot 3\nwas held",
+    };
+    const told = (text) => {
+      const losses = [{ atMs: 2, nodes: "lab-cpu-0", reason: `slurmburst:pilot-held ${text}` }];
+      const steps = stepsOfJob(1, { id: 1, state: "PENDING", losses }, [earlier]);
+      return steps.flatMap((step) => (step.kind === "failed" ? step.text : []));
+    };
+    assert.deepEqual([told("Pilot 6 was held"), told("Pilot 3 was he")], [["Pilot 6 was held"], [earlier.text]]);
+  });
+
   it("is taken from the job's Reason, if the events have only a guess", () => {
     const [nodes, text] = ["lab-cpu-0", "The node's VM powered itself off"];
     const guess = {

@@ -11,6 +11,8 @@ import type { DatedEvent, Step } from "./types.ts";
 
 /** The most time between the decision to fail a node and the agent's note of it, for the two to be told as one. */
 const SAME_FAILURE_MS = 120_000;
+/** A node writes these Reasons itself, in other words than the event has. */
+const NODES_OWN_CODES = new Set(["preempted", "vm-stopped", "unhealthy"]);
 
 /** `job` is undefined if Slurm and the agent have forgotten it. */
 export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedEvent[]): Step[] {
@@ -85,8 +87,16 @@ function isOverBefore({ events }: Life, job: JobFacts | undefined): boolean {
   return (last?.kind === "failed" || last?.kind === "deleting") && last.atMs < (job?.startMs ?? Infinity);
 }
 
-function isFailureNear({ kind, atMs }: DatedEvent, loss: Loss): boolean {
-  return kind === "failed" && Math.abs(atMs - loss.atMs) <= SAME_FAILURE_MS;
+function isFailureNear(event: DatedEvent, loss: Loss): boolean {
+  return event.kind === "failed" && Math.abs(event.atMs - loss.atMs) <= SAME_FAILURE_MS && !isLookalike(event, loss);
+}
+
+/** Another failure of the same kind: had the Reason been made from this event, it would have the event's words. */
+function isLookalike({ code, text }: DatedEvent, { reason = "" }: Loss): boolean {
+  const cause = causeIn(reason);
+  if (code === undefined || code !== cause.code || NODES_OWN_CODES.has(code) || isGuessedReason(reason)) return false;
+  const wordsOf = (each: string): string => each.replace(/\W/g, "");
+  return !wordsOf(text).includes(wordsOf(cause.text));
 }
 
 /** The failure of a VM that was made after the loss is not its cause, whatever the Reason says. */
