@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { lookupsBeforeLaunch } from "../../../shared/core/fleet/intake/lookups.ts";
+import { basisOf } from "../../../shared/core/fleet/intake/sighting.ts";
+import { applyLookups, lookupsBeforeLaunch } from "../../../shared/core/fleet/intake/lookups.ts";
 import { readyUnits } from "../../../shared/core/fleet/launch/plan.ts";
 import { BOOT, fleetOf, manyOf, NODE, NOW_MS, situationOf, UP } from "./draft.ts";
 
@@ -30,5 +31,22 @@ describe("how a name is looked up before its launch", () => {
         trusted: [],
         [way]: [NODE],
       });
+    });
+});
+
+describe("a launch whose lookup could not read every zone", () => {
+  for (const [facts, head, isUnanswered, check] of [
+    ["goes ahead if one zone answered", YOUNG, false, "done"],
+    ["goes ahead if none answered, and the records are old", {}, true, "done"],
+    ["waits if none answered, and the records are young", YOUNG, true, "due"],
+  ] as const)
+    it(facts, () => {
+      const attempt = { sinceMs: NOW_MS, check: "due", refusals: [], faults: 0 };
+      const fleet = fleetOf({ [NODE]: { wish: BOOT, vms: [], attempt } });
+      fleet.updateHead({ isSurveyed: true, surveyedAtMs: NOW_MS - 600_000, ...head });
+      const certainZones = isUnanswered ? [] : ["us-central1-b"];
+      const sighting = { name: NODE, basis: basisOf(fleet, NODE), present: [], isWhole: false };
+      applyLookups(fleet, [{ ...sighting, certainZones, isUnanswered }], situationOf({ hasReport: false }));
+      assert.equal(fleet.get(NODE).attempt.check, check);
     });
 });

@@ -124,15 +124,16 @@ function isLookupDue(record: NodeRecord): boolean {
 export function applyLookups(fleet: FleetDraft, sightings: Sighting[], situation: Situation): void {
   if (isBurst(fleet)) updateAttempts(fleet, namesOf(fleet.records(isLookupDue)), () => ({ check: "done" }));
   for (const sighting of sightings) {
-    const { name, isWhole, isForeign, isGuarded, isUnconfirmed } = sighting;
+    const { name, isWhole, isForeign, isGuarded, isUnconfirmed, isUnanswered } = sighting;
     if (!applySighting(fleet, sighting, situation)) continue;
     const record = fleet.get(name);
     if (record?.wish.want !== "boot") continue;
     // The doubt is stored, since the next listing may fail or lack the VM, and a burst makes none.
     if (isUnconfirmed) updateAttempts(fleet, [name], () => ({ check: "forced" }));
     // If the records are complete, and nothing has hinted at a VM, they suffice. A zone that cannot be read then stops
-    // no launch in the others.
-    const areRecordsEnough = fleet.head.isSurveyed && fleet.get(name)?.attempt?.check !== "forced";
+    // no launch in the others. Young records rest on a listing or two, so they do not make up for every read.
+    const isBlind = isUnanswered === true && mayMissVms(fleet.head, situation.nowMs);
+    const areRecordsEnough = fleet.head.isSurveyed && !isBlind && fleet.get(name)?.attempt?.check !== "forced";
     if (isForeign) {
       const text = `A VM named ${name} exists and is not this cluster's. Rename or delete it`;
       failBoot(fleet, [name], record.wish.jobs?.[0], { code: "name-taken", text, retry: "counted" }, situation);

@@ -16,6 +16,8 @@ export interface Sighting {
   isWhole: boolean;
   /** A listing or an audit event showed a VM in a zone that then could not be read. */
   isUnconfirmed?: boolean;
+  /** Zones were read, and none gave a certain answer. */
+  isUnanswered?: boolean;
   /** A VM without this cluster's labels has the name. */
   isForeign?: boolean;
   /** The provider refuses a second machine of one name, so a launch may go ahead even if a zone could not be read. */
