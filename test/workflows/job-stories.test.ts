@@ -280,6 +280,13 @@ describe("the cause of a lost VM that is not in the records", () => {
     assert.deepEqual([told("Pilot 6 was held"), told("Pilot 3 was he")], [["Pilot 6 was held"], [earlier.text]]);
   });
 
+  it("is not taken for corrected by a failure of another kind", () => {
+    const [nodes, text] = ["lab-cpu-0", "The node's VM no longer exists"];
+    const later = { atMs: 3, kind: "failed", nodes, code: "unhealthy", text: "The node is unhealthy (xid): Xid 79" };
+    const job = { id: 1, state: "PENDING", losses: [{ atMs: 2, nodes, reason: `slurmburst:vm-vanished ${text}` }] };
+    assert.equal(stepsOfJob(1, job, [later]).findLast(({ kind }) => kind === "failed").text, text);
+  });
+
   it("is taken from the job's Reason, if the events have only a guess", () => {
     const [nodes, text] = ["lab-cpu-0", "The node's VM powered itself off"];
     const guess = {

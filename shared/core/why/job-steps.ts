@@ -13,6 +13,7 @@ import type { DatedEvent, Step } from "./types.ts";
 const SAME_FAILURE_MS = 120_000;
 /** A node writes these Reasons itself, in other words than the event has. */
 const NODES_OWN_CODES = new Set(["preempted", "vm-stopped", "unhealthy"]);
+const VM_END_CODES = new Set(["vm-vanished", "vm-stopped", "vm-deleted", "preempted", "host-error", "boot-failed"]);
 
 /** `job` is undefined if Slurm and the agent have forgotten it. */
 export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedEvent[]): Step[] {
@@ -88,13 +89,14 @@ function isOverBefore({ events }: Life, job: JobFacts | undefined): boolean {
 }
 
 function isFailureNear(event: DatedEvent, loss: Loss): boolean {
-  return event.kind === "failed" && Math.abs(event.atMs - loss.atMs) <= SAME_FAILURE_MS && !isLookalike(event, loss);
+  return event.kind === "failed" && Math.abs(event.atMs - loss.atMs) <= SAME_FAILURE_MS && !isOtherFailure(event, loss);
 }
 
-/** Another failure of the same kind: had the Reason been made from this event, it would have the event's words. */
-function isLookalike({ code, text }: DatedEvent, { reason = "" }: Loss): boolean {
+/** A guess is corrected only to an end of the VM. Any other Reason of ours has the words of the event that led to it. */
+function isOtherFailure({ code = "", text }: DatedEvent, { reason = "" }: Loss): boolean {
+  if (isGuessedReason(reason)) return !VM_END_CODES.has(code);
   const cause = causeIn(reason);
-  if (code === undefined || code !== cause.code || NODES_OWN_CODES.has(code) || isGuessedReason(reason)) return false;
+  if (code !== cause.code || NODES_OWN_CODES.has(code)) return false;
   const wordsOf = (each: string): string => each.replace(/\W/g, "");
   return !wordsOf(text).includes(wordsOf(cause.text));
 }
