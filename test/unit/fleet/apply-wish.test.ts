@@ -4,7 +4,7 @@ import { BOOT, eventsOf, fleetOf, NODE, situationOf, verdictWith, vmWith } from 
 
 describe("a suspend, while there is no report", () => {
   const CASES = [
-    ["counts for a VM that these records made", [vmWith()], "gone"],
+    ["waits for a report if the node has a VM, on which it may have come back", [vmWith()], "boot"],
     ["counts for a node that has no VM yet", [], "gone"],
     [
       "waits for a report if the VM was only found, as after a loss of the records",

@@ -22,15 +22,15 @@ export function applyHookMessage(fleet: FleetDraft, message: HookMessage, situat
   const wishes = wishesIn(message).filter(([name]) => findNode(situation.config, name)?.name === name);
   for (const [name, wish] of wishes) {
     const reported = reportedWish(situation, name);
-    // Without a report, only the record can tell whether the node has come back since this suspend.
-    if (wish.want === "gone" && !reported && !isUnbroken(fleet.get(name))) continue;
+    // Only a report can tell whether the node has come back since this suspend, and it brings the suspend too.
+    if (wish.want === "gone" && !reported && !hasNoVm(fleet.get(name))) continue;
     applyWish(fleet, name, reported ? newerWish(wish, reported) : wish, situation);
   }
 }
 
-/** The record has followed its node's VMs from their creation. One that was rebuilt may hold only a repeated old call. */
-function isUnbroken(record: NodeRecord | undefined): boolean {
-  return record !== undefined && record.wish.stamp !== NEVER && record.vms.every(({ isClaimed }) => isClaimed);
+/** A record that no call or report has reached may yet lack its node's VM. */
+function hasNoVm(record: NodeRecord | undefined): boolean {
+  return record !== undefined && record.wish.stamp !== NEVER && record.vms.length === 0;
 }
 
 /** Applies the report to the records of these nodes. It makes no new records. */
