@@ -229,6 +229,17 @@ describe("the agent's memory of jobs", () => {
     );
   });
 
+  it("takes the cause from a comment that the job got while it ran, unless an earlier loss explains it", () => {
+    const comment = "slurmburst:preempted Compute Engine preempted the node's Spot VM";
+    const requeued = (known, requeues) =>
+      look([{ ...known, state: "RUNNING", nodes: "a-0" }], [{ id: 1, state: "PENDING", requeues, comment }])[0];
+    const first = requeued({ id: 1, comment }, 1);
+    assert.deepEqual(
+      requeued(first, 2).losses.map(({ reason }) => reason),
+      [comment, undefined],
+    );
+  });
+
   it("finds a job that no report had shown in the Reason that its node gave itself", () => {
     const reason = "slurmburst:preempted Compute Engine preempted the node's Spot VM (jobs 1,2)";
     const [{ losses }] = look([], [{ id: 2, state: "PENDING", requeues: 1 }], [{ ...down[0], reason }]);

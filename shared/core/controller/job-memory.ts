@@ -9,7 +9,7 @@ import { NEVER, type Stamp } from "../formats/stamp.ts";
 import { shareTasks } from "../slurm/array-tasks.ts";
 import { namesAmong } from "../slurm/hostlist.ts";
 import { ENDED_STATES, type NodeGroup, type SlurmJob } from "../slurm/node-state.ts";
-import { isGuessedReason } from "../slurm/reasons.ts";
+import { causeIn, isEndOfVm, isGuessedReason } from "../slurm/reasons.ts";
 import { type Blame, blameAmong } from "./blame.ts";
 
 /** Slurm requeued the job, or ended it for a node's failure. `nodes` is empty if no report had shown the job on any. */
@@ -138,7 +138,8 @@ export function lossesOf(
     const culprits = blame(job.id, had, known?.state === "CONFIGURING");
     // An agent that stopped after it failed a node has left its cause only in the job's comment.
     const comment = ownPartOf(splitComment(job.comment ?? "").own);
-    const isNews = comment !== undefined && (known ? comment !== known.comment : culprits.length === 0);
+    const isLastClue = culprits.length === 0 && (!known || isWarning(comment, known));
+    const isNews = comment !== undefined && (isLastClue || (known !== undefined && comment !== known.comment));
     const found = isNews
       ? (culprits.find(({ reason }) => reason === comment) ?? { nodes: had, reason: comment })
       : culprits[0];
@@ -151,6 +152,14 @@ export function lossesOf(
   const isStopping = job.state === "COMPLETING" && (stop !== undefined || known?.state !== "COMPLETING");
   const suspected = isStopping ? loss() : undefined;
   return { losses, stop: suspected?.reason === undefined ? undefined : suspected };
+}
+
+/** A job is told of its VM's end while it still runs, so a report can show that comment before the loss. */
+function isWarning(comment: string | undefined, { losses = [], requeues = 0 }: JobFacts): boolean {
+  const { code } = causeIn(comment ?? "");
+  const isOfEarlierLoss =
+    requeues > losses.length || losses.some(({ reason }) => !reason || causeIn(reason).code === code);
+  return isEndOfVm(code) && !isOfEarlierLoss;
 }
 
 function ownPartOf(comment = ""): string | undefined {

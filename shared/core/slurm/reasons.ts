@@ -56,6 +56,11 @@ export function isGuessedReason(reason: string): boolean {
   return /^slurmburst:(vm-vanished |vm-stopped .* has stopped)/.test(reason);
 }
 
+/** Whether this code says that a node's VM has stopped or gone. */
+export function isEndOfVm(code = ""): boolean {
+  return ["vm-vanished", "vm-stopped", "vm-deleted", "preempted", "host-error", "boot-failed"].includes(code);
+}
+
 /** The code of a Reason that has the form of ours. */
 export function codeOf({ reason }: NodeState): string | undefined {
   // Stryker disable next-line StringLiteral: any text that is no known Reason is the same as none

@@ -6,14 +6,13 @@
 import { endedForNode, hasEnded, heldNodesOf, type JobFacts, type Loss } from "../controller/job-memory.ts";
 import { append } from "../multimap.ts";
 import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
-import { causeIn, isGuessedReason } from "../slurm/reasons.ts";
+import { causeIn, isEndOfVm, isGuessedReason } from "../slurm/reasons.ts";
 import type { DatedEvent, Step } from "./types.ts";
 
 /** The most time between the decision to fail a node and the agent's note of it, for the two to be told as one. */
 const SAME_FAILURE_MS = 120_000;
 /** A node writes these Reasons itself, in other words than the event has. */
 const NODES_OWN_CODES = new Set(["preempted", "vm-stopped", "unhealthy"]);
-const VM_END_CODES = new Set(["vm-vanished", "vm-stopped", "vm-deleted", "preempted", "host-error", "boot-failed"]);
 
 /** `job` is undefined if Slurm and the agent have forgotten it. */
 export function stepsOfJob(id: number, job: JobFacts | undefined, events: DatedEvent[]): Step[] {
@@ -94,7 +93,7 @@ function isFailureNear(event: DatedEvent, loss: Loss): boolean {
 
 /** A guess is corrected only to an end of the VM. Any other Reason of ours has the words of the event that led to it. */
 function isOtherFailure({ code = "", text }: DatedEvent, { reason = "" }: Loss): boolean {
-  if (isGuessedReason(reason)) return !VM_END_CODES.has(code);
+  if (isGuessedReason(reason)) return !isEndOfVm(code);
   const cause = causeIn(reason);
   if (code !== cause.code || NODES_OWN_CODES.has(code)) return false;
   const wordsOf = (each: string): string => each.replace(/\W/g, "");
