@@ -64,7 +64,7 @@ export async function readRequested(run: Run, fleet: FleetDraft, asked: ReadRequ
       isWhole: coversRegion && certainZones.length === zones.length,
       isGuarded,
       isUnconfirmed: hintedZones.some((zone) => !certainZones.includes(zone)),
-      isUnanswered: zones.length > 0 && certainZones.length === 0,
+      isUnanswered: coversRegion && certainZones.length === 0,
       isForeign: readings.some((reading) => reading?.kind === "foreign"),
     };
   });

@@ -16,7 +16,7 @@ export interface Sighting {
   isWhole: boolean;
   /** A listing or an audit event showed a VM in a zone that then could not be read. */
   isUnconfirmed?: boolean;
-  /** Zones were read, and none gave a certain answer. */
+  /** Every zone of the region was read, and none gave a certain answer. */
   isUnanswered?: boolean;
   /** A VM without this cluster's labels has the name. */
   isForeign?: boolean;
