@@ -133,14 +133,17 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     );
     return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
   };
-  const expectedOf = ({ reason, vm, node, sinceMs }: Loss): ((text: string) => boolean) => {
+  const expectedOf = ({ reason, vm, node, nodes, isByAgent, sinceMs }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
     const truths = vm && (restartsAtMs.get(vm) ?? 0) > sinceMs ? [...causes, "maintenance" as const] : causes;
     const isTrue = (text: string): boolean => truths.some((cause) => TRUE_CAUSES[cause]?.test(text));
     // Folded tries show the figures of the last one only.
     const isSame = (text: string): boolean => text.replace(/\d+/g, "").includes(reason.replace(/\d+/g, ""));
+    // A comment has one cause, which may be that of another node that the job lost at the same time.
+    const wasStruck = (cause: string): boolean =>
+      (isByAgent ? nodes : [node]).some((each) => struck.has(`${each} ${cause}`));
     const isPossible = (text: string): boolean =>
-      Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || struck.has(`${node} ${cause}`));
+      Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || wasStruck(cause));
     if (!vm || !GUESS.test(reason)) return (text) => (isSame(text) && isPossible(text)) || isTrue(text);
     // A paused cluster stores nothing, not even an event.
     const couldBeStored =
