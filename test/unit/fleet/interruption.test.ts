@@ -8,7 +8,7 @@ import {
   responseTo,
 } from "../../../shared/core/fleet/intake/interruption.ts";
 import { settleLaunch } from "../../../shared/core/fleet/launch/settle.ts";
-import { BOOT, fleetOf, NODE, NOW_MS, situationOf, UP, vmWith, ZONE } from "./draft.ts";
+import { BOOT, fleetOf, LET_GO, NODE, NOW_MS, SUSPENDED, situationOf, UP, vmWith, ZONE } from "./draft.ts";
 
 const recordOf = (change) => ({ wish: UP, vms: [], ...change });
 const one = (change = {}) => recordOf({ vms: [vmWith(change)] });
@@ -70,6 +70,18 @@ describe("an audit event for VM 1", () => {
       assert.equal(fleet.get(NODE).verdict?.code, code);
       assert.equal(fleet.get(NODE).vms[0]?.hasFailedBoot, bootFailure && true);
       if (!code) assert.deepEqual(fleet.get(NODE).vms, [vmWith()]);
+    });
+  }
+
+  for (const [what, wish, kept] of [
+    ["is kept for a node that Slurm has only forgotten", LET_GO, "vm-stopped"],
+    ["is not kept for a suspended node", SUSPENDED, undefined],
+  ] as const) {
+    it(what, () => {
+      const fleet = fleetOf({ [NODE]: { wish, vms: [vmWith({ state: "stopped" })] } });
+      const event = { machine: machineWith(), cause: { code: "vm-stopped", text: "Stopped" }, wasRecorded: true };
+      applyInterruption(fleet, { ...event, sightings: [] }, situationOf({ hasReport: false }));
+      assert.equal(fleet.head.vmEnds?.["1"]?.cause.code, kept);
     });
   }
 
