@@ -240,6 +240,18 @@ describe("the agent's memory of jobs", () => {
     );
   });
 
+  it("keeps the cause that the agent gave a job which Slurm then forgot, also one that no report had shown", () => {
+    const stop = { atMs: 5, nodes: "a-0", reason: "slurmburst:cost-cap The cap is reached" };
+    const failed = new Map([1, 2].map((id) => [id, stop]));
+    const jobs = rememberJobs([{ id: 1, state: "CONFIGURING", nodes: "a-0" }], {
+      jobs: [],
+      nodes: [],
+      failed,
+      nowMs: 7,
+    });
+    assert.deepEqual(Object.fromEntries(jobs.map((job) => [job.id, job.stop])), { 1: stop, 2: stop });
+  });
+
   it("finds a job that no report had shown in the Reason that its node gave itself", () => {
     const reason = "slurmburst:preempted Compute Engine preempted the node's Spot VM (jobs 1,2)";
     const [{ losses }] = look([], [{ id: 2, state: "PENDING", requeues: 1 }], [{ ...down[0], reason }]);

@@ -100,10 +100,13 @@ export function rememberJobs(before: JobFacts[], sighting: JobSighting): JobFact
   });
   const gone = [...unlisted.values()].flatMap((job): JobFacts[] => {
     if (hasEnded(job)) return [job];
-    const { id, label, requeues, losses, stop } = job;
+    const { id, label, requeues, losses, stop = sighting.failed.get(id) } = job;
     return losses || stop ? [{ id, label, state: "", requeues, losses, ...(stop && { stop }) }] : [];
   });
-  return [...listed, ...newestEnded(gone)];
+  // Slurm can lose its state before any report has shown a job whose node the agent has failed.
+  const ids = new Set([...listed, ...gone].map(({ id }) => id));
+  const unseen = [...sighting.failed].flatMap(([id, stop]) => (ids.has(id) ? [] : { id, state: "", stop }));
+  return [...listed, ...newestEnded([...gone, ...unseen])];
 }
 
 /** squeue folds a task that waits again into the row of its array's other waiting tasks. This gives it back its own. */
