@@ -41,6 +41,24 @@ describe("a delete that has been called", () => {
     assert.equal(failForPendingDelete(fleetOf({}), NODE, vmWith(SENT), situationOf()), false));
 });
 
+describe("a node that comes up on a VM from before its last power-down", () => {
+  const old = { generation: 5, deleteAfterMs: NOW_MS };
+  for (const [title, wish, vm, job, isFailed] of [
+    ["is failed if the delete for a fresh boot has been called", BOOT, old, [], true],
+    ["is failed if the delete for the suspend has been called", SUSPENDED, old, [], true],
+    ["keeps the VM under a running job", BOOT, old, "RUNNING", false],
+    ["keeps the VM if no call was made", BOOT, { generation: 5 }, [], false],
+    ["keeps a VM whose call had another cause, which has passed", WAIT, old, [], false],
+  ] as const) {
+    it(title, () => {
+      const fleet = fleetOf({ [NODE]: { wish, vms: [vmWith(vm)] } });
+      applyWish(fleet, NODE, { ...UP, stamp: 60, endedAt: wish.endedAt }, situationOf({ job }));
+      const { verdict, vms } = fleet.get(NODE);
+      assert.deepEqual([verdict?.code, vms[0].doom], isFailed ? ["vm-deleted", "unasked"] : [undefined, undefined]);
+    });
+  }
+});
+
 describe("a node that comes up on a VM which is to be deleted", () => {
   const CASES = [
     ["is failed while its job has yet to start", SENT, "CONFIGURING", true],

@@ -11,7 +11,7 @@ import { noteFailure } from "../failure/failure-gate.ts";
 import { frontOfBacklog, isLackingOutsideBacklog, MAX_NODES_IN_CREATION } from "../launch/backlog.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { NodeRecord, Wish } from "../records/schema.ts";
-import { vmAfterWish } from "../removal/removal-gate.ts";
+import { vmAfterComingUp, vmAfterWish } from "../removal/removal-gate.ts";
 import { freshReport, hasRunningJob, type Situation } from "../situation.ts";
 import { failForPendingDelete, hasPendingDelete, mayStartJob } from "../removal/pending-deletes.ts";
 import { workingVms } from "../records/vm-state.ts";
@@ -92,6 +92,8 @@ export function applyWish(fleet: FleetDraft, name: string, incoming: Wish, situa
       record.attempt = { ...record.attempt, isJobless: true };
   }
   if (before && wish.endedAt > before.wish.endedAt) record = endLife(name, record, wish, situation);
+  if (before && wish.want === "up")
+    record = { ...record, vms: record.vms.map((vm) => vmAfterComingUp(vm, before.wish)) };
   // Under a job that has started, the VM is kept, and the delete may yet come to nothing.
   const pending = record.vms.find((vm) => hasPendingDelete(vm) && mayStartJob(vm, wish));
   const going = pending && !hasRunningJob(situation, name, wish) ? pending : undefined;

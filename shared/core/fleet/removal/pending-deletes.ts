@@ -45,7 +45,8 @@ export function failForPendingDelete(fleet: FleetDraft, name: string, vm: Vm, si
   // No agent would fail the node and no suspend would follow, so the VM would stay for as long as the silence lasts.
   if (isSilentTooLong(situation)) return false;
   const noun = nounOf(situation.config, name);
-  const text = `A ${noun} is slow to be deleted, and no job may start on it: ${REMOVAL_RULES[vm.doom].text}`;
+  const why = vm.doom === "unasked" ? "Slurm had let go of it" : REMOVAL_RULES[vm.doom].text;
+  const text = `A ${noun} is slow to be deleted, and no job may start on it: ${why}`;
   failLostNode(fleet, name, { code: "vm-deleted", text, address: vm.address }, situation);
   if (!record.verdict && record.wish.jobs) failLackingNodes(fleet, record.wish.jobs, text, situation);
   return true;

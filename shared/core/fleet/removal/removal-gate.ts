@@ -17,7 +17,7 @@ import {
   removalCauseOf,
 } from "./removal-rules.ts";
 import { hasRunningJob, isSilentTooLong, type Situation } from "../situation.ts";
-import { hasLeavingVm } from "../records/vm-state.ts";
+import { doomOf, hasLeavingVm } from "../records/vm-state.ts";
 
 function factsOf(fleet: FleetDraft, name: string, record: NodeRecord, vm: Vm, situation: Situation): RemovalFacts {
   // Of two VMs, the jobs run on the one whose address Slurm has.
@@ -76,6 +76,15 @@ export function markCalled(
   { nowMs }: Situation,
 ): void {
   fleet.updateVm(name, vm.id, { doom, deleteAfterMs: nowMs });
+}
+
+/**
+ * The VM's record once its node is up. A call to delete it for a suspend or a fresh boot may be out, and Slurm now counts
+ * on the VM, so that delete has become an unasked one.
+ */
+export function vmAfterComingUp(vm: Vm, before: Wish): Vm {
+  const isCalled = vm.deleteAfterMs !== undefined && vm.doom === undefined && doomOf(vm, before) !== undefined;
+  return isCalled ? { ...vm, doom: "unasked" } : vm;
 }
 
 /** Takes back the VM's mark and any pending repeat of its delete. */
