@@ -46,6 +46,8 @@ interface Loss extends JobEvent {
   reason: string;
   /** The VM that served the job, else the node's last. */
   vm: Vm | undefined;
+  /** The same for each of the job's nodes. */
+  vms: Vm[];
 }
 
 export function watchStories({ cluster, witness }: Stage, invariants: Invariants): () => Promise<void> {
@@ -72,7 +74,11 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   /** When each run of the agent wrote its first report. */
   const startsAtMs: number[] = [];
   let reporter: VirtualProcess | undefined;
+  /** By job, the comment that the agent last tried to set. A site may refuse it, and so leave an earlier one. */
+  const offered = new Map<number, string>();
   cluster.around.observers.push(({ name, args, process }) => {
+    if (name === "slurm.explainToJobs")
+      for (const [job, text] of args[0] as Map<number, string>) offered.set(job, text);
     if (name === "slurm.readNodes" && args[0] === undefined)
       for (const { atMs, node, reads } of losses)
         if (witness.nowMs - atMs < REPORT_DUE_MS) reads.push({ atMs: witness.nowMs, node: cluster.slurm.node(node) });
@@ -85,7 +91,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const { job, cause, atMs } = event;
     if (event.kind === "start") starts.set(job, { vms: event.nodes.map((node) => cluster.serving.get(node)), atMs });
     // The agent leaves a person's Reason on a node that it fails, and gives its own to the job.
-    const comment = cause?.by === "port" ? cluster.slurm.job(job)?.comment : undefined;
+    const isTold = cause?.by === "port" && cluster.slurm.job(job)?.comment === offered.get(job);
+    const comment = isTold ? offered.get(job) : undefined;
     const own = cause?.node && cluster.slurm.node(cause.node)?.reason;
     const reason = own?.startsWith("slurmburst:") && !own.startsWith("slurmburst:unhealthy") ? own : (comment ?? own);
     if (!cause?.node || !reason) return;
@@ -97,7 +104,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)$| : .*/g, "");
     const sinceMs = allocation?.atMs ?? atMs;
     const start = starts.get(job);
-    const served = start && start.atMs >= sinceMs ? start.vms.find((vm) => vm?.name === cause.node) : undefined;
+    const served = start && start.atMs >= sinceMs ? start.vms : [];
+    const vmOf = (node: string): Vm | undefined => served.find((vm) => vm?.name === node) ?? lastVms.get(node);
     losses.push({
       ...event,
       sinceMs,
@@ -105,7 +113,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       reads: [],
       node: cause.node,
       isByAgent: reason === comment,
-      vm: served ?? lastVms.get(cause.node),
+      vm: vmOf(cause.node),
+      vms: event.nodes.flatMap((node) => vmOf(node) ?? []),
     });
   });
 
@@ -133,7 +142,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     );
     return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
   };
-  const expectedOf = ({ reason, vm, node, nodes, isByAgent, sinceMs }: Loss): ((text: string) => boolean) => {
+  const expectedOf = ({ reason, vm, vms, node, isByAgent, sinceMs }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
     const truths = vm && (restartsAtMs.get(vm) ?? 0) > sinceMs ? [...causes, "maintenance" as const] : causes;
     const isTrue = (text: string): boolean => truths.some((cause) => TRUE_CAUSES[cause]?.test(text));
@@ -141,7 +150,8 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const isSame = (text: string): boolean => text.replace(/\d+/g, "").includes(reason.replace(/\d+/g, ""));
     // A comment has one cause, which may be that of another node that the job lost at the same time.
     const wasStruck = (cause: string): boolean =>
-      (isByAgent ? nodes : [node]).some((each) => struck.has(`${each} ${cause}`));
+      struck.has(`${node} ${cause}`) ||
+      (isByAgent && vms.some((each) => blows.get(each)?.some((blow) => blow === cause)));
     const isPossible = (text: string): boolean =>
       Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || wasStruck(cause));
     if (!vm || !GUESS.test(reason)) return (text) => (isSame(text) && isPossible(text)) || isTrue(text);
