@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { applyHookMessage, applyWish } from "../../../shared/core/fleet/intake/apply-wish.ts";
-import { BOOT, eventsOf, fleetOf, NODE, situationOf, verdictWith, vmWith } from "./draft.ts";
+import { claimDeletes } from "../../../shared/core/fleet/removal/deletes.ts";
+import { BOOT, eventsOf, fleetOf, NODE, NOW_MS, situationOf, verdictWith, vmWith } from "./draft.ts";
 
 describe("a suspend, while there is no report", () => {
   const CASES = [
-    ["waits for a report if the node has a VM, on which it may have come back", [vmWith()], "boot"],
+    ["counts for a VM that these records made", [vmWith()], "gone"],
     ["counts for a node that has no VM yet", [], "gone"],
     [
       "waits for a report if the VM was only found, as after a loss of the records",
@@ -17,6 +18,23 @@ describe("a suspend, while there is no report", () => {
       const fleet = fleetOf({ [NODE]: { wish: BOOT, vms } });
       applyHookMessage(fleet, { kind: "suspend", nodes: NODE, stamp: 60 }, situationOf({ hasReport: false }));
       assert.equal(fleet.get(NODE).wish.want, want);
+    });
+  }
+
+  for (const [title, situation, deletes] of [
+    ["deletes nothing at first", situationOf({ hasReport: false }), 0],
+    [
+      "deletes the VM if none has come after two minutes",
+      { ...situationOf({ hasReport: false }), nowMs: NOW_MS + 120_000 },
+      1,
+    ],
+    ["deletes the VM as soon as a report confirms it", situationOf({ flags: ["POWERED_DOWN"] }), 1],
+    ["deletes nothing if the next report shows that the node has come back", situationOf({ flags: [] }), 0],
+  ] as const) {
+    it(title, () => {
+      const fleet = fleetOf({ [NODE]: {} });
+      applyHookMessage(fleet, { kind: "suspend", nodes: NODE, stamp: 60 }, situationOf({ hasReport: false }));
+      assert.equal(claimDeletes(fleet, situation).length, deletes);
     });
   }
 });

@@ -17,20 +17,26 @@ import { failForPendingDelete, hasPendingDelete, mayStartJob } from "../removal/
 import { workingVms } from "../records/vm-state.ts";
 import { newerWish, reportedWish, wishesIn } from "./wish.ts";
 
+/** An agent that runs replaces a lost report well within this time. After it, a suspend is taken at its word. */
+const REPORT_WAIT_MS = 120_000;
+
 /** Applies a hook's call. For a node that a newer report covers, the report's wish is applied instead. */
 export function applyHookMessage(fleet: FleetDraft, message: HookMessage, situation: Situation): void {
   const wishes = wishesIn(message).filter(([name]) => findNode(situation.config, name)?.name === name);
   for (const [name, wish] of wishes) {
     const reported = reportedWish(situation, name);
-    // Only a report can tell whether the node has come back since this suspend, and it brings the suspend too.
-    if (wish.want === "gone" && !reported && !hasNoVm(fleet.get(name))) continue;
+    // Without a report, only the record can tell whether the node has come back since this suspend.
+    const isUnchecked = wish.want === "gone" && !reported;
+    if (isUnchecked && !isUnbroken(fleet.get(name))) continue;
     applyWish(fleet, name, reported ? newerWish(wish, reported) : wish, situation);
+    for (const vm of (isUnchecked && fleet.get(name)?.vms) || [])
+      fleet.updateVm(name, vm.id, { awaitsReportUntilMs: situation.nowMs + REPORT_WAIT_MS });
   }
 }
 
-/** A record that no call or report has reached may yet lack its node's VM. */
-function hasNoVm(record: NodeRecord | undefined): boolean {
-  return record !== undefined && record.wish.stamp !== NEVER && record.vms.length === 0;
+/** The record has followed its node's VMs from their creation. One that was rebuilt may hold only a repeated old call. */
+function isUnbroken(record: NodeRecord | undefined): boolean {
+  return record !== undefined && record.wish.stamp !== NEVER && record.vms.every(({ isClaimed }) => isClaimed);
 }
 
 /** Applies the report to the records of these nodes. It makes no new records. */

@@ -128,6 +128,8 @@ const vmSchema = purchaseSchema.extend({
   doom: z.enum(DOOMS).optional(),
   /** The stamp of the report by which a sync pass first found it unwanted. */
   suspectedAt: stampSchema.optional(),
+  /** Its suspend came while the bucket had no report. Until this time, it is deleted only once there is one. */
+  awaitsReportUntilMs: z.number().optional(),
   /** Set when a delete call is first due to be made. No further call is due before this time. */
   deleteAfterMs: z.number().optional(),
   /**

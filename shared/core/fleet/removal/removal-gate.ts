@@ -26,6 +26,7 @@ function factsOf(fleet: FleetDraft, name: string, record: NodeRecord, vm: Vm, si
     isHeld: isHeldWithGroup(fleet, name, vm, situation),
     runsJob: !isSpare && hasRunningJob(situation, name, record.wish),
     isForgotten: isForgottenVm(name, vm, record.wish, situation),
+    awaitsReport: !situation.report && situation.nowMs < (vm.awaitsReportUntilMs ?? 0),
     isInGrace: isInGrace(record),
     awaitsHostReport: awaitsHostReport(record, vm, situation),
     isShared: isWantedByGroup(fleet, name, vm, situation, ["boot", "up", "wait", "gone"]),

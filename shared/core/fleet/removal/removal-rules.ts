@@ -67,9 +67,11 @@ export interface RemovalFacts {
   awaitsHostReport?: boolean;
   /** Slurm has lost its state, so the VM may run a job that no report shows. */
   isForgotten?: boolean;
+  /** There is no report to show whether the node has come back since its suspend, and one may come soon. */
+  awaitsReport?: boolean;
 }
 
-export type RemovalObjection = "held" | "grace" | "busy" | "forgotten" | "reporting" | "shared";
+export type RemovalObjection = "held" | "grace" | "busy" | "forgotten" | "unreported" | "reporting" | "shared";
 
 /** Why the VM may not be deleted for this cause now. Undefined: it may. */
 export function objectionToRemoval(cause: RemovalCause, facts: RemovalFacts): RemovalObjection | undefined {
@@ -78,6 +80,7 @@ export function objectionToRemoval(cause: RemovalCause, facts: RemovalFacts): Re
   if (REMOVAL_RULES[cause].overridesJobs) return undefined;
   if (facts.runsJob) return "busy";
   if (facts.isForgotten) return "forgotten";
+  if (facts.awaitsReport) return "unreported";
   if (facts.awaitsHostReport) return "reporting";
   return facts.isShared ? "shared" : undefined;
 }
