@@ -229,15 +229,13 @@ describe("the agent's memory of jobs", () => {
     );
   });
 
-  it("takes the cause from a comment that the job got while it ran, unless an earlier loss explains it", () => {
+  it("takes the cause from a comment that the job got while it ran, if the requeue follows soon", () => {
     const comment = "slurmburst:preempted Compute Engine preempted the node's Spot VM";
-    const requeued = (known, requeues) =>
-      look([{ ...known, state: "RUNNING", nodes: "a-0" }], [{ id: 1, state: "PENDING", requeues, comment }])[0];
-    const first = requeued({ id: 1, comment }, 1);
-    assert.deepEqual(
-      requeued(first, 2).losses.map(({ reason }) => reason),
-      [comment, undefined],
-    );
+    const running = { id: 1, state: "RUNNING", nodes: "a-0" };
+    const warned = look([running], [{ ...running, comment }]);
+    const jobs = [{ id: 1, state: "PENDING", requeues: 1, comment }];
+    const causeAt = (nowMs) => rememberJobs(warned, { jobs, nodes: [], failed: new Map(), nowMs })[0].losses[0].reason;
+    assert.deepEqual([causeAt(60_000), causeAt(3_600_000)], [comment, undefined]);
   });
 
   it("keeps the cause that the agent gave a job which Slurm then forgot, also one that no report had shown", () => {

@@ -278,6 +278,7 @@ describe("the cause of a lost VM that is not in the records", () => {
       return steps.flatMap((step) => (step.kind === "failed" ? step.text : []));
     };
     assert.deepEqual([told("Pilot 6 was held"), told("Pilot 3 was he")], [["Pilot 6 was held"], [earlier.text]]);
+    assert.deepEqual(told("Pilot 3 was held : Not responding"), [earlier.text]);
   });
 
   it("is not taken for corrected by a failure of another kind", () => {

@@ -48,6 +48,8 @@ const factsSchema = z.object({
   endMs: z.number().optional(),
   /** While it is COMPLETING, which hides whether a node has ended it: the loss, should that turn out so. */
   stop: lossSchema.optional(),
+  /** When a report first showed the comment, if the job ran then and it tells of a VM's end. */
+  warnedAtMs: z.number().optional(),
   /** Oldest first. */
   losses: z.array(lossSchema).optional(),
 });
@@ -64,6 +66,8 @@ export type JobMemory = z.infer<typeof queueSchema>;
 export const KEPT_JOBS = { count: 1000, characters: 150_000 } as const;
 /** Older losses are still told by the events that name the job. */
 const KEPT_LOSSES = 12;
+/** A node is failed within a pass or two of its jobs being told. A requeue that comes later has another cause. */
+const WARNING_MS = 180_000;
 
 export function hasEnded({ state }: Pick<JobFacts, "state">): boolean {
   return state === "" || ENDED_STATES.has(state);
@@ -131,17 +135,18 @@ export function lossesOf(
   job: JobFacts,
   blame: Blame,
   { failed, nowMs, stamp }: Pick<JobSighting, "failed" | "nowMs" | "stamp">,
-): Pick<JobFacts, "losses" | "stop"> {
+): Pick<JobFacts, "losses" | "stop" | "warnedAtMs"> {
   // A Slurm that has lost its state gives out a number again. An ended job itself returns only by a requeue.
   if (known?.state && hasEnded(known) && !hasEnded(job) && !job.requeues) return {};
   const { losses, stop, requeues = 0 } = known ?? {};
   const had = (endedForNode(job) && job.nodes) || heldNodesOf(known);
+  const warnedAtMs = warningOf(known, job, nowMs);
   const loss = (): Loss => {
     if (stop) return stop;
     const culprits = blame(job.id, had, known?.state === "CONFIGURING");
     // An agent that stopped after it failed a node has left its cause only in the job's comment.
     const comment = ownPartOf(splitComment(job.comment ?? "").own);
-    const isLastClue = culprits.length === 0 && (!known || isWarning(comment, known));
+    const isLastClue = culprits.length === 0 && (!known || warnedAtMs !== undefined);
     const isNews = comment !== undefined && (isLastClue || (known !== undefined && comment !== known.comment));
     const found = isNews
       ? (culprits.find(({ reason }) => reason === comment) ?? { nodes: had, reason: comment })
@@ -154,15 +159,19 @@ export function lossesOf(
     return { losses: [...(losses ?? []), loss()].slice(-KEPT_LOSSES) };
   const isStopping = job.state === "COMPLETING" && (stop !== undefined || known?.state !== "COMPLETING");
   const suspected = isStopping ? loss() : undefined;
-  return { losses, stop: suspected?.reason === undefined ? undefined : suspected };
+  return {
+    losses,
+    stop: suspected?.reason === undefined ? undefined : suspected,
+    ...(warnedAtMs !== undefined && { warnedAtMs }),
+  };
 }
 
 /** A job is told of its VM's end while it still runs, so a report can show that comment before the loss. */
-function isWarning(comment: string | undefined, { losses = [], requeues = 0 }: JobFacts): boolean {
-  const { code } = causeIn(comment ?? "");
-  const isOfEarlierLoss =
-    requeues > losses.length || losses.some(({ reason }) => !reason || causeIn(reason).code === code);
-  return isEndOfVm(code) && !isOfEarlierLoss;
+function warningOf(known: JobFacts | undefined, job: JobFacts, nowMs: number): number | undefined {
+  const comment = ownPartOf(job.comment);
+  if (known?.state !== "RUNNING" || !isEndOfVm(causeIn(comment ?? "").code)) return undefined;
+  const atMs = comment === known.comment ? known.warnedAtMs : nowMs;
+  return Math.abs(nowMs - (atMs ?? Infinity)) <= WARNING_MS ? atMs : undefined;
 }
 
 function ownPartOf(comment = ""): string | undefined {

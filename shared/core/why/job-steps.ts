@@ -5,6 +5,7 @@
  */
 import { endedForNode, hasEnded, heldNodesOf, type JobFacts, type Loss } from "../controller/job-memory.ts";
 import { append } from "../multimap.ts";
+import { partsOf } from "../slurm/automatic-reasons.ts";
 import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
 import { causeIn, isEndOfVm, isGuessedReason } from "../slurm/reasons.ts";
 import type { DatedEvent, Step } from "./types.ts";
@@ -97,7 +98,7 @@ function isOtherFailure({ code = "", text }: DatedEvent, { reason = "" }: Loss):
   const cause = causeIn(reason);
   if (code !== cause.code || NODES_OWN_CODES.has(code)) return false;
   const wordsOf = (each: string): string => each.replace(/\W/g, "");
-  return !wordsOf(text).includes(wordsOf(cause.text));
+  return !wordsOf(text).includes(wordsOf(partsOf(cause.text)[0] ?? ""));
 }
 
 /** The failure of a VM that was made after the loss is not its cause, whatever the Reason says. */
