@@ -2,6 +2,7 @@
  * Checks that `why` tells each job that lost a node, or was refused one, the true cause. The truth is what the models
  * did: the fault that struck the node's VM, else the Reason with which Slurm took the node from the job.
  */
+import { freeText } from "../../../../shared/adapters/slurm/free-text.ts";
 import { hasPilots } from "../../../../shared/core/config/sides.ts";
 import { REPORT } from "../../../../shared/core/controller/report.ts";
 import { OBJECTS } from "../../../../shared/core/deployment/resources.ts";
@@ -78,7 +79,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   const offered = new Map<number, string>();
   cluster.around.observers.push(({ name, args, process }) => {
     if (name === "slurm.explainToJobs")
-      for (const [job, text] of args[0] as Map<number, string>) offered.set(job, text);
+      for (const [job, text] of args[0] as Map<number, string>) offered.set(job, freeText(text));
     if (name === "slurm.readNodes" && args[0] === undefined)
       for (const { atMs, node, reads } of losses)
         if (witness.nowMs - atMs < REPORT_DUE_MS) reads.push({ atMs: witness.nowMs, node: cluster.slurm.node(node) });
