@@ -1,14 +1,17 @@
 import assert from "node:assert/strict";
 import { isBlocked, unitsOf } from "../../../shared/core/fleet/launch/units.ts";
-import { BOOT, fleetOf, situationOf, UP } from "./draft.ts";
+import { BOOT, fleetOf, situationOf, UP, verdictWith } from "./draft.ts";
 
 const ATTEMPT = { sinceMs: 0, check: "done", refusals: [], faults: 0 };
 const claimed = (wish, jobs) => ({ wish: { ...wish, call: 1, jobs }, vms: [], claim: "running" });
+const failed = (evenIfUp) => ({ ...claimed(BOOT, [4, 5]), verdict: verdictWith({ evenIfUp }) });
 
 describe("a launch for job 5, while another node's create still runs", () => {
   for (const [title, other, waits] of [
     ["that node boots for it, with another job first", claimed(BOOT, [4, 5]), true],
     ["that node is already up for it, with another job first", claimed(UP, [4, 5]), true],
+    ["that node is failed with its first job, and may yet come up", failed(false), true],
+    ["that node is failed for good", failed(true), false],
     ["that node is already up for it alone", claimed(UP, [5]), true],
     ["that node is already up for another job", claimed(UP, [4]), false],
   ] as const) {

@@ -19,8 +19,10 @@ function isUpEarly({ wish, claim }: NodeRecord): boolean {
 
 /** Whether the node boots for a job, or runs one on a VM that a launch made. */
 function isNewForJob(record: NodeRecord): boolean {
-  const { wish, verdict, vms } = record;
-  if (!wish.jobs || verdict) return false;
+  const { wish, verdict, claim, vms } = record;
+  // A node that is failed for its first job's sake is spared if it comes up before the agent acts.
+  const isOut = verdict !== undefined && (verdict.evenIfUp || (claim === undefined && vms.length === 0));
+  if (!wish.jobs || isOut) return false;
   if (wish.want === "boot" || isUpEarly(record)) return true;
   return wish.want === "up" && vms.some(({ isClaimed }) => isClaimed);
 }
