@@ -47,7 +47,7 @@ interface Loss extends JobEvent {
   reason: string;
   /** The VM that served the job, else the node's last. */
   vm: Vm | undefined;
-  /** The same for each of the job's nodes. */
+  /** If the cause is known only from the job's comment: all its VMs, as the comment may be about any of them. */
   vms: Vm[];
 }
 
@@ -115,7 +115,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       node: cause.node,
       isByAgent: reason === comment,
       vm: vmOf(cause.node),
-      vms: event.nodes.flatMap((node) => vmOf(node) ?? []),
+      vms: reason === own ? [] : event.nodes.flatMap((node) => vmOf(node) ?? []),
     });
   });
 
@@ -143,18 +143,15 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     );
     return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
   };
-  const expectedOf = ({ reason, vm, vms, node, isByAgent, sinceMs }: Loss): ((text: string) => boolean) => {
+  const expectedOf = ({ reason, vm, vms, node, sinceMs }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
-    const truths = vm && (restartsAtMs.get(vm) ?? 0) > sinceMs ? [...causes, "maintenance" as const] : causes;
+    const truths = [...causes, ...vms.flatMap((each) => blows.get(each) ?? [])];
+    if (vm && (restartsAtMs.get(vm) ?? 0) > sinceMs) truths.push("maintenance");
     const isTrue = (text: string): boolean => truths.some((cause) => TRUE_CAUSES[cause]?.test(text));
     // Folded tries show the figures of the last one only.
     const isSame = (text: string): boolean => text.replace(/\d+/g, "").includes(reason.replace(/\d+/g, ""));
-    // A comment has one cause, which may be that of another node that the job lost at the same time.
-    const wasStruck = (cause: string): boolean =>
-      struck.has(`${node} ${cause}`) ||
-      (isByAgent && vms.some((each) => blows.get(each)?.some((blow) => blow === cause)));
     const isPossible = (text: string): boolean =>
-      Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || wasStruck(cause));
+      Object.entries(TRUE_CAUSES).every(([cause, words]) => !words.test(text) || struck.has(`${node} ${cause}`));
     if (!vm || !GUESS.test(reason)) return (text) => (isSame(text) && isPossible(text)) || isTrue(text);
     // A paused cluster stores nothing, not even an event.
     const couldBeStored =
