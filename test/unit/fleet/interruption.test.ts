@@ -73,12 +73,14 @@ describe("an audit event for VM 1", () => {
     });
   }
 
-  for (const [what, wish, kept] of [
-    ["is kept for a node that Slurm has only forgotten", LET_GO, "vm-stopped"],
-    ["is not kept for a suspended node", SUSPENDED, undefined],
+  const stopped = [vmWith({ state: "stopped" })];
+  for (const [what, record, kept] of [
+    ["is kept for a node that Slurm has only forgotten", { wish: LET_GO, vms: stopped }, "vm-stopped"],
+    ["is kept for such a node whose create still runs", { wish: LET_GO, vms: [], claim: "launch" }, "vm-stopped"],
+    ["is not kept for a suspended node", { wish: SUSPENDED, vms: stopped }, undefined],
   ] as const) {
     it(what, () => {
-      const fleet = fleetOf({ [NODE]: { wish, vms: [vmWith({ state: "stopped" })] } });
+      const fleet = fleetOf({ [NODE]: record });
       const event = { machine: machineWith(), cause: { code: "vm-stopped", text: "Stopped" }, wasRecorded: true };
       applyInterruption(fleet, { ...event, sightings: [] }, situationOf({ hasReport: false }));
       assert.equal(fleet.head.vmEnds?.["1"]?.cause.code, kept);

@@ -52,10 +52,9 @@ export function rememberGuessForNode(fleet: FleetDraft, name: string, { nowMs }:
 export function rememberEarlyCause(fleet: FleetDraft, event: Interruption, { nowMs }: Situation): void {
   const { machine, cause, atMs = -Infinity } = event;
   const record = fleet.get(machine.name);
-  if (!record || record.verdict) return;
+  // A node that Slurm has forgotten, and not suspended, can be resumed on the VM that it has or is getting.
+  if (!record || record.verdict || (record.wish.want === "gone" && record.wish.isAsked)) return;
   const vm = record.vms.find(({ id }) => id === machine.id);
-  // A node that Slurm has forgotten, and not suspended, can be resumed on the VM that it has.
-  if (record.wish.want === "gone" && (record.wish.isAsked || !vm)) return;
   if (!vm && record.missing && atMs >= record.missing.sinceMs)
     fleet.update(machine.name, { missing: { ...record.missing, cause } });
   const mayBeLost = vm ? isStopped(vm) : record.claim !== undefined;
