@@ -31,7 +31,7 @@ export class VirtualFunctions {
   readonly #instances = new Map(FUNCTIONS.map(({ name }) => [name, new FunctionInstances(() => this.#start(name))]));
   /** Requests being served. */
   busy = 0;
-  /** The ids of the VMs for which `interrupt` has taken an audit event without an error. */
+  /** The ids of the VMs for which `interrupt` has taken an audit event without an error, and not in a pause. */
   readonly interrupted = new Set<string>();
 
   constructor(cluster: VirtualWorld) {
@@ -44,7 +44,9 @@ export class VirtualFunctions {
         const body = Buffer.from(message.data, "base64").toString();
         const answer = this.invoke(name, workflowFor(name as PushedTopic, body));
         const id = name === "interrupt" ? decodeAuditEntry(body)?.machine.id : undefined;
-        if (id !== undefined) void answer.then((status) => status === 204 && this.interrupted.add(id));
+        const isActive = (): boolean => !this.#cluster.controls.isPaused;
+        if (id !== undefined && isActive())
+          void answer.then((status) => status === 204 && isActive() && this.interrupted.add(id));
         return answer;
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;

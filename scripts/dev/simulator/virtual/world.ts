@@ -1,5 +1,6 @@
 import type { LoadedConfig } from "../../../../shared/core/config/reading/parse.ts";
 import type { Config } from "../../../../shared/core/config/types.ts";
+import type { Controls } from "../../../../shared/core/formats/controls.ts";
 import type { ComputeModel } from "../../../../emulator/compute/model.ts";
 import type { CondorModel } from "../../../../emulator/condor/model.ts";
 import type { FirestoreModel } from "../../../../emulator/firestore/model.ts";
@@ -28,6 +29,7 @@ export interface VirtualWorld {
   readonly ungranted: string[];
   readonly controller: { applied: LoadedConfig };
   readonly loaded: LoadedConfig;
+  readonly controls: Controls;
   note(source: string, message: string): void;
   specOf(config: Config): ClusterSpec;
 }
