@@ -38,7 +38,8 @@ async function syncNode(run: Run, interruption: Interruption): Promise<boolean> 
   const bootFailure = mayHaveFailedBoot(record, interruption)
     ? await readBootFailure(run.ports.blobs, machine)
     : undefined;
-  const response = responseTo(record, id, bootFailure !== undefined, mayMissVms(before.head, run.situation.nowMs));
+  const mayMiss = mayMissVms(before.head, run.situation.nowMs);
+  const response = responseTo(record, id, bootFailure !== undefined, mayMiss, interruption.cause.code === "vm-deleted");
   const event = { ...interruption, cause: causeOf(interruption, bootFailure) };
   if (hasGuessFor(before, event))
     await run.decide((fleet, situation) => ({

@@ -44,6 +44,12 @@ describe("an audit event for VM 1", () => {
     it(`leads to ${expected} if ${what}`, () => assert.equal(responseTo(record, "1", hasFailedBoot), expected));
   }
 
+  it("is ignored during a delete for the controller's silence only if it is that of a delete", () => {
+    const record = one({ deleteAfterMs: 1, silentSince: 100 });
+    const responses = [true, false].map((isDelete) => responseTo(record, "1", false, false, isDelete));
+    assert.deepEqual(responses, ["ignore", "readRecorded"]);
+  });
+
   for (const [what, head, expected] of [
     ["just begun", { begunAtMs: NOW_MS - 299_999 }, "readRegion"],
     ["five minutes old", { begunAtMs: NOW_MS - 300_000 }, "readRecorded"],

@@ -40,21 +40,24 @@ export function mayMissVms(head: Pick<Head, "begunAtMs" | "surveyedAtMs">, nowMs
 
 /**
  * What to do about an event for the VM with this id. `hasFailedBoot`: the VM left a report of a failed boot. `mayMiss`:
- * what `mayMissVms` says.
+ * what `mayMissVms` says. `isDelete`: the event is that of a delete.
  */
 export function responseTo(
   record: NodeRecord | undefined,
   id: string,
   hasFailedBoot: boolean,
   mayMiss = false,
+  isDelete = false,
 ): InterruptionResponse {
   const vm = record?.vms.find((each) => each.id === id);
   if (!vm) {
     if (hasFailedBoot && record?.claim !== undefined) return "keep";
     return record?.vms.some(({ isClaimed }) => isClaimed) ? "ignore" : "readRegion";
   }
+  // A delete for the controller's silence may fail and be given up, and the VM's jobs then need to know how it ended.
+  const isGoing = vm.deleteAfterMs !== undefined && (vm.silentSince === undefined || isDelete);
   // A failed boot counts towards the breaker even if a sync pass saw the VM stop first and is deleting it.
-  if (vm.deleteAfterMs !== undefined && !hasFailedBoot) return "ignore";
+  if (isGoing && !hasFailedBoot) return "ignore";
   return vm.isClaimed && !mayMiss ? "readRecorded" : "readRegion";
 }
 
