@@ -208,6 +208,21 @@ describe("an edit of the configuration under running jobs", function () {
     assert.deepEqual(types(), ["lab-cpu-0 n2-standard-8"]);
   });
 
+  it("powers down no node that slurmctld has forgotten while the report is missing", async () => {
+    await start({ nodeset: { cpu: SMALL } });
+    await runOn("lab-cpu-0");
+    edit({ nodeset: { cpu: LARGE } });
+    await cluster.run(MINUTE);
+    cluster.around.mishapFor = ({ name, args }) =>
+      name === "blobs.write" && args[0] === OBJECTS.report ? "fail" : "none";
+    cluster.removeObject(OBJECTS.report);
+    cluster.slurm.restartController({ clearState: true });
+    await cluster.run(MINUTE);
+    cluster.around.mishapFor = () => "none";
+    await cluster.run(10 * MINUTE);
+    assert.deepEqual(types(), ["lab-cpu-0 n2-standard-4"]);
+  });
+
   it("closes nothing for a template that does not exist, and applies the rest", async () => {
     await start({ nodeset: { cpu: SMALL, other: SMALL } });
     edit({ nodeset: { cpu: { ...SMALL, instance_template: "misspelt" }, other: LARGE } });

@@ -157,7 +157,8 @@ export class Stager {
     const closed = await queue.readClosed();
     const report = await lastReport(blobs);
     const nodes = await slurm.readNodes();
-    const guarded = report && guardedNodes(report, lives, nodes);
+    // Until a lost report is replaced, any node that was awake may be one that Slurm has forgotten.
+    const guarded = report ? guardedNodes(report, lives, nodes) : unsuspended;
     return { unsuspended, guarded, closed, nodes, jobs: await queue.readQueue() };
   }
 }
