@@ -238,6 +238,18 @@ describe("the agent's memory of jobs", () => {
     assert.deepEqual([causeAt(60_000), causeAt(3_600_000)], [comment, undefined]);
   });
 
+  it("tells such a comment first, and the Reason that a person had given the node beside it", () => {
+    const comment = "slurmburst:pilot-ended The pilot was removed from its pool";
+    const running = { id: 1, state: "RUNNING", nodes: "a-1" };
+    const warned = look([running], [{ ...running, comment }]);
+    const [{ losses }] = look(
+      warned,
+      [{ id: 1, state: "PENDING", requeues: 1, comment }],
+      [{ ...down[0], reason: "fan" }],
+    );
+    assert.deepEqual(losses, [{ atMs: 7, nodes: "a-1", reason: comment, others: [{ nodes: "a-1", reason: "fan" }] }]);
+  });
+
   it("keeps the cause that the agent gave a job which Slurm then forgot, also one that no report had shown", () => {
     const stop = { atMs: 5, nodes: "a-0", reason: "slurmburst:cost-cap The cap is reached" };
     const failed = new Map([1, 2].map((id) => [id, stop]));

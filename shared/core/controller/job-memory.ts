@@ -48,7 +48,7 @@ const factsSchema = z.object({
   endMs: z.number().optional(),
   /** While it is COMPLETING, which hides whether a node has ended it: the loss, should that turn out so. */
   stop: lossSchema.optional(),
-  /** When a report first showed the comment, if the job ran then and it tells of a VM's end. */
+  /** When a report first showed the comment, if the job ran then and it tells of the end of a VM or a pilot. */
   warnedAtMs: z.number().optional(),
   /** Oldest first. */
   losses: z.array(lossSchema).optional(),
@@ -146,8 +146,8 @@ export function lossesOf(
     const culprits = blame(job.id, had, known?.state === "CONFIGURING");
     // An agent that stopped after it failed a node has left its cause only in the job's comment.
     const comment = ownPartOf(splitComment(job.comment ?? "").own);
-    const isLastClue = culprits.length === 0 && (!known || warnedAtMs !== undefined);
-    const isNews = comment !== undefined && (isLastClue || (known !== undefined && comment !== known.comment));
+    const isFresh = known ? comment !== known.comment || warnedAtMs !== undefined : culprits.length === 0;
+    const isNews = comment !== undefined && isFresh;
     const found = isNews
       ? (culprits.find(({ reason }) => reason === comment) ?? { nodes: had, reason: comment })
       : culprits[0];
@@ -166,10 +166,11 @@ export function lossesOf(
   };
 }
 
-/** A job is told of its VM's end while it still runs, so a report can show that comment before the loss. */
+/** A job is told of the end of its VM or pilot while it still runs, so a report can show that comment before the loss. */
 function warningOf(known: JobFacts | undefined, job: JobFacts, nowMs: number): number | undefined {
   const comment = ownPartOf(job.comment);
-  if (known?.state !== "RUNNING" || !isEndOfVm(causeIn(comment ?? "").code)) return undefined;
+  const { code = "" } = causeIn(comment ?? "");
+  if (known?.state !== "RUNNING" || !(isEndOfVm(code) || code.startsWith("pilot-"))) return undefined;
   const atMs = comment === known.comment ? known.warnedAtMs : nowMs;
   return Math.abs(nowMs - (atMs ?? Infinity)) <= WARNING_MS ? atMs : undefined;
 }
