@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
+import { guessesAbout, KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
 import { NO_END_MS } from "../../shared/core/fleet/failure/cooldown.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
+import { stepsOfJob } from "../../shared/core/why/job-steps.ts";
 import { storyOf } from "../../shared/core/why/story.ts";
 import { jobsMeantBy, questionOf } from "../../shared/core/why/subject.ts";
 import { waitReasonOf } from "../../shared/core/why/wait-reasons.ts";
@@ -282,6 +283,20 @@ describe("the agent's memory of jobs", () => {
         [{ nodes: "a-0", base: "IDLE", ...node }],
       );
       assert.match(losses[0].reason ?? "", expected);
+    });
+  }
+
+  for (const reason of ["slurmburst:vm-stopped The node's VM was shut down", "slurmburst:vm-vanished Keep it out"]) {
+    it(`tells a person's "${reason}" as a Reason, whatever then becomes of the VM`, () => {
+      const [job] = look(
+        [{ id: 4, state: "CONFIGURING", nodes: "a-0" }],
+        [{ id: 4, state: "PENDING", requeues: 1 }],
+        [{ nodes: "a-0", base: "IDLE", flags: ["DRAIN"], reason, setBy: "person" }],
+      );
+      const later = { atMs: 9, kind: "failed", nodes: "a-0", code: "vm-stopped", text: "The VM powered itself off" };
+      const texts = stepsOfJob(4, job, [later]).map(({ text }) => text);
+      assert.ok(texts.includes(`Slurm took the node out of service: "${reason}"`), texts.join());
+      assert.equal(guessesAbout(new Map([["a-0", undefined]]))(job.losses[0]), false);
     });
   }
 

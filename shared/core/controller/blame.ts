@@ -1,7 +1,7 @@
 import { append } from "../multimap.ts";
 import { compressHostlist, expandHostlist } from "../slurm/hostlist.ts";
 import { isAllocated, isDown, isOut, isPowerDownPending, type NodeGroup, powerPhase } from "../slurm/node-state.ts";
-import { faultOf, jobsLeftBy } from "../slurm/reasons.ts";
+import { codeOf, faultOf, jobsLeftBy } from "../slurm/reasons.ts";
 
 /** Those of the nodes that a job `had` which may have cost it its run, by Reason, the likeliest first. */
 export type Blame = (job: number, had: string, wasBooting: boolean) => { nodes: string; reason: string }[];
@@ -19,7 +19,10 @@ export function blameAmong(nodes: NodeGroup[]): Blame {
     const names = had === "" ? (byJob.get(job) ?? []) : expandHostlist(had);
     const culprits = [...Map.groupBy(names, (name) => byName.get(name))].flatMap(([state, own]) => {
       const reason = state && reasonToBlame(state, wasBooting);
-      return state && reason !== undefined ? [{ own, reason, rank: Number(!isDown(state)) }] : [];
+      if (!state || reason === undefined) return [];
+      // In quotes, a person's Reason of our form is not read as our account of a failure, and so is never corrected.
+      const isLookalike = state.setBy === "person" && codeOf(state) !== undefined;
+      return [{ own, reason: isLookalike ? `"${reason}"` : reason, rank: Number(!isDown(state)) }];
     });
     const likeliest = culprits.sort((a, b) => a.rank - b.rank).slice(0, MAX_CULPRITS);
     return likeliest.map(({ own, reason }) => ({ nodes: compressHostlist(own), reason }));

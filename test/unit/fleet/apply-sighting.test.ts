@@ -75,6 +75,24 @@ describe("a direct read of a node's VM", () => {
     });
   }
 
+  const FIRST = { id: "1", zone: "first", createdAtMs: 1 };
+  const SECOND = { id: "2", zone: "second", createdAtMs: 2 };
+  for (const [what, vms, sighting, told] of [
+    ["the newer, if the records had neither", [], {}, /in second has stopped/],
+    ["the newer, also at the older one's event", [], event("preempted", "1"), /in second has stopped/],
+    ["the newer's event", [], event("preempted", "2"), /So it was logged/],
+    ["the one that Slurm was given", [{ ...FIRST, isRegistered: true }, SECOND], {}, /in first has stopped/],
+    ["the newer, which has gone", [SECOND], { present: [machineWith({ ...FIRST, state: "stopped" })] }, /no longer/],
+  ] as const) {
+    it(`of two VMs that have ended, tells of ${what}`, () => {
+      const fleet = fleetOf({ [NODE]: { vms: vms.map(vmWith) } });
+      const present = [FIRST, SECOND].map((each) => machineWith({ ...each, state: "stopped" }));
+      const read = { name: NODE, basis: basisOf(fleet, NODE), certainZones: ["first", "second"], isWhole: true };
+      applySighting(fleet, { ...read, present, ...sighting }, situationOf());
+      assert.match(fleet.get(NODE).verdict.text, told);
+    });
+  }
+
   it("is overtaken by other records, a claim or another VM", () => {
     const fleets = [{}, { claim: "launch" }, { vms: [vmWith({ id: "2" })] }, { vms: [] }].map((each) =>
       fleetOf({ [NODE]: each }),

@@ -41,20 +41,20 @@ export function decideLostVm(
   // A booting node that lost its VM is failed, and gets no new one: it may have come up since, with a job that died
   // there.
   const lost = [...remains, ...wasWorking, ...record.vms.filter((vm) => vm.doom === "lost" && vm.id === event?.id)];
-  const [vm] = lost;
+  const [vm] = servingFirst(lost);
   // A VM that no launch of ours made may have come from a stale listing, while the real one runs in another zone.
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
   const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
-  const isAboutThisVm = event !== undefined && lost.some(({ id }) => id === event.id);
-  const known = isAboutThisVm ? { code: event.code, text: event.text } : knownCauseOf(fleet, record, vm);
+  const known = event && event.id === vm?.id ? { code: event.code, text: event.text } : knownCauseOf(fleet, record, vm);
+  const stopped = remains.find(({ id }) => id === vm?.id);
   const noun = nounOf(situation.config, name);
-  const cause = known ?? causeOf(remains[0], noun);
+  const cause = known ?? causeOf(stopped, noun);
   // Only Compute's VMs have audit events. One that was found stopped has been counted as preempted above.
   const isCorrectable = !known && noun === nounFor("vm") && !record.verdict?.evenIfUp;
   const remember = (): number | undefined =>
-    vm ? rememberGuess(fleet, vm, remains.length > 0, situation) : rememberGuessForNode(fleet, name, situation);
+    vm ? rememberGuess(fleet, vm, stopped !== undefined, situation) : rememberGuessForNode(fleet, name, situation);
   const guessedAtMs = isCorrectable ? remember() : undefined;
   const graceUntilMs = graceFor(record, vm, cause, situation.nowMs);
   failLostNode(
@@ -86,7 +86,13 @@ function knownCauseOf(fleet: FleetDraft, { vms, missing }: NodeRecord, lost: Vm 
   if (lost) return knownEndOf(fleet, lost);
   // Some causes let a node be failed under a running job, which must not happen for a VM that may still work.
   if (!vms.every(isStopped)) return undefined;
-  return missing?.cause ?? vms.map((vm) => knownEndOf(fleet, vm)).find(Boolean);
+  const [last] = servingFirst(vms);
+  return missing?.cause ?? (last && knownEndOf(fleet, last));
+}
+
+/** The VM whose end is the node's cause: the one that Slurm was given, else the newest, which replaced the others. */
+function servingFirst(vms: Vm[]): Vm[] {
+  return vms.toSorted((a, b) => Number(!a.isRegistered) - Number(!b.isRegistered) || b.createdAtMs - a.createdAtMs);
 }
 
 function causeOf(stopped: Vm | undefined, noun: string): Cause {
