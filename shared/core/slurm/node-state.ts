@@ -10,6 +10,9 @@ export interface NodeState {
   setBy?: "person" | "root" | "agent" | "slurm";
 }
 
+/** The flags of a node that is in a reservation. */
+export const RESERVATION_FLAGS: ReadonlySet<string> = new Set(["RESERVED", "MAINTENANCE", "MAINT"]);
+
 /** Nodes that share one state and Reason. */
 export interface NodeGroup extends NodeState {
   /** A hostlist. */

@@ -1,11 +1,10 @@
-import type { NodeState } from "../slurm/node-state.ts";
+import { type NodeState, RESERVATION_FLAGS } from "../slurm/node-state.ts";
 
 /** `ready`: idle and up. `coming`: idle, and booting or yet to answer. `off`: powered down, and free to power up. */
 export type Standing = "ready" | "coming" | "off" | "other";
 
 /** These flags do not keep a job off an idle node. Any that is not named in this file might. */
 const HARMLESS_FLAGS = new Set(["CLOUD", "PLANNED"]);
-const RESERVATION_FLAGS = new Set(["RESERVED", "MAINTENANCE", "MAINT"]);
 const COMING_FLAGS = new Set(["POWER_UP", "POWERING_UP", "NOT_RESPONDING"]);
 
 export function standingOf({ base, flags }: NodeState): Standing {

@@ -13,7 +13,7 @@ import type { Host } from "../../machines/host.ts";
 import type { MaintenanceRequest } from "../../machines/machine.ts";
 import { findNode } from "../../slurm/names.ts";
 import { faultOf, isOurReason } from "../../slurm/reasons.ts";
-import { isDown } from "../../slurm/node-state.ts";
+import { isDown, RESERVATION_FLAGS } from "../../slurm/node-state.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import { hasUpkeep } from "./hosts.ts";
 import type { Survey } from "../intake/survey.ts";
@@ -30,7 +30,7 @@ const CALL_LEASE_MS = 45_000;
 /** A call that got no answer, and has not shown as a maintenance under way by then, was never made. */
 const UNANSWERED_LIMIT_MS = 300_000;
 /** What Slurm shows of a reserved node. Before the fence, these mean that someone else has plans for it. */
-export const FENCE_FLAGS = new Set(["RESERVED", "MAINTENANCE", "MAINT", "PLANNED"]);
+export const FENCE_FLAGS = new Set([...RESERVATION_FLAGS, "PLANNED"]);
 const FINAL_FAILURES = new Set<Failure["kind"]>(["invalid", "denied", "gone", "conflict"]);
 
 interface Facts {
