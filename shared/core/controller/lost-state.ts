@@ -111,7 +111,9 @@ export type WaitEnd = "back" | "released" | "expired";
 export function continueWait(forgotten: Forgotten, facts: WaitFacts): Forgotten | WaitEnd {
   const { at, job, sinceMs = facts.reportedAtMs } = forgotten;
   const { reportedAtMs } = facts;
-  const isResumed = forgotten.isResumed === true || facts.isResumed;
+  // The state also shows a resume whose hook call was lost.
+  const isBooting = [facts.before, facts.now].some((state) => state && powerPhase(state) === "poweringUp");
+  const isResumed = forgotten.isResumed === true || facts.isResumed || isBooting;
   // A resume of a forgotten node ends in a suspend, since its VM does not boot again. Any other suspend is a hook that
   // came late, or a person's power_down.
   if (facts.isReleased || (facts.isSuspended && !isResumed && job === undefined)) return "released";

@@ -99,6 +99,8 @@ describe("the wait of a forgotten node", () => {
     ["ends with a late suspend, if it ran no job", IDLE, OFF, OFF, { isSuspended: true }, "released"],
     ["outlasts a suspend, if it ran a job", RAN, OFF, OFF, { isSuspended: true }, RAN],
     ["remembers a resume", IDLE, OFF, BOOTING, { isResumed: true }, { isResumed: true }],
+    ["remembers a resume whose hook call was lost", IDLE, OFF, BOOTING, {}, { isResumed: true }],
+    ["outlasts the suspend after such a resume", IDLE, BOOTING, OFF, { isSuspended: true }, IDLE],
     ["outlasts the suspend after a resume", { ...IDLE, isResumed: true }, BOOTING, OFF, { isSuspended: true }, IDLE],
   ] as const) {
     it(title, () => {
