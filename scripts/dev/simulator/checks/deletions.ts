@@ -60,7 +60,8 @@ function checkDeletion(checking: Checking, { vm, from, askedAtMs, passesAtMs }: 
   const { seenUp } = story;
   const wasSeenUp = seenUp !== undefined && seenUp.readAtMs > endedAtMs && seenUp.storedAtMs < askedAtMs;
   const wasAskedFor = story.wantedAtMs >= endedAtMs && vm.labels[LABELS.generation] !== undefined;
-  const isWanted = wasSeenUp || (wasAskedFor && !story.isReportedOff);
+  const isReportedOff = (witness.reportedOffAtMs.get(vm.name) ?? -Infinity) > story.wantedAtMs;
+  const isWanted = wasSeenUp || (wasAskedFor && !isReportedOff);
   const isSpare = node.address !== vm.address && cluster.vms(vm.name).some((other) => other !== vm && isLive(other));
   const isGivenBack = story.isForGroup && !story.hasRunJob;
   if (isWanted && !isSpare && !isGivenBack)

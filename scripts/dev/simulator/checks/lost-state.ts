@@ -61,11 +61,15 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
   cluster.around.observers.push((call) => {
     const { process, name } = call;
     const [object] = call.args;
-    if (name === "slurm.readNodes") for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
+    for (const vm of witness.forgotten) if (isBack(vm)) witness.forgotten.delete(vm);
     if (name === "spool.append" && witness.forgotten.size > 0) {
       const entry = ENTRY.decode(String(object));
-      if (entry.kind === "resume" && entry.isReboot)
-        for (const node of expandHostlist(entry.nodes)) noteOrderedEnd(checking, node);
+      const lostAtMs = witness.stateLostAtMs.at(-1) ?? 0;
+      // Slurm's idle timer also suspends a node that a job took and left again before its resume.
+      const isIdleSuspend = (node: string): boolean =>
+        entry.kind === "suspend" && (witness.resumedAtMs.get(node) ?? 0) < lostAtMs;
+      for (const node of entry.kind === "mark" ? [] : expandHostlist(entry.nodes))
+        if ((entry.kind === "resume" && entry.isReboot) || isIdleSuspend(node)) noteOrderedEnd(checking, node);
     }
     if (process.kind !== "agent" || name !== "blobs.read" || object !== OBJECTS.report || started.has(process)) return;
     call.onReply = () => started.add(process);

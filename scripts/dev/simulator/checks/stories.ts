@@ -102,7 +102,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const allocation = cluster.slurm
       .job(job)
       ?.history.findLast((each) => each.kind === "allocate" && each.atMs <= atMs);
-    const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)$| : .*/g, "");
+    const text = reason.replace(/^slurmburst:(unhealthy )?\S+ | \(VM \d+\)(?= : |$)| : .*/g, "");
     const sinceMs = allocation?.atMs ?? atMs;
     const start = starts.get(job);
     const served = start && start.atMs >= sinceMs ? start.vms : [];

@@ -24,8 +24,6 @@ export interface VmStory {
   isHarmed: boolean;
   /** When a report that showed its node up on it was stored, and when Slurm was read for that report. */
   seenUp?: { storedAtMs: number; readAtMs: number };
-  /** A report that is newer than the resume for it has shown its node idle and powered down. */
-  isReportedOff?: boolean;
   hasRunJob: boolean;
   /** It was made for a job of several nodes, so it may be deleted again if the job cannot get the others. */
   isForGroup: boolean;
@@ -60,6 +58,8 @@ export class Witness {
   readonly forgotten = new Set<Vm>();
   /** The nodes that a person has powered up while they ran a job. */
   readonly poweredUpBusy = new Set<string>();
+  /** By node: when Slurm was last read for a report that showed it idle and powered down, after its life had ended. */
+  readonly reportedOffAtMs = new Map<string, number>();
   readonly stateLostAtMs: number[] = [];
   wasClockStepped = false;
   wasSpoolLost = false;
@@ -173,10 +173,9 @@ export class Witness {
 
   /** A resume hook that starts after its node's life has ended still gets a VM, which the next report does not want. */
   #noteReportedOff(nodes: string, readAtMs: number): void {
-    const names = new Set(expandHostlist(nodes));
-    for (const [{ name }, story] of this.stories) {
+    for (const name of expandHostlist(nodes)) {
       const hasEnded = (this.endedAtMs.get(name) ?? -Infinity) > (this.resumedAtMs.get(name) ?? Infinity);
-      if (names.has(name) && hasEnded && story.wantedAtMs < readAtMs) story.isReportedOff = true;
+      if (hasEnded) this.reportedOffAtMs.set(name, readAtMs);
     }
   }
 
