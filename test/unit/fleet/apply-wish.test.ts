@@ -1,7 +1,32 @@
 import assert from "node:assert/strict";
-import { applyHookMessage, applyWish } from "../../../shared/core/fleet/intake/apply-wish.ts";
+import { viewOf } from "../../../shared/core/controller/report.ts";
+import { applyHookMessage, applyLackingJobs, applyWish } from "../../../shared/core/fleet/intake/apply-wish.ts";
 import { claimDeletes } from "../../../shared/core/fleet/removal/deletes.ts";
 import { BOOT, eventsOf, fleetOf, NODE, NOW_MS, situationOf, verdictWith, vmWith } from "./draft.ts";
+
+describe("a report that is ahead of the resume's message", () => {
+  it("brings in the nodes of every job that shares a booting node, so that each job gets one zone", () => {
+    const state = { base: "MIXED", flags: ["POWERING_UP"] };
+    const report = viewOf({
+      stamp: 100,
+      configVersion: "other",
+      groups: [{ nodes: "lab-cpu-[0-4]", state, life: { endedAt: 10, stage: "waking" } }],
+      jobs: ["lab-cpu-[0-2]", "lab-cpu-[2-3]", "lab-cpu-4"].map((nodes, id) => ({ id, nodes, state: "CONFIGURING" })),
+      addresses: [],
+      answers: [],
+    });
+    const attempt = { sinceMs: NOW_MS, check: "due", refusals: [], faults: 0 };
+    const fleet = fleetOf({ [NODE]: { wish: BOOT, vms: [], attempt } });
+    applyLackingJobs(fleet, { ...situationOf(), report });
+    assert.deepEqual(
+      fleet
+        .records()
+        .map(([name]) => name)
+        .sort(),
+      [0, 1, 2, 3].map((index) => `lab-cpu-${index}`),
+    );
+  });
+});
 
 describe("a suspend, while there is no report", () => {
   const CASES = [

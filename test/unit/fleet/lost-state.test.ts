@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { continueWait, isAheadOf, remembersRun, signOfLoss } from "../../../shared/core/controller/lost-state.ts";
 import { recordVm } from "../../../shared/core/fleet/intake/apply-sighting.ts";
+import { applyHookMessage } from "../../../shared/core/fleet/intake/apply-wish.ts";
 import { dueCauseOf } from "../../../shared/core/fleet/removal/removal-gate.ts";
 import { describeLostState, isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
 import { BOOT, fleetOf, LET_GO, NODE, SILENT_CONFIG, SUSPENDED, situationOf, UP, vmWith } from "./draft.ts";
@@ -144,6 +145,15 @@ describe("a forgotten node's VM", () => {
     const machine = { name: NODE, id, zone, state: "running", machineType, spot, generation, createdAtMs };
     recordVm(fleet, machine, situationAfterLoss({}));
     const record = fleet.get(NODE);
+    assert.equal(dueCauseOf(fleet, NODE, record, record.vms[0], situationOf({ hasReport: false })), undefined);
+  });
+
+  it("gets its mark from a suspend that comes before any sync pass, and so outlasts the report", () => {
+    const fleet = fleetOf({ [NODE]: {} });
+    const situation = situationAfterLoss({ stamp: 60, flags: ["POWERED_DOWN"] });
+    applyHookMessage(fleet, { kind: "suspend", nodes: NODE, stamp: 70 }, situation);
+    const record = fleet.get(NODE);
+    assert.equal(record.wish.want, "gone");
     assert.equal(dueCauseOf(fleet, NODE, record, record.vms[0], situationOf({ hasReport: false })), undefined);
   });
 

@@ -11,6 +11,7 @@ import { noteFailure } from "../failure/failure-gate.ts";
 import { frontOfBacklog, isLackingOutsideBacklog, MAX_NODES_IN_CREATION } from "../launch/backlog.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { NodeRecord, Wish } from "../records/schema.ts";
+import { markForgottenVms } from "../removal/lost-state.ts";
 import { vmAfterComingUp, vmAfterWish } from "../removal/removal-gate.ts";
 import { freshReport, hasRunningJob, type Situation } from "../situation.ts";
 import { failForPendingDelete, hasPendingDelete, mayStartJob } from "../removal/pending-deletes.ts";
@@ -32,6 +33,8 @@ export function applyHookMessage(fleet: FleetDraft, message: HookMessage, situat
     for (const vm of (isUnchecked && fleet.get(name)?.vms) || [])
       fleet.updateVm(name, vm.id, { awaitsReportUntilMs: situation.nowMs + REPORT_WAIT_MS });
   }
+  const forgotten = wishes.flatMap(([name]) => (situation.report?.forgotten?.has(name) ? name : []));
+  if (forgotten.length > 0) markForgottenVms(fleet, forgotten, situation);
 }
 
 /** The record has followed its node's VMs from their creation. One that was rebuilt may hold only a repeated old call. */
@@ -55,7 +58,7 @@ export function applyReportIfNew(fleet: FleetDraft, name: string, record: NodeRe
 
 /**
  * Applies the report to the nodes that lack a VM, as far as a plan could reach them, and to all other nodes of their
- * jobs, so that a job's VMs are launched together.
+ * jobs, so that a job's VMs are launched together. That takes in the jobs that share a booting node with those.
  */
 export function applyLackingJobs(fleet: FleetDraft, situation: Situation): void {
   const report = freshReport(situation);
@@ -71,6 +74,8 @@ export function applyLackingJobs(fleet: FleetDraft, situation: Situation): void 
     for (const name of expandHostlist(job.nodes)) {
       const wish = reportedWish(situation, name);
       if (wish && (wish.want === "boot" || fleet.get(name))) applyWish(fleet, name, wish, situation);
+      const sharers = wish?.want === "boot" ? report?.jobs.get(name) : undefined;
+      for (const other of sharers ?? []) if (other.nodes !== name) jobs.add(other);
     }
   }
 }

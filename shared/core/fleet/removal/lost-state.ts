@@ -53,26 +53,40 @@ export function describeLostState(
   return { nodes: compressHostlist(kept.map(([name]) => name)), text };
 }
 
+/** Alerts, and stores which VMs of these nodes are kept, since the report that says so could be deleted. */
+export function markForgottenVms(fleet: FleetDraft, names: string[], situation: Situation): void {
+  const found: string[] = [];
+  for (const name of names) {
+    const record = fleet.get(name);
+    for (const vm of record?.vms ?? []) {
+      const isForgotten = (record && isForgottenVm(name, vm, record.wish, situation)) || undefined;
+      if (isForgotten && !vm.isForgotten) found.push(name);
+      if (isForgotten !== vm.isForgotten) fleet.updateVm(name, vm.id, { isForgotten });
+    }
+  }
+  const lost = describeLostState(fleet, situation);
+  // Only the first alert goes into the nodes' timelines.
+  if (lost) fleet.note(found, { kind: "alert", code: "lost-state", text: lost.text });
+}
+
 /**
  * Alerts, and keeps new jobs off the forgotten nodes. Slurm would wait for a fresh boot there, which would end the job
  * that may be running. Returns the command that sets them DOWN, and those that a job has taken already, to be failed.
  */
 export function guardForgottenVms(fleet: FleetDraft, situation: Situation): { commands: Command[]; taken: string[] } {
-  const [found, off, taken]: [string[], string[], string[]] = [[], [], []];
-  for (const [name, record] of situation.report?.forgotten?.size ? fleet.records() : fleet.records(wasForgotten)) {
-    for (const vm of record.vms) {
-      const isForgotten = isForgottenVm(name, vm, record.wish, situation) || undefined;
-      if (isForgotten && !vm.isForgotten) found.push(name);
-      if (isForgotten !== vm.isForgotten) fleet.updateVm(name, vm.id, { isForgotten });
-    }
+  const [off, taken]: [string[], string[]] = [[], []];
+  const records = situation.report?.forgotten?.size ? fleet.records() : fleet.records(wasForgotten);
+  markForgottenVms(
+    fleet,
+    records.map(([name]) => name),
+    situation,
+  );
+  for (const [name, record] of records) {
     const state = freshReport(situation)?.nodes.get(name)?.state;
     if (!state || !hasForgottenVm(name, record, situation)) continue;
     if (record.wish.want === "boot") taken.push(name);
     else if (powerPhase(state) === "poweredDown" && !isOut(state)) off.push(name);
   }
-  const lost = describeLostState(fleet, situation);
-  // Only the first alert goes into the nodes' timelines.
-  if (lost) fleet.note(found, { kind: "alert", code: "lost-state", text: lost.text });
   const reason = reasonText(LOST_STATE_CAUSE.code, LOST_STATE_CAUSE.text);
   const untilMs = situation.nowMs + REST_COMMAND_MS;
   return { commands: off.length > 0 ? [{ kind: "rest", nodes: compressHostlist(off), reason, untilMs }] : [], taken };
