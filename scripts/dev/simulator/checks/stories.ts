@@ -45,7 +45,9 @@ interface Loss extends JobEvent {
   isByAgent: boolean;
   /** The node's Reason, without slurmburst's code. */
   reason: string;
-  /** The VM that served the job, else the node's last. */
+  /** Neither a resume call nor a report had shown the job on these nodes. */
+  isUnseen: boolean;
+  /** The VM that served the job, else the node's last, in the zone that the Reason names if it has one there. */
   vm: Vm | undefined;
   /** If the cause is known only from the job's comment: all its VMs, as the comment may be about any of them. */
   vms: Vm[];
@@ -54,7 +56,7 @@ interface Loss extends JobEvent {
 export function watchStories({ cluster, witness }: Stage, invariants: Invariants): () => Promise<void> {
   const reports = new StoredReports(cluster);
   const losses: Loss[] = [];
-  const lastVms = new Map<string, Vm>();
+  const allVms: Vm[] = [];
   /** By job, the VMs on which it last started. A node may have a second VM, which is nothing to the job. */
   const starts = new Map<number, { vms: (Vm | undefined)[]; atMs: number }>();
   const blows = new Map<Vm, VmCause[]>();
@@ -62,7 +64,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
   const restartsAtMs = new Map<Vm, number>();
   const struck = new Set<string>();
   cluster.onVmChange(({ vm, from, to, cause }) => {
-    if (from === undefined) lastVms.set(vm.name, vm);
+    if (from === undefined) allVms.push(vm);
     struck.add(`${vm.name} ${cause}`);
     // A VM that runs again after a maintenance has got over it.
     if (cause === "maintenance" && to === "RUNNING") {
@@ -106,7 +108,11 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     const sinceMs = allocation?.atMs ?? atMs;
     const start = starts.get(job);
     const served = start && start.atMs >= sinceMs ? start.vms : [];
-    const vmOf = (node: string): Vm | undefined => served.find((vm) => vm?.name === node) ?? lastVms.get(node);
+    const vmOf = (node: string): Vm | undefined => {
+      const own = allVms.filter(({ name }) => name === node);
+      return served.find((vm) => vm?.name === node) ?? own.findLast(({ zone }) => text.includes(zone)) ?? own.at(-1);
+    };
+    const shownAtMs = Math.max(reports.newestBefore(atMs)?.readAtMs ?? 0, witness.resumedAtMs.get(cause.node) ?? 0);
     losses.push({
       ...event,
       sinceMs,
@@ -114,6 +120,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       reads: [],
       node: cause.node,
       isByAgent: reason === comment,
+      isUnseen: shownAtMs < sinceMs,
       vm: vmOf(cause.node),
       vms: reason === own ? [] : event.nodes.flatMap((node) => vmOf(node) ?? []),
     });
@@ -143,7 +150,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     );
     return !isReplaced && (reports.newestBefore(atMs)?.readAtMs ?? 0) > sinceMs;
   };
-  const expectedOf = ({ reason, vm, vms, node, sinceMs }: Loss): ((text: string) => boolean) => {
+  const expectedOf = ({ reason, vm, vms, node, sinceMs, atMs, isUnseen }: Loss): ((text: string) => boolean) => {
     const causes = (vm && blows.get(vm)) ?? [];
     const truths = [...causes, ...vms.flatMap((each) => blows.get(each) ?? [])];
     if (vm && (restartsAtMs.get(vm) ?? 0) > sinceMs) truths.push("maintenance");
@@ -158,7 +165,10 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
       witness.recordsLostAtMs.length === 0 && !cluster.logs.some(({ message }) => message.startsWith("Not acted on"));
     // An audit event explains one failure. If the VM had already cost a job its node, the event was used for that.
     const isUsed = losses.some((each) => each.vm === vm && each.atMs < sinceMs);
-    const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored && !isUsed;
+    // Only the agent knew which node such a job had. After a restart, the job's comment is all that is left.
+    const nextAtMs = reports.firstReadAfter(atMs)?.storedAtMs ?? Infinity;
+    const isUntraced = isUnseen && startsAtMs.some((each) => each >= atMs && each <= nextAtMs);
+    const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored && !isUsed && !isUntraced;
     if (!isExplained || causes.length === 0) return (text) => isSame(text) || isTrue(text);
     return isTrue;
   };
