@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { guessesAbout, KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
+import { correctorOf } from "../../shared/core/controller/corrections.ts";
+import { KEPT_JOBS, memoryToReport, rememberJobs } from "../../shared/core/controller/job-memory.ts";
 import { NO_END_MS } from "../../shared/core/fleet/failure/cooldown.ts";
 import { InputError } from "../../shared/core/machines/failure.ts";
 import { stepsOfJob } from "../../shared/core/why/job-steps.ts";
@@ -296,9 +297,21 @@ describe("the agent's memory of jobs", () => {
       const later = { atMs: 9, kind: "failed", nodes: "a-0", code: "vm-stopped", text: "The VM powered itself off" };
       const texts = stepsOfJob(4, job, [later]).map(({ text }) => text);
       assert.ok(texts.includes(`Slurm took the node out of service: "${reason}"`), texts.join());
-      assert.equal(guessesAbout(new Map([["a-0", undefined]]))(job.losses[0]), false);
+      assert.equal(correctorOf(new Map([["a-0", undefined]]), "true")(job.losses[0]), undefined);
     });
   }
+
+  it("corrects the guess only for the nodes whose end is known", () => {
+    const [guess, stopped, preempted] = ["vm-vanished Gone", "vm-deleted By a person", "preempted Taken"].map(
+      (each) => `slurmburst:${each}`,
+    );
+    const correct = (loss, names, reason) => correctorOf(new Map(names.map((name) => [name, 1])), reason)(loss);
+    const once = correct({ atMs: 7, nodes: "a-[0-2]", reason: guess }, ["a-2", "a-9"], stopped);
+    assert.deepEqual(once, { atMs: 7, nodes: "a-2", reason: stopped, others: [{ nodes: "a-[0-1]", reason: guess }] });
+    assert.equal(correct(once, ["a-2"], preempted), undefined);
+    const whole = correct(correct(once, ["a-0"], preempted), ["a-1"], preempted);
+    assert.deepEqual(whole, { ...once, others: [{ nodes: "a-[0-1]", reason: preempted }] });
+  });
 
   it("names each Reason among a job's nodes, that of a DOWN node first", () => {
     const nodes = [{ nodes: "a-0", base: "IDLE", flags: ["DRAIN"], reason: "fan" }, ...down];

@@ -7,7 +7,7 @@ import { codeOf, faultOf, jobsLeftBy } from "../slurm/reasons.ts";
 export type Blame = (job: number, had: string, wasBooting: boolean) => { nodes: string; reason: string }[];
 
 /** Slurm does not say which node ended a job, so several can be named. More would bury the answer. */
-const MAX_CULPRITS = 3;
+export const MAX_CULPRITS = 3;
 /** Slurm 22.05 leaves a node DOWN with no Reason when its slurmd registers after the power-up was given up. */
 const ERASED_REASON = "its late boot erased the Reason, which is most often ResumeTimeout reached";
 

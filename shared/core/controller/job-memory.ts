@@ -5,11 +5,10 @@
 import { z } from "zod";
 import { splitComment } from "../budgets/note.ts";
 import { hostlistSchema, stampSchema } from "../formats/all-formats.ts";
-import { NEVER, type Stamp } from "../formats/stamp.ts";
+import type { Stamp } from "../formats/stamp.ts";
 import { shareTasks } from "../slurm/array-tasks.ts";
-import { namesAmong } from "../slurm/hostlist.ts";
 import { ENDED_STATES, type NodeGroup, type SlurmJob } from "../slurm/node-state.ts";
-import { causeIn, isEndOfVm, isGuessedReason } from "../slurm/reasons.ts";
+import { causeIn, isEndOfVm } from "../slurm/reasons.ts";
 import { type Blame, blameAmong } from "./blame.ts";
 
 /** Slurm requeued the job, or ended it for a node's failure. `nodes` is empty if no report had shown the job on any. */
@@ -178,16 +177,6 @@ function warningOf(known: JobFacts | undefined, job: JobFacts, nowMs: number): n
 function ownPartOf(comment = ""): string | undefined {
   const { note, own } = splitComment(comment);
   return note ?? (own.startsWith("slurmburst:") ? own : undefined);
-}
-
-/** By node: the generation of a VM, if it is known. */
-export type Generations = ReadonlyMap<string, Stamp | undefined>;
-
-/** Tells whether a loss has a guessed cause, and can be of one of these VMs. One that was seen before a VM was made is not. */
-export function guessesAbout(vms: Generations): (loss: Loss) => boolean {
-  const names = new Set(vms.keys());
-  return ({ nodes, reason = "", seenAt = Infinity }) =>
-    isGuessedReason(reason) && namesAmong(nodes, names).some((name) => seenAt > (vms.get(name) ?? NEVER));
 }
 
 /** The part of the memory that goes into a report. A running job with nothing to tell is among the report's `jobs`. */

@@ -1,6 +1,5 @@
+import { correctorOf, type Generations } from "../../core/controller/corrections.ts";
 import {
-  type Generations,
-  guessesAbout,
   type JobFacts,
   type JobMemory,
   type Loss,
@@ -44,20 +43,19 @@ export class JobWatch {
 
   /** Gives the jobs that lost these VMs for a guessed cause the true one, also in a comment that still has the guess. */
   async correct(vms: Generations, reason: string): Promise<void> {
-    const isGuess = guessesAbout(vms);
+    const correct = correctorOf(vms, reason);
+    const amend = (loss: Loss): boolean => {
+      const corrected = correct(loss);
+      Object.assign(loss, corrected);
+      return corrected !== undefined;
+    };
     const stale = new Set<number>();
-    for (const [job, loss] of this.#failed) {
-      if (!isGuess(loss)) continue;
-      loss.reason = reason;
-      stale.add(job);
-    }
+    for (const [job, loss] of this.#failed) if (amend(loss)) stale.add(job);
     for (const job of this.#known ?? []) {
       const { id, losses = [], stop, comment = "" } = job;
-      if (stop && isGuess(stop)) stop.reason = reason;
-      const loss = losses.findLast(isGuess);
-      if (!loss) continue;
-      loss.reason = reason;
-      if (loss !== losses.at(-1) || !isGuessedReason(comment)) continue;
+      if (stop) amend(stop);
+      const loss = losses.findLast(amend);
+      if (!loss || loss !== losses.at(-1) || !isGuessedReason(comment)) continue;
       // No listing would show the new comment of a task that squeue folds into its array's row.
       job.comment = reason;
       stale.add(id);
