@@ -313,6 +313,28 @@ describe("the agent's memory of jobs", () => {
     assert.deepEqual(whole, { ...once, others: [{ nodes: "a-[0-1]", reason: preempted }] });
   });
 
+  it("narrows a loss that only a comment told of to the node that a correction names", () => {
+    const comment = "slurmburst:vm-vanished Gone";
+    const running = [{ id: 1, state: "RUNNING", nodes: "a-[0-3]" }];
+    const [{ losses }] = look(running, [{ id: 1, state: "PENDING", requeues: 1, comment }]);
+    const { nodes, reason, others } = correctorOf(new Map([["a-2", 1]]), "slurmburst:preempted Taken")(losses[0]);
+    assert.deepEqual([nodes, reason, others], ["a-2", "slurmburst:preempted Taken", undefined]);
+  });
+
+  it("keeps a loss's first cause when one of its other nodes is corrected", () => {
+    const guess = { nodes: "a-0", reason: "slurmburst:vm-vanished Gone" };
+    const others = [
+      { nodes: "a-1", reason: "fan" },
+      { nodes: "a-2", reason: "slurmburst:vm-stopped The VM has stopped" },
+    ];
+    const loss = correctorOf(new Map([["a-2", 1]]), "slurmburst:preempted Taken")({ atMs: 7, ...guess, others });
+    assert.deepEqual(loss, {
+      atMs: 7,
+      ...guess,
+      others: [others[0], { nodes: "a-2", reason: "slurmburst:preempted Taken" }],
+    });
+  });
+
   it("names each Reason among a job's nodes, that of a DOWN node first", () => {
     const nodes = [{ nodes: "a-0", base: "IDLE", flags: ["DRAIN"], reason: "fan" }, ...down];
     const [job] = look(

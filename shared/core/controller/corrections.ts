@@ -20,15 +20,21 @@ export function correctorOf(vms: Generations, reason: string): (loss: Loss) => L
     const guessed = parts.flatMap((part) => (isGuessedReason(part.reason) ? namesAmong(part.nodes, names) : []));
     const meant = new Set(guessed.filter((name) => seenAt > (vms.get(name) ?? NEVER)));
     if (meant.size === 0) return undefined;
-    const causes = parts.flatMap((part) =>
-      expandHostlist(part.nodes).map((name) => ({
-        name,
-        cause: meant.has(name) && isGuessedReason(part.reason) ? reason : part.reason,
-      })),
+    const own = expandHostlist(loss.nodes);
+    const isPlaced = loss.isVague && isGuessedReason(loss.reason ?? "") && own.some((name) => meant.has(name));
+    const causes = parts.flatMap((part, index) =>
+      (index > 0 ? expandHostlist(part.nodes) : own.filter((name) => !isPlaced || meant.has(name))).map((name) => {
+        const cause = meant.has(name) && isGuessedReason(part.reason) ? reason : part.reason;
+        return { name, cause, isFirst: index === 0 && (cause !== part.reason || !isGuessedReason(cause)) };
+      }),
     );
     const [first, ...others] = [...Map.groupBy(causes, ({ cause }) => cause)]
-      .map(([cause, members]) => ({ nodes: compressHostlist(new Set(members.map(({ name }) => name))), reason: cause }))
-      .sort((a, b) => Number(isGuessedReason(a.reason)) - Number(isGuessedReason(b.reason)));
-    return { ...loss, ...first, others: others.length > 0 ? others.slice(0, MAX_CULPRITS) : undefined };
+      .sort(([, a], [, b]) => Number(b.some(({ isFirst }) => isFirst)) - Number(a.some(({ isFirst }) => isFirst)))
+      .map(([cause, members]) => ({
+        nodes: compressHostlist(new Set(members.map(({ name }) => name))),
+        reason: cause,
+      }));
+    const rest = others.length > 0 ? others.slice(0, MAX_CULPRITS) : undefined;
+    return { ...loss, ...first, others: rest, ...(isPlaced && { isVague: undefined }) };
   };
 }

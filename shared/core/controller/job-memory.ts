@@ -16,6 +16,8 @@ const lossSchema = z.object({
   atMs: z.number(),
   nodes: hostlistSchema,
   reason: z.string().optional(),
+  /** Only the job's comment told of it. `nodes` are then all that the job had, and any of them may be meant. */
+  isVague: z.literal(true).optional(),
   /** The stamp of the first report that showed it. */
   seenAt: stampSchema.optional(),
   /** Its other nodes that were out of service by then, for other Reasons. */
@@ -147,9 +149,8 @@ export function lossesOf(
     const comment = ownPartOf(splitComment(job.comment ?? "").own);
     const isFresh = known ? comment !== known.comment || warnedAtMs !== undefined : culprits.length === 0;
     const isNews = comment !== undefined && isFresh;
-    const found = isNews
-      ? (culprits.find(({ reason }) => reason === comment) ?? { nodes: had, reason: comment })
-      : culprits[0];
+    const vague = { nodes: had, reason: comment, ...(/[[,]/.test(had) && { isVague: true as const }) };
+    const found = isNews ? (culprits.find(({ reason }) => reason === comment) ?? vague) : culprits[0];
     const first: Loss = failed.get(job.id) ?? { atMs: nowMs, nodes: had, ...found };
     const others = culprits.filter(({ reason }) => reason !== first.reason);
     return { ...first, ...(others.length > 0 && { others }), ...(stamp !== undefined && { seenAt: stamp }) };

@@ -77,12 +77,14 @@ describe("a direct read of a node's VM", () => {
 
   const FIRST = { id: "1", zone: "first", createdAtMs: 1 };
   const SECOND = { id: "2", zone: "second", createdAtMs: 2 };
+  const GIVEN = { ...SECOND, isRegistered: true };
   for (const [what, vms, sighting, told] of [
-    ["the newer, if the records had neither", [], {}, /in second has stopped/],
-    ["the newer, also at the older one's event", [], event("preempted", "1"), /in second has stopped/],
-    ["the newer's event", [], event("preempted", "2"), /So it was logged/],
+    ["both, if the records had neither", [], {}, /in first and second, and none of them works/],
+    ["both, also at the event of one", [], event("preempted", "2"), /in first and second/],
     ["the one that Slurm was given", [{ ...FIRST, isRegistered: true }, SECOND], {}, /in first has stopped/],
-    ["the newer, which has gone", [SECOND], { present: [machineWith({ ...FIRST, state: "stopped" })] }, /no longer/],
+    ["that one, also at the other's event", [GIVEN], event("preempted", "1"), /in second has stopped/],
+    ["that one's event", [GIVEN], event("preempted", "2"), /So it was logged/],
+    ["that one, which has gone", [GIVEN], { present: [machineWith({ ...FIRST, state: "stopped" })] }, /no longer/],
   ] as const) {
     it(`of two VMs that have ended, tells of ${what}`, () => {
       const fleet = fleetOf({ [NODE]: { vms: vms.map(vmWith) } });

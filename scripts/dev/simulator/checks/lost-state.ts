@@ -65,9 +65,10 @@ export function watchForgottenVms(checking: Checking): (deletion: Deletion) => v
     if (name === "spool.append" && witness.forgotten.size > 0) {
       const entry = ENTRY.decode(String(object));
       const lostAtMs = witness.stateLostAtMs.at(-1) ?? 0;
-      // Slurm's idle timer also suspends a node that a job took and left again before its resume.
+      // Slurm's idle timer also suspends a node that a job took and left again before its resume. If the agent has not
+      // been able to report since the loss, nothing can know of it.
       const isIdleSuspend = (node: string): boolean =>
-        entry.kind === "suspend" && (witness.resumedAtMs.get(node) ?? 0) < lostAtMs;
+        entry.kind === "suspend" && witness.reportedAtMs < lostAtMs && (witness.resumedAtMs.get(node) ?? 0) < lostAtMs;
       for (const node of entry.kind === "mark" ? [] : expandHostlist(entry.nodes))
         if ((entry.kind === "resume" && entry.isReboot) || isIdleSuspend(node)) noteOrderedEnd(checking, node);
     }

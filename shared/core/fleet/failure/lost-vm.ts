@@ -47,9 +47,11 @@ export function decideLostVm(
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
   const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
-  const known = event && event.id === vm?.id ? { code: event.code, text: event.text } : knownCauseOf(fleet, record, vm);
-  const stopped = remains.find(({ id }) => id === vm?.id);
   const noun = nounOf(situation.config, name);
+  const told = event && event.id === vm?.id ? { code: event.code, text: event.text } : undefined;
+  const isOneOfSeveral = !vm?.isRegistered && lost.some(({ id }) => id !== vm?.id);
+  const known = isOneOfSeveral ? causeOfAll(lost, noun) : (told ?? knownCauseOf(fleet, record, vm));
+  const stopped = remains.find(({ id }) => id === vm?.id);
   const cause = known ?? causeOf(stopped, noun);
   // Only Compute's VMs have audit events. One that was found stopped has been counted as preempted above.
   const isCorrectable = !known && noun === nounFor("vm") && !record.verdict?.evenIfUp;
@@ -90,9 +92,15 @@ function knownCauseOf(fleet: FleetDraft, { vms, missing }: NodeRecord, lost: Vm 
   return missing?.cause ?? (last && knownEndOf(fleet, last));
 }
 
-/** The VM whose end is the node's cause: the one that Slurm was given, else the newest, which replaced the others. */
+/** The one that Slurm was given comes first, and then the newest, which may have replaced the others. */
 function servingFirst(vms: Vm[]): Vm[] {
   return vms.toSorted((a, b) => Number(!a.isRegistered) - Number(!b.isRegistered) || b.createdAtMs - a.createdAtMs);
+}
+
+/** The records do not say which of them Slurm used, so the end of any one could be the wrong cause. */
+function causeOfAll(vms: Vm[], noun: string): Cause {
+  const zones = [...new Set(vms.map(({ zone }) => zone))].sort().join(" and ");
+  return { code: "vm-stopped", text: `The node had more than one ${noun}, in ${zones}, and none of them works` };
 }
 
 function causeOf(stopped: Vm | undefined, noun: string): Cause {
