@@ -7,6 +7,13 @@ import type { CallListing, VmListing } from "./listings.ts";
 import { tpuListings } from "./tpu.ts";
 
 const partSchema = z.strictObject({ part: z.string() });
+const bookingSchema = z.strictObject({
+  name: z.string(),
+  zone: z.string(),
+  machineType: z.string(),
+  count: z.int().positive(),
+  window: z.strictObject({ startMs: z.number(), endMs: z.number() }),
+});
 
 /** What a running cluster can be asked. */
 export function routesOf(targets: Targets): Record<string, Route> {
@@ -15,6 +22,13 @@ export function routesOf(targets: Targets): Record<string, Route> {
     ...faultRoutes(targets),
     "add-vm": (body) => addVm(compute, targets.config(), body),
     ...imageRoutes(compute.catalog.disks),
+    "future-reservation": (body) => {
+      const booking = bookingSchema.parse(body);
+      const known = compute.reservations.find(({ name }) => name === booking.name);
+      if (known) Object.assign(known, booking);
+      else compute.reservations.push(booking);
+      return `The future reservation ${booking.name} is booked.`;
+    },
     vms: (): VmListing[] => [
       ...compute.vms().map(({ name, id, zone, status, machineType, spot, image }): VmListing => {
         return { name, id, kind: "vm", zone, status, machineType, spot, image: image?.name };

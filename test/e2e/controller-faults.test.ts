@@ -16,6 +16,8 @@ partitions:
 const NODES = ["lab-cpu-0", "lab-cpu-1"];
 /** The first may have begun earlier, and a VM that no hook named goes after two more. */
 const ENOUGH_PASSES = 3;
+/** A refused delete is due again after 5 s. */
+const PASSES_PAST_A_RETRY = 6;
 
 describe("a running job, under faults of the controller", function () {
   const cluster = useCluster(this);
@@ -70,9 +72,33 @@ describe("a running job, under faults of the controller", function () {
 describe("a controller that is silent past delete_when_silent_seconds", function () {
   const cluster = useCluster(this);
 
-  it("loses its VMs but for a held one, whose job goes on", async () => {
+  before(() => {
     const tuning = "tuning: {report_seconds: 2, silent_controller_seconds: 15, delete_when_silent_seconds: 20}";
-    await cluster().up(CONFIG + tuning, "--sync-seconds", "2", "--boot-seconds", "0");
+    return cluster().up(CONFIG + tuning, "--sync-seconds", "2", "--boot-seconds", "0");
+  });
+
+  it("keeps a job whose VM's delete had failed when the controller came back", async () => {
+    const id = await cluster().submitHeld("cpu", "-w", NODES[0]);
+    await cluster().untilBegun(id);
+    await cluster().untilPasses(ENOUGH_PASSES);
+    const vms = await cluster().vms();
+    const logged = (pattern) =>
+      cluster()
+        .log("functions")
+        .some(({ message }) => pattern.test(String(message)));
+    await cluster().fault("outage", "compute");
+    await cluster().stopPart("agent");
+    await until("its delete is called", () => logged(/^Deleting the VM: the controller has been silent/));
+    await cluster().startPart("agent");
+    await cluster().untilPasses(ENOUGH_PASSES);
+    await cluster().untilPushesAnswered();
+    await cluster().fault("clear");
+    await cluster().untilPasses(PASSES_PAST_A_RETRY);
+    assert.deepEqual(await cluster().vms(), vms);
+    assert.equal(await cluster().finish(id), 0);
+  });
+
+  it("loses its VMs but for a held one, whose job goes on", async () => {
     await cluster().run("slurmburst", "hold", "lab-cpu-0");
     const ids = [];
     for (const node of NODES) ids.push(await cluster().submitHeld("cpu", "-w", node));

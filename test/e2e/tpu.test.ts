@@ -7,7 +7,9 @@ slurm_cluster_name: lab
 nodeset_tpu:
   pod: {zone: us-central1-a, node_type: v4-32, spot: true, preserve_tpu: false, node_count_dynamic_max: 4}
   kept: {zone: us-central1-a, node_type: v4-8, preserve_tpu: true, node_count_dynamic_max: 1}
+  pair: {zone: us-central1-a, node_type: v4-16, preserve_tpu: false, node_count_dynamic_max: 2}
 partitions:
+  pair: {partition_nodeset_tpu: [pair]}
   pod: {partition_nodeset_tpu: [pod]}
   kept: {partition_nodeset_tpu: [kept]}
 `;
@@ -48,6 +50,30 @@ describe("TPUs on real Slurm", function () {
     await cluster().run("scancel", id);
     await cluster().untilNoVm("lab-pod");
     assert.deepEqual((await callsOn("lab-pod")).slice(0, 2), ["create", "delete"]);
+  });
+
+  it("makes no new slice while a worker's failure has yet to reach Slurm, which would end that slice's job", async () => {
+    const creates = async () => (await callsOn("lab-pair")).filter((method) => method === "create").length;
+    await cluster().fault("no-boot", "lab-pair-0");
+    await cluster().fault("no-boot", "lab-pair-1");
+    await cluster().run("scontrol", "update", "nodename=lab-pair-0", "state=power_up");
+    await until("the slice is ready", async () => (await cluster().vms("lab-pair"))[0]?.status === "READY");
+    await cluster().untilPasses(2);
+    await cluster().fault("deny", "controller", "pubsub.subscriptions.consume");
+    await until("the agent gets no commands", () =>
+      JSON.stringify(cluster().log("agent")).includes("Cannot apply commands"),
+    );
+    await cluster().fault("stop", "lab-pair-0");
+    await cluster().untilNoVm("lab-pair");
+    const id = await cluster().submitHeld("pair", "--nodelist=lab-pair-[0-1]", "--requeue");
+    await cluster().untilNode("lab-pair-1", /POWERING_UP/);
+    await cluster().untilPasses(3);
+    assert.equal(await creates(), 1);
+    await cluster().fault("clear");
+    await cluster().untilBegun(id);
+    const restarts = Number(await cluster().job(id, "RestartCnt"));
+    await cluster().untilPasses(3);
+    assert.equal(await cluster().finish(id), restarts);
   });
 
   it("stops a preserved TPU, and starts the same one for the next job", async () => {
