@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { globSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { OBJECTS } from "../../shared/core/deployment/resources.ts";
+import { DELETE } from "../../shared/core/formats/messages.ts";
 import { until, useCluster } from "../support/local-cluster.ts";
 
 /** Any machine has this much, so the nodes pass until the test asks for more. */
@@ -17,7 +19,7 @@ const NODES = ["lab-cpu-0", "lab-cpu-1"];
 /** The first may have begun earlier, and a VM that no hook named goes after two more. */
 const ENOUGH_PASSES = 3;
 /** A refused delete is due again after 5 s. */
-const PASSES_PAST_A_RETRY = 6;
+const REPORTS_PAST_A_RETRY = 4;
 
 describe("a running job, under faults of the controller", function () {
   const cluster = useCluster(this);
@@ -72,6 +74,12 @@ describe("a running job, under faults of the controller", function () {
 describe("a controller that is silent past delete_when_silent_seconds", function () {
   const cluster = useCluster(this);
 
+  async function untilReports(count: number): Promise<void> {
+    const read = () => cluster().download(`lab/${OBJECTS.report}`);
+    const seen = new Set([await read()]);
+    await until(`${count} more reports`, async () => seen.add(await read()).size > count);
+  }
+
   before(() => {
     const tuning = "tuning: {report_seconds: 2, silent_controller_seconds: 15, delete_when_silent_seconds: 20}";
     return cluster().up(CONFIG + tuning, "--sync-seconds", "2", "--boot-seconds", "0");
@@ -89,11 +97,16 @@ describe("a controller that is silent past delete_when_silent_seconds", function
     await cluster().fault("outage", "compute");
     await cluster().stopPart("agent");
     await until("its delete is called", () => logged(/^Deleting the VM: the controller has been silent/));
+    // No sync pass may call the delete off: the function that repeats it must see for itself that the cause has passed.
+    await cluster().stopPart("scheduler");
     await cluster().startPart("agent");
-    await cluster().untilPasses(ENOUGH_PASSES);
+    await untilReports(1);
     await cluster().untilPushesAnswered();
-    await cluster().fault("clear");
-    await cluster().untilPasses(PASSES_PAST_A_RETRY);
+    await cluster().startPart("compute");
+    await untilReports(REPORTS_PAST_A_RETRY);
+    assert.equal(await cluster().deliver("lab", "delete", DELETE.encode({ kind: "wake" })), 204);
+    await cluster().startPart("scheduler");
+    await cluster().untilPasses(ENOUGH_PASSES);
     assert.deepEqual(await cluster().vms(), vms);
     assert.equal(await cluster().finish(id), 0);
   });
