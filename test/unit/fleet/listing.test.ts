@@ -39,6 +39,12 @@ describe("a listing", () => {
     ["that shows nothing for a node that is up", { vms: [] }, [], "search"],
     ["that shows only a lost VM for a node that is up", { vms: [vmWith({ doom: "lost" })] }, [listed()], "search"],
     ["that shows nothing for a node that has been failed", { vms: [], verdict: verdictWith() }, [], "nothing"],
+    [
+      "that shows nothing for a node that came up before its failed boot reached Slurm",
+      { vms: [], verdict: verdictWith({ code: "no-capacity", evenIfUp: false }) },
+      [],
+      "search",
+    ],
     ["that shows nothing for a node that only the report has up", undefined, [], "search", SHOWN_UP],
     ["that shows nothing for a node that a newer report has up", { wish: WAIT, vms: [] }, [], "search", SHOWN_UP],
     [

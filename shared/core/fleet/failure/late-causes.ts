@@ -53,7 +53,7 @@ export function rememberEarlyCause(fleet: FleetDraft, event: Interruption, { now
   const { machine, cause, atMs = -Infinity } = event;
   const record = fleet.get(machine.name);
   // A node that Slurm has forgotten, and not suspended, can be resumed on the VM that it has or is getting.
-  if (!record || record.verdict || (record.wish.want === "gone" && record.wish.isAsked)) return;
+  if (!record || record.verdict?.evenIfUp || (record.wish.want === "gone" && record.wish.isAsked)) return;
   const vm = record.vms.find(({ id }) => id === machine.id);
   if (!vm && record.missing && atMs >= record.missing.sinceMs)
     fleet.update(machine.name, { missing: { ...record.missing, cause } });

@@ -88,7 +88,8 @@ function compareNode(
   if (isAsRecorded && stored && isServing(stored)) return undefined;
   const reported = reportedWish(situation, name);
   const wish = stored && reported ? newerWish(stored.wish, reported) : (stored?.wish ?? reported);
-  const isUpWithNothing = wish?.want === "up" && workingVms({ wish, vms }).length === 0 && !stored?.verdict;
+  // The agent spares a node that has come up from a verdict on its boot, so that one leaves the node in service.
+  const isUpWithNothing = wish?.want === "up" && workingVms({ wish, vms }).length === 0 && !stored?.verdict?.evenIfUp;
   if (isAsRecorded && !isUpWithNothing) return undefined;
 
   const sighting = { name, basis: basisOf(fleet, name), present: listed, certainZones: [], isWhole: false };
