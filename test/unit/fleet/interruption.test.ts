@@ -8,7 +8,7 @@ import {
   responseTo,
 } from "../../../shared/core/fleet/intake/interruption.ts";
 import { settleLaunch } from "../../../shared/core/fleet/launch/settle.ts";
-import { BOOT, fleetOf, LET_GO, NODE, NOW_MS, SUSPENDED, situationOf, UP, vmWith, ZONE } from "./draft.ts";
+import { BOOT, fleetOf, LET_GO, NODE, NOW_MS, SUSPENDED, situationOf, UP, verdictWith, vmWith, ZONE } from "./draft.ts";
 
 const recordOf = (change) => ({ wish: UP, vms: [], ...change });
 const one = (change = {}) => recordOf({ vms: [vmWith(change)] });
@@ -83,6 +83,12 @@ describe("an audit event for VM 1", () => {
   for (const [what, record, kept] of [
     ["is kept for a node that Slurm has only forgotten", { wish: LET_GO, vms: stopped }, "vm-stopped"],
     ["is kept for such a node whose create still runs", { wish: LET_GO, vms: [], claim: "launch" }, "vm-stopped"],
+    [
+      "is kept for a node whose boot was failed, since it may have come up first",
+      { wish: BOOT, vms: stopped, verdict: verdictWith({ code: "no-capacity", evenIfUp: false }) },
+      "vm-stopped",
+    ],
+    ["is not kept for a node that was failed for its VM", { vms: stopped, verdict: verdictWith() }, undefined],
     ["is not kept for a suspended node", { wish: SUSPENDED, vms: stopped }, undefined],
   ] as const) {
     it(what, () => {
