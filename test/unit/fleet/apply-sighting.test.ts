@@ -95,6 +95,21 @@ describe("a direct read of a node's VM", () => {
     });
   }
 
+  for (const [code, state, vms] of [
+    ["host-error", "running", []],
+    ["preempted", "running", [FIRST, { ...SECOND, isRegistered: true }]],
+    ["preempted", "stopping", [FIRST]],
+    ["boot-failed", "stopped", []],
+  ] as const) {
+    it(`fails a busy node with the ${code} of a VM that is ${state}, beside a second that has stopped`, () => {
+      const fleet = fleetOf({ [NODE]: { vms: vms.map(vmWith) } });
+      const present = [machineWith({ ...FIRST, state }), machineWith({ ...SECOND, state: "stopped" })];
+      const read = { name: NODE, basis: basisOf(fleet, NODE), certainZones: ["first", "second"], isWhole: true };
+      applySighting(fleet, { ...read, present, ...event(code) }, situationOf({ job: "RUNNING" }));
+      assert.equal(fleet.get(NODE).verdict?.code, code);
+    });
+  }
+
   it("is overtaken by other records, a claim or another VM", () => {
     const fleets = [{}, { claim: "launch" }, { vms: [vmWith({ id: "2" })] }, { vms: [] }].map((each) =>
       fleetOf({ [NODE]: each }),

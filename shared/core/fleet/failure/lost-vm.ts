@@ -41,7 +41,8 @@ export function decideLostVm(
   // A booting node that lost its VM is failed, and gets no new one: it may have come up since, with a job that died
   // there.
   const lost = [...remains, ...wasWorking, ...record.vms.filter((vm) => vm.doom === "lost" && vm.id === event?.id)];
-  const [vm] = servingFirst(lost);
+  const struck = lost.find((each) => each.id === event?.id && isDecisive(event.code, each, record, wasWorking));
+  const vm = struck ?? servingFirst(lost)[0];
   // A VM that no launch of ours made may have come from a stale listing, while the real one runs in another zone.
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
@@ -49,7 +50,7 @@ export function decideLostVm(
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
   const noun = nounOf(situation.config, name);
   const told = event && event.id === vm?.id ? { code: event.code, text: event.text } : undefined;
-  const isOneOfSeveral = !vm?.isRegistered && lost.some(({ id }) => id !== vm?.id);
+  const isOneOfSeveral = !struck && !vm?.isRegistered && lost.some(({ id }) => id !== vm?.id);
   const known = isOneOfSeveral ? causeOfAll(lost, noun) : (told ?? knownCauseOf(fleet, record, vm));
   const stopped = remains.find(({ id }) => id === vm?.id);
   const cause = known ?? causeOf(stopped, noun);
@@ -90,6 +91,15 @@ function knownCauseOf(fleet: FleetDraft, { vms, missing }: NodeRecord, lost: Vm 
   if (!vms.every(isStopped)) return undefined;
   const [last] = servingFirst(vms);
   return missing?.cause ?? (last && knownEndOf(fleet, last));
+}
+
+/**
+ * Whether this VM's event is the node's cause, whatever other VMs it had. If the VM is still on, no other cause would let
+ * the node be failed under its job.
+ */
+function isDecisive(code: Cause["code"], { id }: Vm, { vms }: NodeRecord, wasWorking: Vm[]): boolean {
+  const wasOnlyOne = wasWorking.length === 1 && wasWorking[0]?.id === id;
+  return code === "boot-failed" || wasOnlyOne || vms.some((vm) => vm.id === id && !isStopped(vm));
 }
 
 /** The one that Slurm was given comes first, and then the newest, which may have replaced the others. */
