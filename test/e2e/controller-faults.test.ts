@@ -84,6 +84,7 @@ describe("a controller that is silent past delete_when_silent_seconds", function
     const tuning = "tuning: {report_seconds: 2, silent_controller_seconds: 15, delete_when_silent_seconds: 20}";
     return cluster().up(CONFIG + tuning, "--sync-seconds", "2", "--boot-seconds", "0");
   });
+  afterEach(() => cluster().fault("clear"));
 
   it("keeps a job whose VM's delete had failed when the controller came back", async () => {
     const id = await cluster().submitHeld("cpu", "-w", NODES[0]);

@@ -7,7 +7,7 @@ import { until, useCluster } from "../support/local-cluster.ts";
 const [zone, machineType] = ["us-central1-a", "n2-standard-2"];
 const HOUR_MS = 3_600_000;
 /** The reservation's first end. An edit must be applied and a VM be made before it, also on a busy machine. */
-const BOOKED_MS = 50_000;
+const BOOKED_MS = 75_000;
 const ENOUGH_PASSES = 3;
 
 function configOf(reservations = {}) {
@@ -50,6 +50,10 @@ describe("running jobs, and future reservations that seem to be over", function 
     const vms = await cluster().vms("lab-booked");
     await cluster().fault("deny", "slurmsync", "compute.futureReservations.get");
     await book("held", startMs, startMs + HOUR_MS);
+    assert.ok(
+      Date.now() < startMs + BOOKED_MS,
+      "the machine was too slow: the reservation ended before it was extended",
+    );
     await until("it is reread after its first end", async () =>
       (await cluster().calls()).some(({ url, at }) => url.endsWith("/held") && at >= startMs + BOOKED_MS),
     );

@@ -60,7 +60,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/e2e/spares.test.ts": { seconds: 60, cores: 0.4 },
   "test/e2e/repair.test.ts": { seconds: 70, cores: 0.6 },
   "test/e2e/controller-faults.test.ts": { seconds: 170, cores: 0.4 },
-  "test/e2e/future-reservation.test.ts": { seconds: 75, cores: 0.3 },
+  "test/e2e/future-reservation.test.ts": { seconds: 100, cores: 0.3 },
   "test/e2e/lost-state.test.ts": { seconds: 50, cores: 0.4 },
   "test/e2e/tpu.test.ts": { seconds: 90, cores: 0.4 },
   "test/e2e/states.test.ts": { seconds: 90, cores: 0.5 },
