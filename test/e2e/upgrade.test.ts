@@ -68,6 +68,8 @@ const canRun = hasOldCommit();
   const slurmburst = (...args: string[]) => cluster().run("slurmburst", ...args);
   const file = (name: string) => join(cluster().dir, name);
   const idsOfVms = async () => Object.fromEntries((await cluster().vms()).map(({ name, id }) => [name, id]));
+  const dudCreates = async () =>
+    (await Promise.all(["lab-dud-0", "lab-dud-1"].map((node) => cluster().createCalls(node)))).flat();
   const pilots = () => (HAS_PILOTS ? cluster().run("condor_q", "-af:j", "JobStatus") : "");
   const readObject = async (name: string) =>
     JSON.parse(await until(`${name} exists`, () => cluster().download(`lab/${name}`)));
@@ -99,10 +101,7 @@ const canRun = hasOldCommit();
     for (const [name, id] of Object.entries(was.vms)) assert.equal(vms[name], id, `the VM of ${name}`);
     assert.equal(await pilots(), was.pilots);
     assert.deepEqual(jobLines(), ["Gres=gpu:2"]);
-    assert.equal(
-      (await cluster().createCalls("lab-dud-0")).length + (await cluster().createCalls("lab-dud-1")).length,
-      1,
-    );
+    assert.deepEqual(await dudCreates(), was.dudCreates, "the open breaker let a create through");
     assert.equal(await cluster().job(was.blocked, "State"), "PENDING");
     assert.equal((await cluster().node(DRAINED)).reason, DRAIN_REASON);
   }
@@ -149,6 +148,9 @@ const canRun = hasOldCommit();
     const time = new Date().toISOString();
     const report = await readObject(OBJECTS.report);
     was = { blocked, ended, time, report, cost: await costUntil(time), vms: await idsOfVms(), pilots: await pilots() };
+    // If the failed boot's audit event is late, the old code makes a second VM for the job before the breaker opens.
+    was.dudCreates = await dudCreates();
+    assert.notDeepEqual(was.dudCreates, []);
     assert.deepEqual(Object.keys(was.vms).sort(), [
       "lab-cpu-0",
       "lab-cpu-1",
