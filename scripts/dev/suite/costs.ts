@@ -43,6 +43,7 @@ export const LONG_COSTS: Record<string, Cost> = {
   "test/infra/old-stack.test.ts": { seconds: 40, cores: 1 },
   "test/contract/condor.test.ts": { seconds: 125, cores: 0.2 },
   "test/contract/refused-commands.test.ts": { seconds: 30, cores: 0.2 },
+  "test/contract/slurm-outages.test.ts": { seconds: 25, cores: 0.4 },
   "test/e2e/reboot.test.ts": { seconds: 70, cores: 0.4 },
   "test/e2e/racks.test.ts": { seconds: 35, cores: 0.5 },
   "test/contract/slurm-blocks.test.ts": { seconds: 35, cores: 0.2 },
