@@ -3,6 +3,7 @@ import { splitComment } from "../budgets/note.ts";
 import { FAULT_CURE, isFaultText } from "../config/faults.ts";
 import { endedForNode, type JobFacts } from "../controller/job-memory.ts";
 import { DAY_MS } from "../fleet/records/history.ts";
+import { whyHeldIn, withoutHold } from "../slurm/held-text.ts";
 import { compressHostlist, expandHostlist } from "../slurm/hostlist.ts";
 import { nodesetNameOf, nounOf } from "../slurm/names.ts";
 import type { NodeGroup } from "../slurm/node-state.ts";
@@ -28,8 +29,6 @@ export interface JobCase {
 const SHOWN_NODE_REASONS = 3;
 /** Slurm takes a job without a time limit to run for a year, so a start this far off, behind other jobs, is no forecast. */
 const MAX_FORECAST_MS = 180 * DAY_MS;
-/** How the text of a failure begins after which slurmburst holds the job. */
-const HOLD = /^Job \d+ is held, ([^:]*?)(?: \(.*?\))?: /;
 
 const ENDS: Record<string, string> = {
   COMPLETED: "it completed",
@@ -134,18 +133,18 @@ export function afterFailure(name: string, failure: Failure, subject: Pick<JobCa
       next: "Slurm requeues a batch job that allows it, and gives it nodes again. Any other job ends.",
       cure,
     };
-  const now = `Job ${name} is held, ${HOLD.exec(failure.text)?.[1]}.${lossText("It", failure)}`;
+  const now = `Job ${name} is held, ${whyHeldIn(failure.text)}.${lossText("It", failure)}`;
   const release = `Then run \`scontrol release ${name}\`.`;
   return { now, next: "The job stays pending until a person releases it.", cure: joined(cure, release) };
 }
 
 function isHold({ text }: Failure): boolean {
-  return HOLD.test(text);
+  return whyHeldIn(text) !== undefined;
 }
 
 /** Leaves out a hold, which may be over, and its advice with it. */
 export function causeText({ text }: Pick<Failure, "text">): string {
-  return briefOf(text).replace(HOLD, "");
+  return withoutHold(briefOf(text));
 }
 
 export function lossText(who: string, failure: Failure | undefined): string {

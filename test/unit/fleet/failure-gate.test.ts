@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { failNode, takeUnsentVerdicts } from "../../../shared/core/fleet/failure/failure-gate.ts";
+import { correctVerdict, failNode, takeUnsentVerdicts } from "../../../shared/core/fleet/failure/failure-gate.ts";
 import { REASON_CODES } from "../../../shared/core/slurm/reasons.ts";
 import { BOOT, eventsOf, fleetOf, NODE, situationOf, verdictWith, vmWith } from "./draft.ts";
 
@@ -64,6 +64,24 @@ describe("the failure gate", () => {
     assert.deepEqual(eventsOf(fleet, "failed"), [
       { kind: "failed", code: LOST.code, text: LOST.text, job: 7, nodes: NODE },
     ]);
+  });
+
+  const HOLD = "Job 7 is held, after 3 tries (scontrol release 7 tries again): ";
+  const HOLDING = { ...NO_VM, text: `${HOLD}No zone has one`, holdJob: 7 };
+
+  it("still says that the job is held when a lost VM replaces the cause, and when that cause is corrected", () => {
+    const fleet = fleetOf({ [NODE]: { vms: [], verdict: { ...HOLDING, life: 1 } } });
+    failNode(fleet, NODE, { ...LOST, guessedAtMs: 5 }, 7, situationOf());
+    assert.equal(fleet.get(NODE).verdict.text, `${HOLD}${LOST.text}`);
+    assert.equal(eventsOf(fleet, "failed")[0].text, `${HOLD}${LOST.text}`);
+    correctVerdict(fleet, NODE, 5, { code: "preempted", text: "Taken" });
+    assert.equal(fleet.get(NODE).verdict.text, `${HOLD}Taken`);
+  });
+
+  it("says it once if both verdicts hold the job", () => {
+    const fleet = fleetOf({ [NODE]: { vms: [], verdict: { ...HOLDING, life: 1 } } });
+    failNode(fleet, NODE, { ...HOLDING, evenIfUp: true }, 7, situationOf());
+    assert.equal(fleet.get(NODE).verdict.text, HOLDING.text);
   });
 
   const SENDING = [

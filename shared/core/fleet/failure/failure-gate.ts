@@ -2,6 +2,7 @@
  * The one way to fail a node. Only this file gives a verdict, and it asks its rule again each time that the verdict is
  * sent to the agent, since the node may have got a new VM and a job by then.
  */
+import { withHoldOf } from "../../slurm/held-text.ts";
 import type { ReasonCode } from "../../slurm/reasons.ts";
 import type { FleetDraft } from "../records/draft.ts";
 import type { Cause, NodeRecord, Verdict, Wish } from "../records/schema.ts";
@@ -61,7 +62,7 @@ function factsOf(name: string, { vms, wish, claim }: NodeRecord, situation: Situ
 
 /**
  * Stores a verdict for the node, unless `objectionToFailure` objects. Only one with `evenIfUp` replaces an earlier one
- * without.
+ * without. It keeps the earlier one's job to hold, and the words that say so.
  */
 export function failNode(
   fleet: FleetDraft,
@@ -73,8 +74,10 @@ export function failNode(
   const record = fleet.get(name);
   if (!record || (record.verdict && (record.verdict.evenIfUp || !verdict.evenIfUp))) return;
   if (objectionToFailure(verdict, factsOf(name, record, situation))) return;
-  fleet.update(name, { verdict: { ...record.verdict, ...verdict, life: record.wish.stamp, isSent: undefined } });
-  noteFailure(fleet, name, verdict, job, record.wish);
+  const text = record.verdict && !verdict.holdJob ? withHoldOf(record.verdict.text, verdict.text) : verdict.text;
+  const given = { ...verdict, text };
+  fleet.update(name, { verdict: { ...record.verdict, ...given, life: record.wish.stamp, isSent: undefined } });
+  noteFailure(fleet, name, given, job, record.wish);
 }
 
 /** Tells the jobs of a wish that their node is failed. */
@@ -91,8 +94,9 @@ export function noteFailure(
 /** Gives a verdict whose cause was guessed at that time the true one. It fails no node that was not failed already. */
 export function correctVerdict(fleet: FleetDraft, name: string, guessedAtMs: number, cause: Cause): void {
   const verdict = fleet.get(name)?.verdict;
-  if (verdict?.guessedAtMs === guessedAtMs)
-    fleet.update(name, { verdict: { ...verdict, ...cause, guessedAtMs: undefined } });
+  if (verdict?.guessedAtMs !== guessedAtMs) return;
+  const text = withHoldOf(verdict.text, cause.text);
+  fleet.update(name, { verdict: { ...verdict, ...cause, text, guessedAtMs: undefined } });
 }
 
 function hasUnsentVerdict({ verdict }: NodeRecord): boolean {

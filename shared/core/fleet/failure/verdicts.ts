@@ -1,4 +1,5 @@
 /** The two kinds of failed node, one that lost its VM and one that got none, and what they mean for the job's tries. */
+import { heldText } from "../../slurm/held-text.ts";
 import { failNode } from "./failure-gate.ts";
 import { entryOf, type FleetDraft } from "../records/draft.ts";
 import type { Cause, Verdict } from "../records/schema.ts";
@@ -34,7 +35,7 @@ export function failBoot(
   situation: Situation,
 ): void {
   const heldBecause = job === undefined ? undefined : whyHold(fleet, job, failing.retry, situation);
-  const text = heldBecause ? `Job ${job} is held, ${heldBecause}: ${failing.text}` : failing.text;
+  const text = job !== undefined && heldBecause ? heldText(job, heldBecause, failing.text) : failing.text;
   const holdJob = heldBecause ? job : undefined;
   for (const name of names)
     failNode(fleet, name, { code: failing.code, text, evenIfUp: false, holdJob }, job, situation);
@@ -59,7 +60,7 @@ export function countTry(
   // failed first.
   const earlier = last?.count === 0 ? afterTries(job, situation.config.tuning.max_job_retries + 1) : undefined;
   const heldBecause = isCounted ? earlier : whyHold(fleet, job, "counted", situation);
-  return heldBecause ? { ...cause, text: `Job ${job} is held, ${heldBecause}: ${cause.text}`, holdJob: job } : cause;
+  return heldBecause ? { ...cause, text: heldText(job, heldBecause, cause.text), holdJob: job } : cause;
 }
 
 /** Counts the try if it is to be counted, and returns why the job is held, if it is. */
