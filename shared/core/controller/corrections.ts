@@ -8,6 +8,9 @@ import type { Loss } from "./job-memory.ts";
 /** By node: the generation of a VM, if it is known. */
 export type Generations = ReadonlyMap<string, Stamp | undefined>;
 
+/** Nodes of one loss that have the same Reason. */
+type Part = NonNullable<Loss["others"]>[number];
+
 /**
  * Returns a function that gives a loss with `reason` for these VMs, or undefined if it has no guess about them. A loss
  * that was seen before a VM was made is not of that VM. Its other nodes keep their guess, as they may have ended otherwise.
@@ -15,26 +18,35 @@ export type Generations = ReadonlyMap<string, Stamp | undefined>;
 export function correctorOf(vms: Generations, reason: string): (loss: Loss) => Loss | undefined {
   const names = new Set(vms.keys());
   return (loss) => {
-    const { seenAt = Infinity, others: before = [] } = loss;
-    const parts = [{ nodes: loss.nodes, reason: loss.reason ?? "" }, ...before];
-    const guessed = parts.flatMap((part) => (isGuessedReason(part.reason) ? namesAmong(part.nodes, names) : []));
-    const meant = new Set(guessed.filter((name) => seenAt > (vms.get(name) ?? NEVER)));
-    if (meant.size === 0) return undefined;
-    const own = expandHostlist(loss.nodes);
-    const isPlaced = loss.isVague && isGuessedReason(loss.reason ?? "") && own.some((name) => meant.has(name));
-    const causes = parts.flatMap((part, index) =>
-      (index > 0 ? expandHostlist(part.nodes) : own.filter((name) => !isPlaced || meant.has(name))).map((name) => {
-        const cause = meant.has(name) && isGuessedReason(part.reason) ? reason : part.reason;
-        return { name, cause, isFirst: index === 0 && (cause !== part.reason || !isGuessedReason(cause)) };
-      }),
-    );
-    const [first, ...others] = [...Map.groupBy(causes, ({ cause }) => cause)]
-      .sort(([, a], [, b]) => Number(b.some(({ isFirst }) => isFirst)) - Number(a.some(({ isFirst }) => isFirst)))
-      .map(([cause, members]) => ({
-        nodes: compressHostlist(new Set(members.map(({ name }) => name))),
-        reason: cause,
-      }));
-    const rest = others.length > 0 ? others.slice(0, MAX_CULPRITS) : undefined;
-    return { ...loss, ...first, others: rest, ...(isPlaced && { isVague: undefined }) };
+    const { seenAt = Infinity } = loss;
+    const [main, others] = [{ nodes: loss.nodes, reason: loss.reason ?? "" }, loss.others ?? []];
+    const meantIn = (part: Part): string[] =>
+      (isGuessedReason(part.reason) ? namesAmong(part.nodes, names) : []).filter(
+        (name) => seenAt > (vms.get(name) ?? NEVER),
+      );
+    if ([main, ...others].every((part) => meantIn(part).length === 0)) return undefined;
+    const corrected = (part: Part): Part[] => withReasonFor(part, meantIn(part), reason);
+    // A vague loss lists all that the job had. Now it is known which of them it lost.
+    const isPlaced = loss.isVague && meantIn(main).length > 0;
+    const own = corrected(isPlaced ? { ...main, nodes: compressHostlist(meantIn(main)) } : main);
+    const [first, ...rest] = mergedByReason([...own, ...others.flatMap(corrected)]);
+    const kept = rest.length > 0 ? rest.slice(0, MAX_CULPRITS) : undefined;
+    return { ...loss, ...first, others: kept, ...(isPlaced && { isVague: undefined }) };
   };
+}
+
+/** Splits `names` off the part and gives them `reason`. They come first, as the job's cause is that of the first part. */
+function withReasonFor(part: Part, names: string[], reason: string): Part[] {
+  if (names.length === 0) return [part];
+  const left = new Set(expandHostlist(part.nodes)).difference(new Set(names));
+  const changed = { nodes: compressHostlist(names), reason };
+  return left.size > 0 ? [changed, { ...part, nodes: compressHostlist(left) }] : [changed];
+}
+
+function mergedByReason(parts: Part[]): Part[] {
+  const named = parts.filter(({ nodes }) => nodes !== "");
+  return [...Map.groupBy(named, ({ reason }) => reason)].map(([reason, alike]) => ({
+    nodes: compressHostlist(new Set(alike.flatMap(({ nodes }) => expandHostlist(nodes)))),
+    reason,
+  }));
 }

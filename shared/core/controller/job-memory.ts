@@ -7,6 +7,7 @@ import { splitComment } from "../budgets/note.ts";
 import { hostlistSchema, stampSchema } from "../formats/all-formats.ts";
 import type { Stamp } from "../formats/stamp.ts";
 import { shareTasks } from "../slurm/array-tasks.ts";
+import { countHostlist } from "../slurm/hostlist.ts";
 import { ENDED_STATES, type NodeGroup, type SlurmJob } from "../slurm/node-state.ts";
 import { causeIn, isEndOfVm } from "../slurm/reasons.ts";
 import { type Blame, blameAmong } from "./blame.ts";
@@ -149,7 +150,7 @@ export function lossesOf(
     const comment = ownPartOf(splitComment(job.comment ?? "").own);
     const isFresh = known ? comment !== known.comment || warnedAtMs !== undefined : culprits.length === 0;
     const isNews = comment !== undefined && isFresh;
-    const vague = { nodes: had, reason: comment, ...(/[[,]/.test(had) && { isVague: true as const }) };
+    const vague = { nodes: had, reason: comment, ...(countHostlist(had) > 1 && { isVague: true as const }) };
     const found = isNews ? (culprits.find(({ reason }) => reason === comment) ?? vague) : culprits[0];
     const first: Loss = failed.get(job.id) ?? { atMs: nowMs, nodes: had, ...found };
     const others = culprits.filter(({ reason }) => reason !== first.reason);

@@ -126,6 +126,11 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     });
   });
 
+  /** Whether one of these times lies between a loss and the storing of the first report that could show it. */
+  const cameBeforeNextReport = (timesMs: number[], atMs: number): boolean => {
+    const nextAtMs = reports.firstReadAfter(atMs)?.storedAtMs ?? Infinity;
+    return timesMs.some((each) => each >= atMs && each <= nextAtMs);
+  };
   /** Nothing can be told of a loss that no report could see, or whose Reason was replaced before one did. */
   const couldBeKnown = ({ job, node, atMs, sinceMs, isByAgent, reason, reads }: Loss): boolean => {
     const next = reports.firstReadAfter(atMs);
@@ -137,9 +142,9 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     if (!isSeenAfter) return false;
     // The records and the agent each know why the agent failed a node, so it takes the loss of both.
     // The agent's knowledge goes with its restart, or with the job if Slurm loses its state.
-    const isMeanwhile = (each: number): boolean => each >= atMs && each <= next.storedAtMs;
-    const wasStateLost = witness.stateLostAtMs.some(isMeanwhile);
-    if (isByAgent) return !(wasStateLost || startsAtMs.some(isMeanwhile)) || witness.recordsLostAtMs.length === 0;
+    const wasStateLost = cameBeforeNextReport(witness.stateLostAtMs, atMs);
+    if (isByAgent)
+      return !(wasStateLost || cameBeforeNextReport(startsAtMs, atMs)) || witness.recordsLostAtMs.length === 0;
     if (wasStateLost) return false;
     const seen = reads.findLast((read) => read.atMs <= next.storedAtMs)?.node;
     // An edit has removed the node, or Slurm has replaced its Reason, or erased it at a late boot.
@@ -166,8 +171,7 @@ export function watchStories({ cluster, witness }: Stage, invariants: Invariants
     // An audit event explains one failure. If the VM had already cost a job its node, the event was used for that.
     const isUsed = losses.some((each) => each.vm === vm && each.atMs < sinceMs);
     // Only the agent knew which node such a job had. After a restart, the job's comment is all that is left.
-    const nextAtMs = reports.firstReadAfter(atMs)?.storedAtMs ?? Infinity;
-    const isUntraced = isUnseen && startsAtMs.some((each) => each >= atMs && each <= nextAtMs);
+    const isUntraced = isUnseen && cameBeforeNextReport(startsAtMs, atMs);
     const isExplained = cluster.functions.interrupted.has(vm.id) && couldBeStored && !isUsed && !isUntraced;
     if (!isExplained || causes.length === 0) return (text) => isSame(text) || isTrue(text);
     return isTrue;

@@ -41,17 +41,13 @@ export function decideLostVm(
   // A booting node that lost its VM is failed, and gets no new one: it may have come up since, with a job that died
   // there.
   const lost = [...remains, ...wasWorking, ...record.vms.filter((vm) => vm.doom === "lost" && vm.id === event?.id)];
-  const struck = lost.find((each) => each.id === event?.id && isDecisive(event.code, each, record, wasWorking));
-  const vm = struck ?? servingFirst(lost)[0];
+  const noun = nounOf(situation.config, name);
+  const { vm, known } = blameAmong(fleet, record, { lost, wasWorking, event }, noun);
   // A VM that no launch of ours made may have come from a stale listing, while the real one runs in another zone.
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
   const ending = [...present, ...former].find(({ id }) => id === vm?.id)?.ending;
   if (vm && ending) return applyEnding(fleet, name, vm, ending, situation);
-  const noun = nounOf(situation.config, name);
-  const told = event && event.id === vm?.id ? { code: event.code, text: event.text } : undefined;
-  const isOneOfSeveral = !struck && !vm?.isRegistered && lost.some(({ id }) => id !== vm?.id);
-  const known = isOneOfSeveral ? causeOfAll(lost, noun) : (told ?? knownCauseOf(fleet, record, vm));
   const stopped = remains.find(({ id }) => id === vm?.id);
   const cause = known ?? causeOf(stopped, noun);
   // Only Compute's VMs have audit events. One that was found stopped has been counted as preempted above.
@@ -83,6 +79,21 @@ function applyEnding(fleet: FleetDraft, name: string, vm: Vm, ending: Ending, si
     beginCooldown(fleet, nodesetNameOf(situation.config, name) ?? "", { code, text }, situation);
   const cause = kind === "refused" && !isBusy ? countTry(fleet, name, { code, text }, situation) : { code, text };
   failLostNode(fleet, name, { ...cause, address: vm.address }, situation);
+}
+
+/** Which of its lost VMs the node is failed for, and how that one ended, if that is known. */
+function blameAmong(
+  fleet: FleetDraft,
+  record: NodeRecord,
+  { lost, wasWorking, event }: { lost: Vm[]; wasWorking: Vm[]; event: Sighting["event"] },
+  noun: string,
+): { vm: Vm | undefined; known: Cause | undefined } {
+  const told = event && { code: event.code, text: event.text };
+  const struck = lost.find((each) => each.id === event?.id && isDecisive(event.code, each, record, wasWorking));
+  if (struck) return { vm: struck, known: told };
+  const [vm] = servingFirst(lost);
+  if (vm && !vm.isRegistered && lost.some(({ id }) => id !== vm.id)) return { vm, known: causeOfAll(lost, noun) };
+  return { vm, known: vm && vm.id === event?.id ? told : knownCauseOf(fleet, record, vm) };
 }
 
 function knownCauseOf(fleet: FleetDraft, { vms, missing }: NodeRecord, lost: Vm | undefined): Cause | undefined {
