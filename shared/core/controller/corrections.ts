@@ -1,5 +1,6 @@
 /** Puts the true end of a VM into a job's loss, which was remembered with a sync pass's guess. */
 import { NEVER, type Stamp } from "../formats/stamp.ts";
+import { reasonWithHoldOf } from "../slurm/held-text.ts";
 import { compressHostlist, expandHostlist, namesAmong } from "../slurm/hostlist.ts";
 import { isGuessedReason } from "../slurm/reasons.ts";
 import { MAX_CULPRITS } from "./blame.ts";
@@ -35,11 +36,11 @@ export function correctorOf(vms: Generations, reason: string): (loss: Loss) => L
   };
 }
 
-/** Splits `names` off the part and gives them `reason`. They come first, as the job's cause is that of the first part. */
+/** Splits `names` off the part and gives them `reason`. They come first, so that a known cause leads a guess. */
 function withReasonFor(part: Part, names: string[], reason: string): Part[] {
   if (names.length === 0) return [part];
   const left = new Set(expandHostlist(part.nodes)).difference(new Set(names));
-  const changed = { nodes: compressHostlist(names), reason };
+  const changed = { nodes: compressHostlist(names), reason: reasonWithHoldOf(part.reason, reason) };
   return left.size > 0 ? [changed, { ...part, nodes: compressHostlist(left) }] : [changed];
 }
 

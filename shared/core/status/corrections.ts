@@ -1,3 +1,4 @@
+import { withHoldOf } from "../slurm/held-text.ts";
 import { compressHostlist, expandHostlist } from "../slurm/hostlist.ts";
 import type { FleetStatus } from "./types.ts";
 
@@ -24,7 +25,7 @@ export function withCorrections(events: Events): Events {
       ...event,
       id: `${event.id}-${alike[0]?.id}`,
       code: alike[0]?.code,
-      text,
+      text: withHoldOf(event.text, text),
       nodes: compressHostlist(alike.map(({ nodes }) => nodes)),
       guessedAtMs: undefined,
     }));

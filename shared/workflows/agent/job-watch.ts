@@ -8,6 +8,7 @@ import {
 } from "../../core/controller/job-memory.ts";
 import { jobsKnownTo, type Report } from "../../core/controller/report.ts";
 import type { Stamp } from "../../core/formats/stamp.ts";
+import { reasonWithHoldOf } from "../../core/slurm/held-text.ts";
 import type { NodeGroup } from "../../core/slurm/node-state.ts";
 import { isGuessedReason } from "../../core/slurm/reasons.ts";
 import { commentOnJobs } from "./job-changes.ts";
@@ -49,17 +50,18 @@ export class JobWatch {
       Object.assign(loss, corrected);
       return corrected !== undefined;
     };
-    const stale = new Set<number>();
-    for (const [job, loss] of this.#failed) if (amend(loss)) stale.add(job);
+    const comments = new Map<number, string>();
+    for (const [job, loss] of this.#failed)
+      if (amend(loss)) comments.set(job, reasonWithHoldOf(loss.reason ?? "", reason));
     for (const job of this.#known ?? []) {
       const { id, losses = [], stop, comment = "" } = job;
       if (stop) amend(stop);
       const loss = losses.findLast(amend);
       if (!loss || loss !== losses.at(-1) || !isGuessedReason(comment)) continue;
       // No listing would show the new comment of a task that squeue folds into its array's row.
-      job.comment = reason;
-      stale.add(id);
+      job.comment = reasonWithHoldOf(comment, reason);
+      comments.set(id, job.comment);
     }
-    await commentOnJobs(this.#ports, new Map([...stale].map((job) => [job, reason])));
+    await commentOnJobs(this.#ports, comments);
   }
 }
