@@ -4,7 +4,8 @@ import { asWaiting, nextBatch } from "../../../shared/core/controller/command-ba
 /** From such as `fail n-1`, or `drain n-1 2` with a limit. */
 function waitingOf(text, index) {
   const [kind, nodes, limit] = text.split(" ");
-  const command = { kind, nodes, node: nodes, addresses: [{ node: nodes }], limit: limit && Number(limit) };
+  const target = { address: { addresses: [{ node: nodes }] }, reserve: { node: nodes } }[kind] ?? { nodes };
+  const command = { kind, ...target, limit: limit && Number(limit) };
   return { ...asWaiting(command), index };
 }
 
@@ -19,6 +20,13 @@ describe("the next batch of commands", () => {
     ["keeps a failure behind its node's address", ["address n-1", "fail n-1", "fail n-2"], [2], [0]],
     ["keeps the order through a command that waits", ["address n-1", "fail n-[1-2]", "address n-2"], [], [0]],
     ["joins cool-downs across failures", ["rest n-[0-9]", "fail n-1", "rest n-[0-9]", "fail n-2"], [0, 2], []],
+    [
+      "joins cool-downs across all that changes no powered-down node",
+      ["rest n-1", "address n-1", "explain n-1", "correct n-1", "report n-1", "reserve n-1", "rest n-1"],
+      [0, 6],
+      [1],
+    ],
+    ["lets a cool-down pass one that waits", ["address n-1", "fail n-1", "rest n-1", "rest n-2"], [2, 3], [0]],
     ["lets only an address pass a cool-down", ["fail n-1", "rest n-5", "fail n-2", "address n-5"], [0], [3]],
     ["keeps a cool-down behind a return to service", ["rest n-1", "returnToService n-2", "rest n-2"], [0], []],
     ["has a drain with a limit alone", ["drain n-1 2", "drain n-2 2", "drain n-3"], [0], []],

@@ -106,6 +106,7 @@ describe("a message of commands", () => {
       { kind: "address", life: LIFE, addresses: [{ node: "n-0", address: "10.0.0.1", madeAtMs: 1 }] },
       { kind: "fail", ...target, reason: OURS, evenIfUp: true, sparesBusy: true },
       { kind: "explain", ...target, reason: OURS },
+      { kind: "correct", nodes: "n-0", reason: OURS, generation: LIFE },
       { kind: "rest", nodes: "n-0", reason: OURS, untilMs: 1 },
       ...["powerDown", "returnToService", "powerUp"].map((kind) => ({ kind, ...target, expected: stateOf(OFF) })),
       ...["dropSpare", "undrain"].map((kind) => ({ kind, ...target })),

@@ -140,6 +140,14 @@ describe("a step of a change", () => {
     });
   }
 
+  for (const state of ["IDLE+POWERED_DOWN", "IDLE"]) {
+    it(`waits for a node that is ${state} and may run a forgotten job, and does not power it down`, async () => {
+      const now = { ...slurm({ state }), guarded: new Set(["lab-cpu-3"]) };
+      const { powerDown, waiting } = planChange(await define(), await define(LARGER), now);
+      assert.deepEqual([powerDown, waiting.map(({ nodes }) => nodes)], [[], ["lab-cpu-3"]]);
+    });
+  }
+
   it("neither applies nor powers down before every node is closed", async () => {
     for (const state of ["IDLE+POWERED_DOWN", "IDLE"]) {
       const now = slurm({ state, closed: "lab-cpu-[0-2]" });

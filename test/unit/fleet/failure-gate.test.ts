@@ -84,6 +84,20 @@ describe("the failure gate", () => {
     assert.equal(fleet.get(NODE).verdict.text, HOLDING.text);
   });
 
+  it("notes when a cause was guessed, and corrects only that guess", () => {
+    const fleet = fleetOf({ [NODE]: { vms: [] }, "lab-cpu-1": {} });
+    failNode(fleet, NODE, { ...LOST, guessedAtMs: 5 }, 7, situationOf());
+    assert.equal(eventsOf(fleet, "failed")[0].guessedAtMs, 5);
+    const codesAfter = (guessedAtMs, code) =>
+      [NODE, "lab-cpu-1", "lab-cpu-2"].map((name) => {
+        correctVerdict(fleet, name, guessedAtMs, { code, text: "It ended" });
+        return fleet.get(name)?.verdict?.code;
+      });
+    assert.deepEqual(codesAfter(4, "host-error"), [LOST.code, undefined, undefined]);
+    assert.deepEqual(codesAfter(5, "preempted"), ["preempted", undefined, undefined]);
+    assert.deepEqual(codesAfter(5, "host-error"), ["preempted", undefined, undefined]);
+  });
+
   const SENDING = [
     ["sends a verdict that still holds", { vms: [], verdict: verdictWith() }, [NODE], true],
     ["sends no verdict twice", { vms: [], verdict: verdictWith({ isSent: true }) }, [], true],

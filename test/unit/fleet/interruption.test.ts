@@ -46,8 +46,8 @@ describe("an audit event for VM 1", () => {
 
   it("is ignored during a delete for the controller's silence only if it is that of a delete", () => {
     const record = one({ deleteAfterMs: 1, silentSince: 100 });
-    const responses = [true, false].map((isDelete) => responseTo(record, "1", false, false, isDelete));
-    assert.deepEqual(responses, ["ignore", "readRecorded"]);
+    const responses = [true, false, undefined].map((isDelete) => responseTo(record, "1", false, false, isDelete));
+    assert.deepEqual(responses, ["ignore", "readRecorded", "readRecorded"]);
   });
 
   for (const [what, head, expected] of [
@@ -78,6 +78,17 @@ describe("an audit event for VM 1", () => {
       if (!code) assert.deepEqual(fleet.get(NODE).vms, [vmWith()]);
     });
   }
+
+  it("must be read again if the node's record has changed since any of its reads", () => {
+    const isCurrent = (...stale) => {
+      const fleet = fleetOf({ [NODE]: {} });
+      const read = { name: NODE, present: [machineWith()], certainZones: [ZONE], isWhole: true };
+      const sightings = stale.map((isStale) => ({ ...read, basis: isStale ? "earlier" : basisOf(fleet, NODE) }));
+      const event = { machine: machineWith(), cause: { code: "vm-stopped", text: "Stopped" }, wasRecorded: true };
+      return applyInterruption(fleet, { ...event, sightings }, situationOf({ hasReport: false }));
+    };
+    assert.deepEqual([isCurrent(false), isCurrent(true), isCurrent(false, true)], [true, false, false]);
+  });
 
   const stopped = [vmWith({ state: "stopped" })];
   for (const [what, record, kept] of [

@@ -76,6 +76,30 @@ describe("a node's life in the ledger", () => {
     });
   }
 
+  const DOUBTS: [steps: string[], isDoubted?: true][] = [
+    [["IDLE", "resume", "suspend"], true],
+    [["IDLE", "resume", "suspend", "resume"], true],
+    [["!IDLE+DRAIN: mine", "resume", "suspend", "resume for a job"], true],
+    [["IDLE", "suspend"]],
+    [["IDLE", "suspend", "resume"]],
+    [["resume", "suspend"]],
+    [["!IDLE+DRAIN: mine", "resume for a job"]],
+    [["IDLE", "resume", "suspend", "IDLE+POWERING_DOWN"]],
+  ];
+  for (const [steps, isDoubted] of DOUBTS) {
+    it(`${isDoubted ? "doubts its" : "doubts no"} suspend after ${steps.join(", ")}`, () => {
+      assert.equal(after(steps).life.isDoubted, isDoubted);
+    });
+  }
+
+  it("keeps its doubt, and gains none, at a sighting while the node is forgotten", () => {
+    for (const doubt of [{ isDoubted: true }, {}]) {
+      const lives = new Map([["n-0", { endedAt: 10, stage: "ended", ...doubt }]]);
+      noteSighting(lives, ["n-0"], stateOf("IDLE+POWERED_DOWN"), 20, { keepsLife: true });
+      assert.deepEqual(lives.get("n-0"), { endedAt: 10, stage: "ended", ...doubt });
+    }
+  });
+
   const OFF = "IDLE+POWERED_DOWN";
   const AWAITS: [steps: string[], awaits: boolean][] = [
     [[OFF], false],

@@ -3,7 +3,7 @@ import { continueWait, isAheadOf, remembersRun, signOfLoss } from "../../../shar
 import { recordVm } from "../../../shared/core/fleet/intake/apply-sighting.ts";
 import { applyHookMessage } from "../../../shared/core/fleet/intake/apply-wish.ts";
 import { dueCauseOf } from "../../../shared/core/fleet/removal/removal-gate.ts";
-import { describeLostState, isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
+import { isForgottenVm } from "../../../shared/core/fleet/removal/lost-state.ts";
 import { BOOT, fleetOf, LET_GO, NODE, SILENT_CONFIG, SUSPENDED, situationOf, UP, vmWith } from "./draft.ts";
 
 function state(text) {
@@ -31,6 +31,7 @@ describe("a node's change between two reports", () => {
     ["through a restart or a takeover", BUSY, BUSY, {}, undefined],
     ["by the end of its job", BUSY, "IDLE", { isJobLost: true }, undefined],
     ["by a suspend whose hook is lost", "IDLE", "IDLE+POWERING_DOWN", {}, undefined],
+    ["to unknown, after a resume", BUSY, undefined, { isResumed: true }, "hint"],
     ["by a suspend", BUSY, OFF, { isJobLost: true, hasEnded: true }, undefined],
     ["by a suspend and then a resume", BUSY, BOOTING, { isJobLost: true, hasEnded: true }, undefined],
     ["by a resume and then a suspend", BUSY, OFF, { isJobLost: true, hasEnded: true, isResumed: true }, "proof"],
@@ -73,6 +74,10 @@ describe("Slurm's job counter", () => {
     ["has gone back to the job's id", 500, 500, true],
     ["has gone back to the start", 100, 500, true],
     ["has wrapped", 103, 9990, false],
+    ["has gone back if that way is shorter", 1100, 6049, true],
+    ["has wrapped if that way is as short", 1100, 6050, false],
+    ["has gone back to the last id", 10_000, 10_000, true],
+    ["says nothing of an id just past its range", 9999, 10_001, false],
     ["says nothing of an id outside its range", 200, 67_108_900, false],
   ] as const) {
     it(title, () => assert.equal(isAheadOf({ next, first: 100, max: 10_000 }, id), isAhead));
@@ -99,6 +104,9 @@ describe("the wait of a forgotten node", () => {
     ["ends once it has answered for two minutes", { ...RAN, upSinceMs: 380_000 }, "IDLE", "IDLE", {}, "back"],
     ["ends with a late suspend, if it ran no job", IDLE, OFF, OFF, { isSuspended: true }, "released"],
     ["outlasts a suspend, if it ran a job", RAN, OFF, OFF, { isSuspended: true }, RAN],
+    ["goes on while Slurm does not know the node", IDLE, OFF, undefined, {}, { ...IDLE, isResumed: undefined }],
+    ["remembers a resume that no state showed", IDLE, OFF, OFF, { isResumed: true }, { isResumed: true }],
+    ["still remembers it later", { ...IDLE, isResumed: true }, OFF, OFF, {}, { isResumed: true }],
     ["remembers a resume", IDLE, OFF, BOOTING, { isResumed: true }, { isResumed: true }],
     ["remembers a resume whose hook call was lost", IDLE, OFF, BOOTING, {}, { isResumed: true }],
     ["outlasts the suspend after such a resume", IDLE, BOOTING, OFF, { isSuspended: true }, IDLE],
@@ -117,7 +125,10 @@ describe("a forgotten node's VM", () => {
     const situation = situationOf(given);
     return {
       ...situation,
-      report: situation.report && { ...situation.report, forgotten: new Map([[NODE, { at: 60 }]]) },
+      report: situation.report && {
+        ...situation.report,
+        forgotten: new Map([[NODE, { at: 60, isResumed: given.isResumed }]]),
+      },
     };
   }
   const LATER = { stamp: 70, endedAt: 70 };
@@ -128,6 +139,9 @@ describe("a forgotten node's VM", () => {
     ["is kept while old state shows the node up", {}, UP, true],
     ["is kept through a suspend after the loss", {}, { ...SUSPENDED, ...LATER }, true],
     ["is kept through a resume after that", {}, { ...BOOT, ...LATER }, true],
+    ["is kept through a suspend at the very stamp of the loss", {}, { ...SUSPENDED, endedAt: 60 }, true],
+    ["is kept after an earlier suspend if the node was resumed", {}, SUSPENDED, true, { isResumed: true }],
+    ["is not kept if it is a second VM", { doom: "double" }, { ...SUSPENDED, ...LATER }, false],
     ["is not kept if it was suspended before the loss", {}, SUSPENDED, false],
     ["is not kept if it was made after the loss", { generation: 60 }, LET_GO, false],
     ["is not kept if it has stopped", { state: "stopped" }, LET_GO, false],
@@ -167,16 +181,4 @@ describe("a forgotten node's VM", () => {
       assert.equal(dueCauseOf(fleet, NODE, fleet.get(NODE), vmWith(), situationAfterLoss(given)), cause);
     });
   }
-});
-
-describe("the alert for forgotten nodes", () => {
-  const situation = { ...situationOf(), report: { forgotten: new Map([[NODE, { at: 60 }]]) } };
-
-  it("covers a node whose record is from a newer release, since it may have a VM", () => {
-    assert.equal(describeLostState(fleetOf({}, {}, [NODE]), situation)?.nodes, NODE);
-  });
-
-  it("is not raised for a node that has no VM", () => {
-    assert.equal(describeLostState(fleetOf({}), situation), undefined);
-  });
 });

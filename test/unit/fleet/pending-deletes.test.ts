@@ -7,6 +7,8 @@ import {
   hasPendingDelete,
   restorePendingDelete,
 } from "../../../shared/core/fleet/removal/pending-deletes.ts";
+import { vmAfterComingUp } from "../../../shared/core/fleet/removal/removal-gate.ts";
+import { REMOVAL_RULES } from "../../../shared/core/fleet/removal/removal-rules.ts";
 import {
   BOOT,
   fleetOf,
@@ -36,6 +38,23 @@ describe("a delete that has been called", () => {
     it(`is ${isPending ? "" : "not "}behind Slurm's back for the cause ${doom ?? "of a suspend"}`, () =>
       assert.equal(hasPendingDelete(vmWith({ ...SENT, doom })), isPending));
   }
+
+  for (const [doom, why] of [
+    ["unasked", /: Slurm had let go of it$/],
+    ["rollback", new RegExp(`: ${REMOVAL_RULES.rollback.text}$`)],
+  ] as const) {
+    it(`tells a node's job why the VM goes, for the cause ${doom}`, () => {
+      const vm = vmWith({ ...SENT, doom });
+      const fleet = fleetOf({ [NODE]: { vms: [vm] } });
+      failForPendingDelete(fleet, NODE, vm, situationOf());
+      assert.match(fleet.get(NODE).verdict.text, why);
+    });
+  }
+
+  it("is not assumed for a VM that comes up after a suspend, if no call was made", () => {
+    const vm = vmWith({ generation: 5 });
+    assert.deepEqual(vmAfterComingUp(vm, SUSPENDED), vm);
+  });
 
   it("fails no node that has left the records", () =>
     assert.equal(failForPendingDelete(fleetOf({}), NODE, vmWith(SENT), situationOf()), false));

@@ -2,13 +2,17 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { isByOtherUser } from "../../../shared/core/slurm/reason-users.ts";
 import {
+  causeIn,
   faultOf,
   hasLowMemory,
   hasTimedOut,
+  isEndOfVm,
+  isGuessedReason,
   isOurReason,
   isSetByPerson,
   isNodesOwnReason,
   jobsLeftBy,
+  REASON_CODES,
   reasonText,
 } from "../../../shared/core/slurm/reasons.ts";
 import { partsOf, slurmReasonOf } from "../../../shared/core/slurm/automatic-reasons.ts";
@@ -199,6 +203,28 @@ describe("our own Reasons", () => {
   it("have a code, and are cut to what Slurm can show", () => {
     assert.equal(reasonText("quota", "No CPUs are left"), OURS);
     assert.equal(reasonText("quota", "x".repeat(900)).length, 600);
+  });
+
+  for (const [reason, code, text] of [
+    [OURS, "quota", "No CPUs are left"],
+    [`${SHUTDOWN} (jobs 71,81)`, "vm-stopped", "The node's VM was shut down"],
+    ["slurmburst:quota Two\nlines (jobs of Ann)", "quota", "Two\nlines (jobs of Ann)"],
+    [`Ann: ${OURS}`, undefined, `Ann: ${OURS}`],
+  ]) {
+    it(`are read back from ${JSON.stringify(reason)}`, () => assert.deepEqual(causeIn(reason), { code, text }));
+  }
+
+  it("are a guess only if a pass found the VM gone or stopped", () => {
+    const guesses = ["slurmburst:vm-vanished It no longer exists", "slurmburst:vm-stopped The node's VM has stopped"];
+    assert.deepEqual([...guesses, SHUTDOWN, OURS, `Ann: ${guesses[0]}`].filter(isGuessedReason), guesses);
+  });
+
+  it("tell of a VM's end by six codes", () => {
+    const ends = ["preempted", "host-error", "vm-deleted", "vm-stopped", "vm-vanished", "boot-failed"];
+    assert.deepEqual(
+      [...REASON_CODES, undefined].filter((code) => isEndOfVm(code)),
+      ends,
+    );
   });
 
   it("include every one that the boot script gives", () => {

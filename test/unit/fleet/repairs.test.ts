@@ -94,7 +94,7 @@ describe("the repairs of a pass", () => {
 
   /** `states` are by hostlist. */
   function repairsOf(states: Record<string, string>, records: object, given: Record<string, unknown> = {}) {
-    const { busy, life, isListed = true, head, frozen, ...rest } = given;
+    const { busy, life, isListed = true, head, frozen, forgotten, ...rest } = given;
     const report = viewOf({
       stamp: STAMP,
       groups: Object.entries(states).map(([nodes, text]) => ({
@@ -104,6 +104,7 @@ describe("the repairs of a pass", () => {
       })),
       jobs: busy ? [{ id: 7, state: "SUSPENDED", nodes: busy, user: "u" }] : [],
       addresses: [],
+      forgotten,
     });
     const situation = { ...situationOf({ config: CONFIG, ...rest }), report };
     return repairSlurm(fleetOf(records, head, frozen), report, isListed, situation, given.withheld)
@@ -124,6 +125,7 @@ describe("the repairs of a pass", () => {
     ["powers a drained, idle node down", SICK, {}, "powerDown"],
     ["waits for a suspended job", SICK, {}, undefined, { busy: ONE }],
     ["leaves a node that is to keep its VM for now", SICK, {}, undefined, { withheld: new Set([ONE]) }],
+    ["leaves a node whose VM may run a forgotten job", SICK, {}, undefined, { forgotten: [{ nodes: ONE, at: 60 }] }],
     ["leaves a held node as it is", SICK, {}, undefined, { held: [ONE] }],
     [
       "powers down a held node that is DOWN, outside the brake",
