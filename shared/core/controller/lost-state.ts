@@ -57,6 +57,7 @@ export function signOfLoss(change: NodeChange): "proof" | "hint" | undefined {
   const is = now ? powerPhase(now) : "poweredDown";
   // A new job may have taken the node before this report, and may even have given it up again. But a person's power_up
   // of a running node looks the same.
+  // Stryker disable next-line ConditionalExpression: a node that is up is known, so that test is for the types
   const hasLeft = is !== "up" || (now !== undefined && isPowerDownPending(now));
   if (was === "up" && hasLeft && isResumed) return change.isJobLost ? "proof" : "hint";
   if (hasEnded) return undefined;
@@ -131,8 +132,10 @@ function isAnswering(state: NodeState | undefined): boolean {
 
 /** The nodes that the last report lists as forgotten, and those that the next one will: up in it, and now off. */
 export function guardedNodes(report: Report, lives: ReadonlyMap<string, Life>, now: NodeGroup[]): Set<string> {
+  // Stryker disable next-line ArrayDeclaration: a made-up node is not off
   const wasUp = report.groups.flatMap(({ nodes, life }) => (life.stage === "up" ? expandHostlist(nodes) : []));
   const unended = new Set(wasUp.filter((name) => lives.get(name)?.stage !== "ended"));
+  // Stryker disable next-line ArrayDeclaration: a made-up node was not up
   const off = now.flatMap((group) => (powerPhase(group) === "poweredDown" ? expandHostlist(group.nodes) : []));
   return new Set([...forgottenIn(report).keys(), ...off.filter((name) => unended.has(name))]);
 }

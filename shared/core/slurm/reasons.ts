@@ -47,6 +47,7 @@ export function reasonText(code: ReasonCode, text: string): string {
 
 /** Undoes `reasonText`, also for a job's comment. Any other text has no code. */
 export function causeIn(reason: string): { code?: string; text: string } {
+  // Stryker disable next-line ArrayDeclaration: the first element is skipped
   const [, code, text = reason] = /^slurmburst:([a-z-]+) (.*?)(?: \(jobs [\d,]+\))?$/s.exec(reason) ?? [];
   return { code, text };
 }
@@ -57,6 +58,7 @@ export function isGuessedReason(reason: string): boolean {
 }
 
 /** Whether this code says that a node's VM has stopped or gone. */
+// Stryker disable next-line StringLiteral: no other text is one of these codes
 export function isEndOfVm(code = ""): boolean {
   return ["vm-vanished", "vm-stopped", "vm-deleted", "preempted", "host-error", "boot-failed"].includes(code);
 }

@@ -26,7 +26,7 @@ describe("the next batch of commands", () => {
       [0, 6],
       [1],
     ],
-    ["lets a cool-down pass one that waits", ["address n-1", "fail n-1", "rest n-1", "rest n-2"], [2, 3], [0]],
+    ["lets cool-downs pass a failure that waits", ["address n-1", "fail n-1", "rest n-1", "rest n-2"], [2, 3], [0]],
     ["lets only an address pass a cool-down", ["fail n-1", "rest n-5", "fail n-2", "address n-5"], [0], [3]],
     ["keeps a cool-down behind a return to service", ["rest n-1", "returnToService n-2", "rest n-2"], [0], []],
     ["has a drain with a limit alone", ["drain n-1 2", "drain n-2 2", "drain n-3"], [0], []],

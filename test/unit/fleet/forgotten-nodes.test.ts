@@ -49,8 +49,8 @@ describe("the alert for forgotten nodes", () => {
       const fleet = fleetOf({ [NODE]: { wish: LET_GO, vms: [vmWith(vm)] }, [OTHER]: {} });
       guardForgottenVms(fleet, situationWith());
       assert.deepEqual(
-        [NODE, OTHER].map((name) => fleet.get(name).vms[0].isForgotten),
-        [true, undefined],
+        [NODE, OTHER].map((name) => fleet.get(name).vms),
+        [[vmWith({ isForgotten: true })], [vmWith()]],
       );
       return eventsOf(fleet, "alert").map(({ code, nodes }) => [code, nodes]);
     };

@@ -76,6 +76,19 @@ describe("a node's life in the ledger", () => {
     });
   }
 
+  it("takes a resume for the first of a life that has ended, whatever call came before", () => {
+    const ended = { endedAt: 5, stage: "ended", call: { kind: "resume", stamp: 1 } };
+    assert.equal(after(["resume"], ended).life.resumedAt, undefined);
+  });
+
+  it("holds no field without a value, also before it is stored", () => {
+    const lives = new Map([["n-0", { endedAt: 5, stage: "ended", isSetByPerson: true }]]);
+    noteCall(lives, { kind: "resume", nodes: "n-0", jobs: [{ id: 1, nodes: "n-0" }] }, 10);
+    assert.deepEqual(lives.get("n-0"), { endedAt: 5, stage: "waking", call: { kind: "resume", stamp: 10 } });
+    noteSighting(lives, ["n-0"], stateOf("MIXED"), 20);
+    assert.deepEqual(lives.get("n-0"), { endedAt: 5, stage: "up" });
+  });
+
   const DOUBTS: [steps: string[], isDoubted?: true][] = [
     [["IDLE", "resume", "suspend"], true],
     [["IDLE", "resume", "suspend", "resume"], true],

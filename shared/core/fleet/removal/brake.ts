@@ -25,6 +25,7 @@ export function isBrakeSpent({ head: { brake } }: FleetDraft): boolean {
  */
 export function isCounted(vm: Vm | undefined, situation: Situation): boolean {
   if (vm?.deleteAfterMs === undefined) return false;
+  // Stryker disable next-line OptionalChaining: a silence is measured from a report
   return !isSilentTooLong(situation) || vm.silentSince === situation.report?.stamp;
 }
 

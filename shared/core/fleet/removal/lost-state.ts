@@ -40,6 +40,7 @@ export function describeLostState(
   fleet: FleetDraft,
   situation: Situation,
 ): { nodes: string; text: string } | undefined {
+  // Stryker disable next-line ArrayDeclaration: a made-up node has no VM
   const kept = [...(situation.report?.forgotten ?? [])].filter(
     ([name]) => fleet.isFrozen(name) || hasForgottenVm(name, fleet.get(name), situation),
   );
@@ -58,6 +59,7 @@ export function markForgottenVms(fleet: FleetDraft, names: string[], situation: 
   const found: string[] = [];
   for (const name of names) {
     const record = fleet.get(name);
+    // Stryker disable next-line ArrayDeclaration: without a record nothing is marked
     for (const vm of record?.vms ?? []) {
       const isForgotten = (record && isForgottenVm(name, vm, record.wish, situation)) || undefined;
       if (isForgotten && !vm.isForgotten) found.push(name);
