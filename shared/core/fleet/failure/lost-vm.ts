@@ -42,7 +42,7 @@ export function decideLostVm(
   // there.
   const lost = [...remains, ...wasWorking, ...record.vms.filter((vm) => vm.doom === "lost" && vm.id === event?.id)];
   const noun = nounOf(situation.config, name);
-  const { vm, known } = blameAmong(fleet, record, { lost, wasWorking, event }, noun);
+  const { vm, known } = vmAndCauseOf(fleet, record, { lost, wasWorking, event }, noun);
   // A VM that no launch of ours made may have come from a stale listing, while the real one runs in another zone.
   const isCertain = isWhole || lost.some((each) => each.isClaimed);
   if (!isCertain || (vm === undefined && record.wish.want === "boot")) return;
@@ -82,7 +82,7 @@ function applyEnding(fleet: FleetDraft, name: string, vm: Vm, ending: Ending, si
 }
 
 /** Which of its lost VMs the node is failed for, and how that one ended, if that is known. */
-function blameAmong(
+function vmAndCauseOf(
   fleet: FleetDraft,
   record: NodeRecord,
   { lost, wasWorking, event }: { lost: Vm[]; wasWorking: Vm[]; event: Sighting["event"] },
